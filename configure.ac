@@ -1,0 +1,48 @@
+AC_PREREQ([2.69])
+AC_INIT([weft], [0.1.0])
+AC_CONFIG_AUX_DIR([config])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+AC_ARG_WITH([libfabric],
+	[AS_HELP_STRING([--with-libfabric=DIR], [use the libfabric installed under DIR])],
+	[AS_CASE([$withval], [yes|no], [],
+		[CPPFLAGS="-I$withval/include $CPPFLAGS"
+		 LDFLAGS="-L$withval/lib $LDFLAGS"])])
+
+dnl WEFT_NEED(header, library, function, Debian package): note a missing package and go on.
+weft_missing=
+AC_DEFUN([WEFT_NEED],
+	[AC_CHECK_HEADER([$1],
+		[AC_CHECK_LIB([$2], [$3], [:], [weft_missing="$weft_missing $4"])],
+		[weft_missing="$weft_missing $4"])])
+WEFT_NEED([rdma/providers/fi_prov.h], [fabric], [fi_getinfo], [libfabric-dev])
+WEFT_NEED([infiniband/verbs.h], [ibverbs], [ibv_open_device], [libibverbs-dev])
+WEFT_NEED([rdma/rdma_cma.h], [rdmacm], [rdma_establish], [librdmacm-dev])
+AS_IF([test -n "$weft_missing"],
+	[AC_MSG_ERROR([missing packages (Debian's names):$weft_missing])])
+
+AC_ARG_WITH([isal],
+	[AS_HELP_STRING([--without-isal], [leave out protected transfers, which need ISA-L])])
+have_isal=no
+AS_IF([test "$with_isal" != no],
+	[AC_CHECK_HEADER([isa-l/crc.h], [AC_CHECK_LIB([isal], [crc16_t10dif], [have_isal=yes])])])
+AS_IF([test "$have_isal" = yes],
+	[AC_DEFINE([HAVE_ISAL], [1], [ISA-L is available.])
+	 AC_SUBST([ISAL_LIBS], [-lisal])],
+	[test "$with_isal" = yes], [AC_MSG_ERROR([missing package: libisal-dev])],
+	[AC_MSG_NOTICE([no ISA-L (libisal-dev): protected transfers will answer -FI_ENOSYS])])
+
+have_cmocka=no
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
+	[AC_MSG_NOTICE([no cmocka (libcmocka-dev): the tests will not be built])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
