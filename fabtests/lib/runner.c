@@ -1,0 +1,281 @@
+/* main() of every end-to-end test program: picks cases, runs each in a process, prints TAP. */
+#include <errno.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "harness.h"
+
+enum { DEFAULT_SECONDS = 120, SKIP_STATUS = 77, NAME_SIZE = 256 };
+
+/* A case on one kind of endpoint. */
+struct run {
+	const struct test_case *test;
+	enum kind kind;
+	char name[NAME_SIZE]; /* file/case or file/case/kind */
+};
+
+enum kind test_kind = RDM;
+
+static struct test_case *cases, **cases_end = &cases;
+static struct run *runs;
+static size_t run_count;
+static int skip_fd = -1; /* carries the reason for a skip back to the runner */
+
+void test_register(struct test_case *test)
+{
+	*cases_end = test;
+	cases_end = &test->next;
+}
+
+void test_skip(const char *reason)
+{
+	CHECK(pwrite(skip_fd, reason, strlen(reason), 0) > 0);
+	_exit(SKIP_STATUS);
+}
+
+static void add_run(const struct test_case *test, enum kind kind, const char *suffix)
+{
+	const char *file = basename(test->file);
+	struct run *run;
+
+	runs = realloc(runs, (run_count + 1) * sizeof(*runs));
+	CHECK(runs);
+	run = &runs[run_count++];
+	run->test = test;
+	run->kind = kind;
+	snprintf(run->name, sizeof(run->name), "%.*s/%s%s", (int)strcspn(file, "."), file,
+		 test->name, suffix);
+}
+
+static void list_runs(void)
+{
+	static const char *const suffixes[] = { "/plain", "/framed", "/rdm", "/dgram" };
+
+	for (const struct test_case *test = cases; test; test = test->next) {
+		if (!test->kinds)
+			add_run(test, RDM, "");
+		for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+			if (test->kinds & (1U << i))
+				add_run(test, 1U << i, suffixes[i]);
+	}
+}
+
+/* A pattern is a glob for any run of whole parts of the name. */
+static bool matches(const char *pattern, const char *name)
+{
+	for (const char *part = name; part; part = strchr(part, '/')) {
+		part += *part == '/';
+		if (!fnmatch(pattern, part, FNM_LEADING_DIR))
+			return true;
+	}
+	return false;
+}
+
+static bool any_run_matches(const char *pattern)
+{
+	for (size_t i = 0; i < run_count; i++)
+		if (matches(pattern, runs[i].name))
+			return true;
+	return false;
+}
+
+/* Keeps the runs that a pattern names, and of those every shards'th. */
+static void select_runs(char **patterns, size_t shard, size_t shards)
+{
+	size_t kept = 0, seen = 0;
+
+	for (size_t i = 0; i < run_count; i++) {
+		bool wanted = !*patterns;
+
+		for (char **pattern = patterns; *pattern; pattern++)
+			wanted |= matches(*pattern, runs[i].name);
+		if (wanted && seen++ % shards == shard - 1)
+			runs[kept++] = runs[i];
+	}
+	run_count = kept;
+}
+
+static _Noreturn void run_here(const struct run *run)
+{
+	test_kind = run->kind;
+	run->test->run();
+	peers_join_all();
+	nodes_close_all();
+	exit(0);
+}
+
+/* Providers read their settings once, so a case with its own needs a new process image. */
+static _Noreturn void run_afresh(const struct run *run, const char *program)
+{
+	char *rest = strdup(run->test->env);
+	char fd[16];
+
+	for (char *setting; (setting = strsep(&rest, " "));)
+		if (*setting)
+			CHECK_EQ(putenv(setting), 0);
+	snprintf(fd, sizeof(fd), "%d", skip_fd);
+	execl("/proc/self/exe", program, "--child", run->name, fd, NULL);
+	FAIL("cannot start %s again: %s", program, strerror(errno));
+}
+
+/* Returns the wait status, or -1 if the time ran out. Nothing that the case started survives. */
+static int await_case(pid_t pid, unsigned int seconds, const sigset_t *signals)
+{
+	double deadline = seconds_now() + seconds;
+	int status = -1, caught = 0;
+
+	while (waitpid(pid, &status, WNOHANG) != pid && seconds_now() < deadline) {
+		caught = sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 });
+		if (caught == SIGINT || caught == SIGTERM)
+			break;
+	}
+	kill(-pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	if (caught == SIGINT || caught == SIGTERM)
+		_exit(128 + caught);
+	return status;
+}
+
+static int run_in_child(const struct run *run, const char *program)
+{
+	sigset_t signals, before;
+	int status;
+	pid_t pid;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, &before);
+	pid = fork();
+	CHECK(pid >= 0);
+	setpgid(pid, 0);
+	if (!pid) {
+		sigprocmask(SIG_SETMASK, &before, NULL);
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (run->test->env)
+			run_afresh(run, program);
+		run_here(run);
+	}
+	status = await_case(pid, run->test->seconds ?: DEFAULT_SECONDS, &signals);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return status;
+}
+
+/* Returns false if the case failed. */
+static bool report(size_t number, const struct run *run, int status)
+{
+	char reason[NAME_SIZE] = "";
+
+	if (!status) {
+		printf("ok %zu - %s\n", number, run->name);
+		return true;
+	}
+	if (status == W_EXITCODE(SKIP_STATUS, 0) &&
+	    pread(skip_fd, reason, sizeof(reason) - 1, 0) > 0) {
+		printf("ok %zu - %s # SKIP %s\n", number, run->name, reason);
+		return true;
+	}
+	if (status == -1)
+		printf("# the time limit ran out\n");
+	else if (WIFSIGNALED(status))
+		printf("# %s\n", strsignal(WTERMSIG(status)));
+	printf("not ok %zu - %s\n", number, run->name);
+	return false;
+}
+
+/* Loading libfabric's providers is slow, so do it once, before the cases fork. */
+static void load_providers(void)
+{
+	struct fi_param *params;
+	int count;
+
+	if (!fi_getparams(&params, &count))
+		fi_freeparams(params);
+}
+
+static int run_all(const char *program, bool show_times)
+{
+	bool passed = true;
+
+	load_providers();
+	printf("1..%zu\n", run_count);
+	for (size_t i = 0; i < run_count; i++) {
+		double start = seconds_now();
+
+		skip_fd = memfd_create("skip", 0);
+		passed &= report(i + 1, &runs[i], run_in_child(&runs[i], program));
+		close(skip_fd);
+		if (show_times)
+			printf("# %.2f s\n", seconds_now() - start);
+	}
+	return !passed;
+}
+
+static int run_child(const char *name, const char *fd)
+{
+	skip_fd = (int)strtol(fd, NULL, 10);
+	for (size_t i = 0; i < run_count; i++)
+		if (!strcmp(runs[i].name, name))
+			run_here(&runs[i]);
+	return 2;
+}
+
+static bool parse_shard(const char *text, size_t *shard, size_t *shards)
+{
+	char *end;
+
+	*shard = strtoul(text, &end, 10);
+	if (*end != '/')
+		return false;
+	*shards = strtoul(end + 1, &end, 10);
+	return !*end && *shard >= 1 && *shard <= *shards;
+}
+
+static int usage(const char *program)
+{
+	fprintf(stderr,
+		"usage: %s [--list] [--times] [--shard I/N] [PATTERN]...\n"
+		"Cases are named FILE/CASE/KIND; a PATTERN is a glob for one or more of those "
+		"parts.\n",
+		program);
+	return 2;
+}
+
+int main(int argc, char **argv)
+{
+	bool list = false, show_times = false;
+	size_t shard = 1, shards = 1;
+	char **arg;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	list_runs();
+	if (argc == 4 && !strcmp(argv[1], "--child"))
+		return run_child(argv[2], argv[3]);
+
+	for (arg = argv + 1; *arg && **arg == '-'; arg++) {
+		if (!strcmp(*arg, "--list"))
+			list = true;
+		else if (!strcmp(*arg, "--times"))
+			show_times = true;
+		else if (strcmp(*arg, "--shard") != 0 || !*++arg ||
+			 !parse_shard(*arg, &shard, &shards))
+			return usage(argv[0]);
+	}
+	for (char **pattern = arg; *pattern; pattern++) {
+		if (!any_run_matches(*pattern)) {
+			fprintf(stderr, "no case matches '%s'; --list shows them all\n", *pattern);
+			return 2;
+		}
+	}
+	select_runs(arg, shard, shards);
+	if (!list)
+		return run_all(argv[0], show_times);
+	for (size_t i = 0; i < run_count; i++)
+		puts(runs[i].name);
+	return 0;
+}
