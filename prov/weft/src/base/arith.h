@@ -1,0 +1,25 @@
+/* The arithmetic of libfabric's atomic operations, for every datatype. */
+#ifndef WEFT_BASE_ARITH_H
+#define WEFT_BASE_ARITH_H
+
+#include "base/util.h"
+#include <rdma/fi_domain.h>
+
+enum weft_atomic_form { WEFT_ATOMIC_PLAIN, WEFT_ATOMIC_FETCH, WEFT_ATOMIC_COMPARE };
+
+/* The size of one element, or 0 for a datatype that we don't know. */
+size_t weft_arith_size(unsigned datatype);
+
+/* Whether the manual defines this operation on this datatype, for this form of call. */
+bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form);
+
+/*
+ * Applies a valid operation to `count` elements of `target`, each atomically with respect to other
+ * threads in this function. The old values go to `result` unless it is NULL. No pointer need be
+ * aligned. `operand` is unused by FI_ATOMIC_READ, and `compare` by all but the comparing
+ * operations.
+ */
+void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *operand,
+		      const void *compare, void *result, size_t count);
+
+#endif

@@ -1,0 +1,36 @@
+/* A short list of the application's buffers, read and written as one run of bytes. */
+#ifndef WEFT_BASE_BUFFERS_H
+#define WEFT_BASE_BUFFERS_H
+
+#include "base/util.h"
+#include <sys/uio.h>
+
+struct weft_buffers {
+	size_t len; /* of them all */
+	size_t count;
+	struct iovec iov[WEFT_IOV_LIMIT];
+	void *desc[WEFT_IOV_LIMIT];
+};
+
+static inline void weft_buffers_one(struct weft_buffers *buffers, const void *buf, size_t len,
+				    void *desc)
+{
+	buffers->len = len;
+	buffers->count = len != 0;
+	buffers->iov[0] = (struct iovec){ (void *)buf, len };
+	buffers->desc[0] = desc;
+}
+
+/* Drops empty entries. Returns -FI_EINVAL for too many, a NULL buffer or lengths that overflow. */
+int weft_buffers_set(struct weft_buffers *buffers, const struct iovec *iov, void **desc,
+		     size_t count);
+
+/* Finds the buffer that holds byte *offset (which must exist), and makes *offset relative to it. */
+size_t weft_buffers_seek(const struct weft_buffers *buffers, size_t *offset);
+
+/* Both copy as much of `len` bytes as lies within the buffers. */
+void weft_buffers_gather(const struct weft_buffers *buffers, size_t offset, void *to, size_t len);
+void weft_buffers_scatter(const struct weft_buffers *buffers, size_t offset, const void *from,
+			  size_t len);
+
+#endif

@@ -1,0 +1,38 @@
+/* The FI_WEFT_* settings, read once when the provider loads. */
+#ifndef WEFT_BASE_SETTINGS_H
+#define WEFT_BASE_SETTINGS_H
+
+#include "base/util.h"
+
+struct weft_settings {
+	const char *device; /* NULL: any */
+	const char *iface; /* NULL: any */
+	int64_t gid_index; /* -1: any */
+	int64_t tclass; /* the IP traffic class byte; -1: as the endpoint's tclass says */
+	size_t tx_size; /* default depth of transmit and receive contexts */
+	size_t rx_size;
+	size_t inline_size; /* most bytes sent inside a work request, if the device takes as many */
+	size_t rx_buffers; /* at least 16 */
+	size_t buffer_size; /* 8 KiB to 1 MiB */
+	size_t eager_size; /* 4 KiB to 256 KiB */
+	size_t unexpected_max;
+	size_t mr_cache_size;
+	size_t mr_cache_count;
+	size_t peer_timeout; /* seconds, at least 1 */
+	bool layering;
+	bool stats;
+};
+
+/* Holds the defaults until weft_settings_load. */
+extern struct weft_settings weft_settings;
+
+/* Declares and reads each setting. A senseless value is named in a warning, and the default kept.
+ */
+void weft_settings_load(void);
+
+static inline int64_t weft_peer_timeout_ms(void)
+{
+	return (int64_t)weft_settings.peer_timeout * 1000;
+}
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * The general form of each data transfer call: checks it, fills in a struct weft_xfer and hands
+ * that to the endpoint's class. A short way falls back on these tables, from outside the gate.
+ */
+#ifndef WEFT_CORE_CALLS_H
+#define WEFT_CORE_CALLS_H
+
+#include "core/ep.h"
+
+extern const struct fi_ops_msg weft_calls_msg;
+extern const struct fi_ops_tagged weft_calls_tagged;
+extern const struct fi_ops_rma weft_calls_rma;
+extern const struct fi_ops_atomic weft_calls_atomic;
+
+/*
+ * Whether this flavor does an atomic operation, and on how many elements at once: plain MSG has
+ * FI_SUM, FI_ATOMIC_READ and FI_CSWAP on one 64-bit integer; RDM and framed MSG have them all.
+ */
+int weft_calls_atomic_valid(const struct weft_domain *domain, enum weft_flavor flavor,
+			    unsigned datatype, unsigned op, enum weft_atomic_form form,
+			    size_t *count);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * Completion queues. Entries wait in a buffer that grows, already in the reader's format, so a CQ
+ * never overruns and reading is one copy. Write from inside the gate of an engine that feeds it.
+ */
+#ifndef WEFT_CORE_CQ_H
+#define WEFT_CORE_CQ_H
+
+#include "core/progress.h"
+
+/* The prov_errno of an error entry is a completion status, or 0 if the device had no part in it. */
+struct weft_cq_error {
+	struct fi_cq_tagged_entry entry;
+	size_t overflow; /* olen */
+	int err; /* negative */
+	int status;
+	uint32_t vendor_err; /* the err_data, unless there is a detail */
+	const void *detail;
+	size_t detail_len; /* at most WEFT_ERR_DATA_MAX */
+};
+
+enum { WEFT_ERR_DATA_MAX = 64 };
+
+struct weft_cq {
+	struct fid_cq fid;
+	/*
+	 * How many entries may be written without weft_cq_write_slow: none while the CQ needs its
+	 * lock, keeps source addresses, or has a sleeper to wake. Never written if the lock is
+	 * needed.
+	 */
+	size_t quick;
+	char *write, *read; /* a whole fi_cq_tagged_entry always fits at `write` */
+	size_t stride; /* the size of an entry in the reader's format */
+	struct weft_domain *domain;
+	struct weft_progress progress;
+	atomic_uint users;
+	struct weft_cq_rest *rest; /* what the data path doesn't touch */
+};
+
+int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+		 void *context);
+
+/* From now on, keep source addresses for fi_cq_readfrom. Outside any gate. */
+int weft_cq_keep_sources(struct weft_cq *cq);
+
+/* The engine that this CQ's plain MSG endpoints share, held for the caller. Outside any gate. */
+int weft_cq_engine(struct weft_cq *cq, struct weft_engine **engine);
+
+int weft_cq_trywait(struct weft_cq *cq);
+
+void weft_cq_write_error(struct weft_cq *cq, const struct weft_cq_error *error);
+void weft_cq_write_slow(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
+			fi_addr_t source);
+
+WEFT_INLINE void weft_cq_write(struct weft_cq *cq, struct fi_cq_tagged_entry entry,
+			       fi_addr_t source)
+{
+	if (likely(cq->quick)) {
+		struct fi_cq_tagged_entry *to = (void *)cq->write;
+
+		cq->quick--;
+		cq->write += cq->stride;
+		*to = entry;
+	} else {
+		struct fi_cq_tagged_entry copy = entry;
+
+		weft_cq_write_slow(cq, &copy, source);
+	}
+}
+
+#endif

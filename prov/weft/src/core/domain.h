@@ -1,0 +1,36 @@
+/* The domain: one device, with the threading and progress rules of everything opened on it. */
+#ifndef WEFT_CORE_DOMAIN_H
+#define WEFT_CORE_DOMAIN_H
+
+#include "base/hash.h"
+#include "core/fabric.h"
+#include "core/info.h"
+#include "nic/cache.h"
+#include "nic/engine.h"
+
+struct weft_domain {
+	struct fid_domain fid;
+	struct weft_fabric *fabric;
+	struct fi_info *info; /* a copy of the one that opened it */
+	struct weft_port port;
+	struct weft_device device;
+	struct weft_cache *cache;
+	/* FI_THREAD_DOMAIN with manual progress: `gate` serves every engine and CQ. */
+	bool serial;
+	struct weft_gate gate;
+	bool automatic; /* FI_PROGRESS_AUTO for data */
+	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
+	bool device_atomics; /* the device, not the CPU, acts on our 64-bit integers */
+	struct weft_eq *eq; /* for device events; may be NULL */
+	pthread_mutex_t region_lock;
+	struct weft_hash regions; /* by key */
+	atomic_uint users;
+};
+
+int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+		     void *context);
+
+/* Opens an engine that follows the domain's rules. Outside any gate. */
+int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine);
+
+#endif

@@ -1,0 +1,147 @@
+/* What every endpoint and shared receive context has: bindings, limits, handles and statistics. */
+#ifndef WEFT_CORE_EP_H
+#define WEFT_CORE_EP_H
+
+#include "core/av.h"
+#include "core/cntr.h"
+#include "core/cq.h"
+#include "core/eq.h"
+#include "core/xfer.h"
+#include "nic/qp.h"
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_ext_weft.h>
+#include <rdma/fi_tagged.h>
+
+/* What the application calls through: an endpoint itself, an alias, or a scalable context. */
+struct weft_handle {
+	struct fid_ep fid;
+	struct weft_ep *ep;
+	uint64_t tx_flags, rx_flags; /* the default operation flags */
+	struct fi_ops_msg msg; /* the general calls, with the short ways that `tune` put in */
+	struct fi_ops_tagged tagged;
+	struct fi_ops_rma rma;
+	struct fi_ops_atomic atomic;
+	struct weft_list link;
+};
+
+/* What differs between endpoint types. A NULL entry means that there is no such thing. */
+struct weft_ep_class {
+	/* These run inside the gate of an enabled endpoint. An error flushes any waiting chain. */
+	ssize_t (*transmit)(struct weft_ep *ep, const struct weft_xfer *xfer);
+	ssize_t (*receive)(struct weft_ep *ep, const struct weft_xfer *xfer);
+	int (*cancel)(struct weft_ep *ep, void *context);
+	/*
+	 * For extensions: the connected queue pair that leads to `addr`, with nothing waiting in
+	 * software before it, its slots owned by `ep`. -FI_EAGAIN until that is so.
+	 */
+	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
+	/* Adds the figures that ep->stats and ep->post_counts don't hold yet. */
+	void (*count)(struct weft_ep *ep, struct fi_weft_stats *stats,
+		      struct weft_post_counts *posts);
+
+	/* These run outside any gate. `enable` calls weft_ep_start, and undoes it if it fails. */
+	int (*enable)(struct weft_ep *ep);
+	/* Puts short ways into a handle's freshly reset tables, as far as its flags allow. */
+	void (*tune)(struct weft_handle *handle);
+	/* Lingers, calls weft_ep_destroy, and frees the endpoint. */
+	void (*close)(struct weft_ep *ep);
+	struct fi_ops_cm *cm; /* entries may be NULL; each is given the endpoint's own handle */
+};
+
+enum weft_counter {
+	WEFT_COUNT_SEND,
+	WEFT_COUNT_RECV,
+	WEFT_COUNT_READ,
+	WEFT_COUNT_WRITE,
+	WEFT_COUNT_REMOTE_READ,
+	WEFT_COUNT_REMOTE_WRITE,
+	WEFT_COUNTERS,
+};
+
+struct weft_ep {
+	struct weft_handle handle;
+	struct weft_gate *gate; /* the engine's, from weft_ep_start on */
+	struct weft_cq *tx_cq, *rx_cq;
+	uint64_t tx_always; /* FI_COMPLETION if there is a tx_cq and it isn't selective */
+	uint64_t rx_always; /* likewise */
+	uint64_t tx_allowed, rx_allowed; /* FI_COMPLETION if there is such a CQ, until closing */
+	uint64_t counted; /* WEFT_HOOKED, and FI_SEND and so on for each bound counter */
+	struct fi_weft_stats stats;
+	struct weft_post_counts post_counts; /* of queue pairs that are gone */
+
+	const struct weft_ep_class *class;
+	struct weft_domain *domain;
+	struct weft_engine *engine;
+	struct fi_info *info; /* a copy, with every limit filled in */
+	enum weft_flavor flavor;
+	uint64_t caps;
+	size_t max_message, inject_size, iov_limit, rma_iov_limit; /* which the calls enforce */
+	size_t min_multi_recv;
+	size_t cm_data_size;
+	struct weft_cntr *counters[WEFT_COUNTERS];
+	struct weft_eq *eq;
+	struct weft_av *av;
+	struct weft_ep *srx; /* the shared receive context, of the same flavor */
+	struct weft_stx *stx;
+	struct weft_list handles;
+	struct weft_groups *groups; /* collectives */
+	atomic_uint users; /* aliases; of a shared context, its endpoints */
+	bool enabled;
+	bool closing; /* nothing more is reported */
+};
+
+/*
+ * Fills in a zeroed endpoint. `fclass` is FI_CLASS_EP, or FI_CLASS_SRX_CTX for a shared receive
+ * context, which needs no bindings and which its constructor enables.
+ */
+int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
+		 const struct fi_info *info, size_t fclass, void *context);
+
+/* Undoes weft_ep_init, every binding and weft_ep_start. Outside any gate. */
+void weft_ep_destroy(struct weft_ep *ep);
+
+/* Holds the engine, and has the endpoint's CQs and counters drive it. Outside any gate. */
+int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine);
+void weft_ep_stop(struct weft_ep *ep);
+
+/* As fi_ep_bind and fi_enable do. Enabling twice is harmless. */
+int weft_ep_bind(struct weft_ep *ep, struct fid *fid, uint64_t flags);
+int weft_ep_enable(struct weft_ep *ep);
+
+/* As fi_close does, but with no check for users: marks it closing, then calls the class. */
+void weft_ep_close(struct weft_ep *ep);
+
+/* Makes `handle` one more way into `ep`. Its fid.fid.ops may be replaced by a changed copy. */
+void weft_handle_init(struct weft_handle *handle, struct weft_ep *ep, size_t fclass, void *context);
+void weft_handle_destroy(struct weft_handle *handle);
+
+/* Resets its tables and tunes them, after its flags have changed. */
+void weft_handle_tune(struct weft_handle *handle);
+
+static inline struct weft_handle *weft_handle_of(struct fid_ep *fid)
+{
+	return weft_container(fid, struct weft_handle, fid);
+}
+
+/* The endpoint behind any handle's fid. */
+static inline struct weft_ep *weft_ep_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_handle, fid.fid)->ep;
+}
+
+/* Whether calls that take no flags want a CQ entry and none of `unwanted`. */
+static inline bool weft_handle_plain(const struct weft_handle *handle, uint64_t unwanted)
+{
+	uint64_t flags = handle->tx_flags | handle->ep->tx_always;
+
+	return handle->ep->tx_cq && (flags & (FI_COMPLETION | unwanted)) == FI_COMPLETION;
+}
+
+static inline void weft_traffic_add(struct fi_weft_traffic *traffic, size_t bytes)
+{
+	traffic->messages++;
+	traffic->bytes += bytes;
+}
+
+#endif

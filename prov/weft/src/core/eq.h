@@ -1,0 +1,41 @@
+/* Event queues. Any thread may add to one, from inside a gate or not. */
+#ifndef WEFT_CORE_EQ_H
+#define WEFT_CORE_EQ_H
+
+#include "base/list.h"
+#include "core/fabric.h"
+#include <pthread.h>
+
+struct weft_eq {
+	struct fid_eq fid;
+	struct weft_fabric *fabric;
+	pthread_mutex_t lock;
+	struct weft_list events, errors;
+	void *err_data; /* of the error read last */
+	enum fi_wait_obj wait_obj;
+	uint64_t flags;
+	int fd; /* readable while anything is queued; -1 with no wait object */
+	atomic_uint users;
+};
+
+int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+		 void *context);
+
+/* Adds an fi_eq_cm_entry. On success the queue owns `info`, which may be NULL. */
+int weft_eq_add_cm(struct weft_eq *eq, uint32_t event, struct fid *fid, struct fi_info *info,
+		   const void *data, size_t len);
+
+/* Adds an fi_eq_entry. */
+int weft_eq_add(struct weft_eq *eq, uint32_t event, struct fid *fid, void *context, uint64_t data);
+
+/* Adds an error entry with the fid's context. `err` is negative. */
+int weft_eq_add_error(struct weft_eq *eq, struct fid *fid, int err, int prov_errno,
+		      const void *data, size_t len);
+
+/* Drops what is queued about an object that is closing. */
+void weft_eq_forget(struct weft_eq *eq, const struct fid *fid);
+
+/* For fi_trywait: 0 if it is safe to sleep on the descriptor, else -FI_EAGAIN or -FI_EINVAL. */
+int weft_eq_trywait(struct weft_eq *eq);
+
+#endif

@@ -1,0 +1,20 @@
+/* The application's memory regions, and the target's own access to them on behalf of peers. */
+#ifndef WEFT_CORE_MR_H
+#define WEFT_CORE_MR_H
+
+#include "core/domain.h"
+
+extern struct fi_ops_mr weft_mr_ops;
+
+/* Keeps every region of the domain open, and its counter bound, until the unlock. */
+void weft_mr_lock(struct weft_domain *domain);
+void weft_mr_unlock(struct weft_domain *domain);
+
+/* Whether `key` grants all of `access` to these bytes. Call with the lock held. */
+bool weft_mr_grants(struct weft_domain *domain, uint64_t key, uint64_t addr, size_t len,
+		    uint64_t access);
+
+/* Counts a remote write on the counter bound to this key's region, if any. With the lock held. */
+void weft_mr_count_write(struct weft_domain *domain, uint64_t key);
+
+#endif

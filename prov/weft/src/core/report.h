@@ -1,0 +1,55 @@
+/* How operations end: CQ entries, counts and hooks. Inside the gate; silent once the endpoint
+ * closes. */
+#ifndef WEFT_CORE_REPORT_H
+#define WEFT_CORE_REPORT_H
+
+#include "core/ep.h"
+
+/* Calls the hook, or counts on the counter that the operation's kind is bound to. */
+void weft_report_count(struct weft_ep *ep, void *context, uint64_t flags, int err);
+
+/* An operation failed. error->entry.flags are its own, unmasked; they choose the CQ. */
+void weft_report_error(struct weft_ep *ep, const struct weft_cq_error *error);
+
+/* The same for an operation with nothing to tell but why. `wc` may be NULL. */
+void weft_report_failure(struct weft_ep *ep, void *context, uint64_t flags, int err,
+			 const struct ibv_wc *wc);
+
+/* A slot's `done` for a transmit whose slot holds its context and flags, and is owned by its ep. */
+weft_done weft_report_slot;
+
+/* A transmit succeeded. */
+WEFT_INLINE void weft_report_sent(struct weft_ep *ep, void *context, uint64_t flags)
+{
+	if (likely(flags & ep->tx_allowed))
+		weft_cq_write(ep->tx_cq,
+			      (struct fi_cq_tagged_entry){ .op_context = context,
+							   .flags = flags & WEFT_KIND_FLAGS },
+			      FI_ADDR_NOTAVAIL);
+	if (unlikely(flags & ep->counted))
+		weft_report_count(ep, context, flags, 0);
+}
+
+/*
+ * A receive or a peer's write succeeded. entry.flags are as they will be shown; `flags` are the
+ * operation's own, with its kind.
+ */
+WEFT_INLINE void weft_report_received(struct weft_ep *ep, struct fi_cq_tagged_entry entry,
+				      uint64_t flags, fi_addr_t source)
+{
+	if (unlikely(flags & ep->counted)) {
+		weft_report_count(ep, entry.op_context, flags, 0);
+		if (flags & WEFT_HOOKED)
+			return;
+	}
+	if (likely((flags | ep->rx_always) & ep->rx_allowed))
+		weft_cq_write(ep->rx_cq, entry, source);
+}
+
+/* Adds WEFT_SILENT to the flags of a transmit whose success nobody will hear of. */
+static inline uint64_t weft_report_silence(const struct weft_ep *ep, uint64_t flags)
+{
+	return flags & (FI_COMPLETION | ep->counted) ? flags : flags | WEFT_SILENT;
+}
+
+#endif

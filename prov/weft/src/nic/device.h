@@ -1,0 +1,30 @@
+/* An open device and its protection domain. Any thread may use it. */
+#ifndef WEFT_NIC_DEVICE_H
+#define WEFT_NIC_DEVICE_H
+
+#include "base/service.h"
+#include "nic/port.h"
+#include <infiniband/verbs.h>
+#include <stdatomic.h>
+
+struct weft_device {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	char name[64];
+	struct weft_limits limits;
+	atomic_size_t pinned; /* bytes registered */
+	/* Told, on any thread, of an event that concerns the whole device or a port. May be NULL.
+	 */
+	void (*notify)(struct weft_device *device, int err, int event);
+	pthread_mutex_t event_lock;
+	struct weft_watch watch;
+};
+
+/* Both outside any gate. The caller zeroes *device and may set `notify` first. */
+int weft_device_open(struct weft_device *device, const struct weft_port *port);
+void weft_device_close(struct weft_device *device);
+
+/* Reads and logs asynchronous events, waiting up to timeout_ms for the first. */
+void weft_device_read_events(struct weft_device *device, int timeout_ms);
+
+#endif

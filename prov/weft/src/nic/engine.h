@@ -1,0 +1,95 @@
+/*
+ * The unit of progress and of locking: hardware CQs, the queue pairs that complete on them, their
+ * connection events and their timers. Everything on an engine is touched only inside its gate.
+ */
+#ifndef WEFT_NIC_ENGINE_H
+#define WEFT_NIC_ENGINE_H
+
+#include "base/hash.h"
+#include "nic/cm.h"
+#include "nic/device.h"
+#include "nic/slot.h"
+
+/* Something to call later. It is on at most one of an engine's lists. */
+struct weft_work {
+	struct weft_list link;
+	void (*run)(struct weft_work *work);
+};
+
+struct weft_hwcq {
+	struct ibv_cq *cq;
+	size_t size, reserved;
+	struct weft_hwcq *next;
+};
+
+struct weft_engine {
+	struct weft_gate *gate;
+	struct weft_hwcq hwcq; /* more follow only when the device can't make this one larger */
+	bool attention; /* a chain or some work may be waiting */
+	struct weft_hash qps; /* by number */
+	struct weft_list deferred, retries, tickers;
+	struct weft_chain *chain;
+	struct weft_device *device;
+	size_t srq_depth;
+	struct ibv_comp_channel *channel;
+	struct weft_cm_channel cm;
+	struct weft_watch tick_watch, channel_watch;
+	void (*after)(
+		void); /* called by the service thread once it has left the gate; may be NULL */
+	atomic_uint references;
+	struct weft_gate own_gate;
+};
+
+struct weft_engine_attr {
+	struct weft_gate *gate; /* NULL: a mutex of its own */
+	size_t srq_depth; /* of the one shared receive queue that it will serve, if any */
+	bool automatic; /* the service thread polls whenever there are completions */
+	void (*after)(void);
+};
+
+/* These three outside any gate. The last put closes the engine. */
+int weft_engine_open(struct weft_engine **engine, struct weft_device *device,
+		     const struct weft_engine_attr *attr);
+struct weft_engine *weft_engine_hold(struct weft_engine *engine);
+void weft_engine_put(struct weft_engine *engine);
+
+/*
+ * Posts a waiting chain, hands a batch of completions to their slots, then runs deferred work.
+ * Returns how many completions there were. Not from a slot's `done`.
+ */
+int weft_engine_poll(struct weft_engine *engine);
+
+/* Hands over every completion that is ready, and runs no work. Not from a slot's `done`. */
+void weft_engine_drain(struct weft_engine *engine);
+
+/* Runs deferred work now. Not from a slot's `done`. */
+void weft_engine_settle(struct weft_engine *engine);
+
+/* Polls until nothing is left, such that any later completion makes weft_engine_fd readable. */
+void weft_engine_arm(struct weft_engine *engine);
+int weft_engine_fd(const struct weft_engine *engine);
+
+/* Finds a hardware CQ with room for `entries` more, so that none can overrun. */
+int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **hwcq);
+
+static inline void weft_work_init(struct weft_work *work, void (*run)(struct weft_work *work))
+{
+	weft_list_init(&work->link);
+	work->run = run;
+}
+
+static inline void weft_work_cancel(struct weft_work *work)
+{
+	weft_list_remove(&work->link);
+}
+
+/* Runs the work once, after the current batch of completions, or at the next poll or tick. */
+void weft_engine_defer(struct weft_engine *engine, struct weft_work *work);
+
+/* Runs it once, in a later poll: for work that waits for completions to free something. */
+void weft_engine_retry(struct weft_engine *engine, struct weft_work *work);
+
+/* Runs it every WEFT_TICK_MS, on the service thread, until it is cancelled. */
+void weft_engine_tick(struct weft_engine *engine, struct weft_work *work);
+
+#endif

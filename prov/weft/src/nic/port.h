@@ -1,0 +1,45 @@
+/* Finds the machine's usable RDMA ports, their addresses and their devices' limits. */
+#ifndef WEFT_NIC_PORT_H
+#define WEFT_NIC_PORT_H
+
+#include "base/addr.h"
+#include <net/if.h>
+
+/* What a device was found able to do: queried, then probed, once for each process. */
+struct weft_limits {
+	size_t max_qp, max_cq, max_mr;
+	size_t max_cqe;
+	size_t max_send_wr, max_recv_wr; /* small enough that one of each fits a hardware CQ */
+	size_t max_srq_wr; /* likewise; 0 without SRQs */
+	size_t max_sge; /* for sends, writes and receives, on SRQs too */
+	size_t max_sge_rd;
+	size_t max_inline; /* no more than FI_WEFT_INLINE_SIZE */
+	size_t max_message;
+	uint8_t max_reads_out, max_reads_in;
+	bool atomics; /* and results come in host order */
+	bool windows; /* of type 2 */
+	bool datagrams;
+	bool send_immediate;
+};
+
+struct weft_port {
+	char device[64];
+	char iface[IF_NAMESIZE];
+	char fabric[64]; /* the name of the subnet */
+	union weft_addr addr; /* with port 0 */
+	uint8_t number;
+	int gid_index; /* of the GID that stands for addr, routable where there is a choice */
+	size_t mtu;
+	struct weft_limits limits;
+};
+
+/*
+ * Lists each address of each active port that the settings allow, and logs why others are left out.
+ * Returns how many, or an error. The caller frees *ports.
+ */
+int weft_port_list(struct weft_port **ports);
+
+/* The port that reaches `dest`, by the kernel's routes: sets *source, or returns an error. */
+int weft_port_route(const union weft_addr *dest, union weft_addr *source);
+
+#endif

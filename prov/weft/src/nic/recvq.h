@@ -1,0 +1,116 @@
+/* A receive queue, a queue pair's own or shared: hands out entries, and posts them alone or
+ * chained. */
+#ifndef WEFT_NIC_RECVQ_H
+#define WEFT_NIC_RECVQ_H
+
+#include "nic/engine.h"
+
+#define WEFT_RECV_IDLE UINT64_MAX
+
+struct weft_recv {
+	struct weft_slot slot;
+	uint64_t order; /* its place among all that were posted, or WEFT_RECV_IDLE */
+	struct ibv_recv_wr wr; /* the poster sets num_sge */
+	struct ibv_sge sge[WEFT_IOV_LIMIT + 1];
+	int64_t passed_at; /* when later buffers were first seen to have overtaken it, or 0 */
+	uint64_t passed_order;
+};
+
+struct weft_recvq {
+	struct weft_slot *free;
+	uint64_t posted, ended;
+	struct ibv_srq *srq;
+	struct ibv_qp *qp; /* if there is no srq; set by weft_qp_open */
+	struct ibv_recv_wr *chain, **chain_end;
+	size_t chained;
+	size_t depth, max_sge;
+	struct weft_engine *engine;
+	struct weft_recv **entries;
+	struct weft_recv *block;
+	struct weft_slot *replacements;
+	struct weft_work flush, audit;
+};
+
+/* Every entry completes through `done`. Open and close inside the gate, queue pairs gone first. */
+int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
+		    size_t max_sge, bool shared, weft_done *done, void *owner);
+void weft_recvq_close(struct weft_recvq *queue);
+
+/* Posts the chain. Entries that the device refuses end in errors. */
+void weft_recvq_flush(struct weft_recvq *queue);
+
+/* Whether the device holds an entry with this context. */
+bool weft_recvq_holds(const struct weft_recvq *queue, const void *context);
+
+int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
+
+/* For nic/: ends with errors what a destroyed queue pair's own queue still had. */
+void weft_recvq_abandon(struct weft_recvq *queue);
+
+/*
+ * For nic/: a queue pair on this shared queue has failed, and may have taken a buffer that will
+ * never complete. Such a buffer ends in FI_ECANCELED, with qp_num 0, once it has been overtaken for
+ * the peer timeout.
+ */
+void weft_recvq_suspect(struct weft_recvq *queue);
+
+static inline struct weft_recv *weft_recv_of(struct weft_slot *slot)
+{
+	return weft_container(slot, struct weft_recv, slot);
+}
+
+/* Returns NULL when the queue is full. */
+WEFT_INLINE struct weft_recv *weft_recvq_take(struct weft_recvq *queue)
+{
+	struct weft_slot *slot = queue->free;
+
+	if (unlikely(!slot))
+		return NULL;
+	queue->free = slot->next;
+	return weft_recv_of(slot);
+}
+
+/* Each `done` calls this, or else weft_recvq_recycle. The slot stays readable until a take. */
+WEFT_INLINE void weft_recvq_release(struct weft_recvq *queue, struct weft_slot *slot)
+{
+	weft_recv_of(slot)->order = WEFT_RECV_IDLE;
+	slot->next = queue->free;
+	queue->free = slot;
+	queue->ended++;
+}
+
+/* Adds an entry to the chain, which the caller must flush. */
+WEFT_INLINE void weft_recvq_chain(struct weft_recvq *queue, struct weft_recv *recv)
+{
+	recv->order = queue->posted++;
+	*queue->chain_end = &recv->wr;
+	queue->chain_end = &recv->wr.next;
+	queue->chained++;
+}
+
+/* Chains an entry that has just completed, with the same buffer. */
+WEFT_INLINE void weft_recvq_recycle(struct weft_recvq *queue, struct weft_slot *slot)
+{
+	queue->ended++;
+	weft_recvq_chain(queue, weft_recv_of(slot));
+}
+
+/* Posts one entry at once; no chain may be waiting. On error the entry is free again. */
+WEFT_INLINE int weft_recvq_ring(struct weft_recvq *queue, struct weft_recv *recv)
+{
+	struct ibv_recv_wr *bad;
+	int result;
+
+	recv->order = queue->posted++;
+	recv->wr.next = NULL;
+	if (queue->srq)
+		result = ibv_post_srq_recv(queue->srq, &recv->wr, &bad);
+	else
+		result = ibv_post_recv(queue->qp, &recv->wr, &bad);
+	return unlikely(result) ? weft_recvq_refused(queue, recv, result) : 0;
+}
+
+/* Posts an entry at once, or with FI_MORE chains it until the next plain post or poll. */
+int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t flags);
+
+#endif

@@ -1,0 +1,128 @@
+/* A queue pair's send side: chains requests, decides which to signal, reclaims slots. */
+#ifndef WEFT_NIC_SENDQ_H
+#define WEFT_NIC_SENDQ_H
+
+#include "nic/engine.h"
+
+/* The most that one chain holds. A longer one goes down in several posts. */
+enum { WEFT_CHAIN_REQUESTS = 64, WEFT_CHAIN_SGES = 1024 };
+
+/* Reasons why a request can't go straight to the device. */
+enum weft_hold {
+	WEFT_HOLD_DOWN = 1 << 0, /* not connected, or failed */
+	WEFT_HOLD_CHAIN = 1 << 1,
+	WEFT_HOLD_OWNER = 1 << 2, /* the owner has earlier requests waiting in software */
+};
+
+struct weft_post_counts {
+	uint64_t posts, requests, longest_chain;
+};
+
+struct weft_sendq {
+	int64_t posted; /* requests ever taken */
+	int64_t limit; /* what `posted` may reach, less WEFT_HOLD_UNIT times `holds` */
+	struct weft_slot *head, *tail; /* of a ring: the next to use, and the oldest in use */
+	struct ibv_qp *qp;
+	struct ibv_send_wr wr; /* prebuilt for weft_sendq_ring, with one SGE */
+	struct ibv_sge sge;
+	size_t max_inline, max_sge, depth;
+	unsigned holds;
+	bool marking; /* a marker is on its way */
+	bool may_stall; /* a send may wait without end for the application at the other end */
+	int flush_error; /* for requests that a failure sweeps away */
+	uint64_t posts_saved, longest_chain;
+	struct weft_engine *engine;
+	struct weft_slot *slots;
+};
+
+#define WEFT_HOLD_UNIT (1LL << 32)
+
+/*
+ * Queues a copy of one request, whose opcode, SGEs, addresses and IBV_SEND_INLINE the caller has
+ * set. It reaches the device at once, or with FI_MORE at the next flush. `flags` are kept in the
+ * slot; FI_FENCE and WEFT_SILENT also apply. On error nothing is queued: -FI_EAGAIN when no slot is
+ * free, -FI_ENOTCONN while the queue is down.
+ */
+int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
+		    void *context, uint64_t flags);
+
+/* Posts the engine's waiting chain, if any. Requests that the device refuses end in errors. */
+void weft_sendq_flush(struct weft_engine *engine);
+
+/*
+ * Posts an empty write, unless one is on its way or the queue is full or down. Its completion
+ * reclaims every slot before it, and shows that the peer's device is alive.
+ */
+void weft_sendq_mark(struct weft_sendq *queue);
+
+/* Whether a request with WEFT_OWED is not known to have arrived. */
+bool weft_sendq_owes(const struct weft_sendq *queue);
+
+void weft_sendq_hold(struct weft_sendq *queue, enum weft_hold reason, bool held);
+void weft_sendq_count(const struct weft_sendq *queue, struct weft_post_counts *sum);
+
+static inline size_t weft_sendq_room(const struct weft_sendq *queue)
+{
+	return (size_t)(queue->limit + queue->holds * WEFT_HOLD_UNIT - queue->posted);
+}
+
+static inline bool weft_sendq_idle(const struct weft_sendq *queue)
+{
+	return queue->head == queue->tail && weft_sendq_room(queue);
+}
+
+/*
+ * The short way, for one request with one SGE: if weft_sendq_clear, fill in the queue's own `sge`
+ * and the addresses in its `wr`, then call weft_sendq_ring.
+ */
+WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
+{
+	return queue->posted < queue->limit;
+}
+
+int weft_sendq_refused(struct weft_sendq *queue, int result);
+
+WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
+				unsigned send_flags, weft_done *done, void *context, uint64_t flags)
+{
+	struct weft_slot *slot = queue->head;
+	struct ibv_send_wr *bad;
+	int result;
+
+	slot->done = done;
+	slot->context = context;
+	slot->flags = flags;
+	queue->head = slot->next;
+	queue->posted++;
+	queue->wr.wr_id = (uintptr_t)slot;
+	queue->wr.opcode = opcode;
+	queue->wr.send_flags =
+		send_flags | (flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED);
+	result = ibv_post_send(queue->qp, &queue->wr, &bad);
+	return unlikely(result) ? weft_sendq_refused(queue, result) : 0;
+}
+
+/* The rest is for nic/ alone. The device's queue must hold depth + 1: the last is for draining. */
+int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth,
+		    void *owner);
+void weft_sendq_destroy(struct weft_sendq *queue);
+struct weft_chain *weft_chain_alloc(void);
+
+/* Ends, as successes, the unsignalled requests before `slot`. */
+void weft_sendq_catch_up(struct weft_sendq *queue, struct weft_slot *slot);
+
+/* Posts a marker on a queue pair in error, so that its flush tells which requests had ended. */
+bool weft_sendq_mark_end(struct weft_sendq *queue);
+
+/* Ends, with errors, every request that a destroyed queue pair still had. */
+void weft_sendq_abandon(struct weft_sendq *queue);
+
+WEFT_INLINE void weft_sendq_retire(struct weft_sendq *queue, struct weft_slot *slot)
+{
+	if (unlikely(queue->tail != slot))
+		weft_sendq_catch_up(queue, slot);
+	queue->tail = slot->next;
+	queue->limit++;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/*
+ * Type-2 memory windows: a key to part of a region, good on one queue pair until it is revoked.
+ * Stopping the pair revokes all of its windows, and closing it frees them. All inside the gate.
+ */
+#ifndef WEFT_NIC_WINDOW_H
+#define WEFT_NIC_WINDOW_H
+
+#include "nic/qp.h"
+#include "nic/region.h"
+
+struct weft_window {
+	struct ibv_mw *mw; /* NULL once the queue pair has stopped */
+	uint32_t key;
+	bool bound; /* or may be */
+	struct weft_list link;
+};
+
+/* Returns -FI_EOPNOTSUPP if the device has no such windows. */
+int weft_window_get(struct weft_qp *qp, struct weft_window **window);
+
+/* Gives it back, revoking it by force unless `revoked` says that a revoke has completed. */
+void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoked);
+
+/* The window of this pair that is bound with this key, or NULL. */
+struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key);
+
+/* Post as weft_sendq_post does. Binding sets window->key. `access` is FI_REMOTE_READ and so on. */
+int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
+		     const struct weft_region *region, const void *buf, size_t len, uint64_t access,
+		     weft_done *done, void *context, uint64_t flags);
+int weft_window_revoke(struct weft_qp *qp, struct weft_window *window, weft_done *done,
+		       void *context, uint64_t flags);
+
+/* For nic/qp.c. */
+void weft_window_stop_all(struct weft_qp *qp);
+void weft_window_free_all(struct weft_qp *qp);
+
+/* The longest window that every device binds. */
+#define WEFT_WINDOW_MAX (1ULL << 31)
+
+#endif
