@@ -1,0 +1,25 @@
+/* weft-doctor's checks. Each records what it finds with report(). */
+#ifndef WEFT_DOCTOR_CHECKS_H
+#define WEFT_DOCTOR_CHECKS_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+/* Devices, their files and their ports. True if some port can carry traffic. */
+bool check_devices(void);
+
+/* The state, addresses and GIDs of one port. True if it can carry traffic. */
+bool check_port(struct ibv_context *device, unsigned int port);
+
+void check_locked_memory(void);
+void check_userfaultfd(void);
+
+/* libfabric's version, the plug-in and the settings. True if a program can choose weft. */
+bool check_library(void);
+
+void check_mpis(void);
+
+/* A short transfer to itself on each address that weft lists. */
+void check_transfers(void);
+
+#endif

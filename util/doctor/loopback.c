@@ -1,0 +1,89 @@
+/* Opens an endpoint and moves an eager and a rendezvous message through it. */
+#include "loopback.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <string.h>
+
+enum { SHORT_SIZE = 64, LONG_SIZE = 256 << 10 };
+
+struct loopback {
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	fi_addr_t self;
+};
+
+static int open_endpoint(struct loopback *loop, struct fi_info *info)
+{
+	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_UNSPEC };
+	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
+	char name[FI_NAME_MAX];
+	size_t length = sizeof(name);
+	int ret;
+
+	if ((ret = fi_fabric(info->fabric_attr, &loop->fabric, NULL)) ||
+	    (ret = fi_domain(loop->fabric, info, &loop->domain, NULL)) ||
+	    (ret = fi_av_open(loop->domain, &av_attr, &loop->av, NULL)) ||
+	    (ret = fi_cq_open(loop->domain, &cq_attr, &loop->cq, NULL)) ||
+	    (ret = fi_endpoint(loop->domain, info, &loop->ep, NULL)) ||
+	    (ret = fi_ep_bind(loop->ep, &loop->av->fid, 0)) ||
+	    (ret = fi_ep_bind(loop->ep, &loop->cq->fid, FI_TRANSMIT | FI_RECV)) ||
+	    (ret = fi_enable(loop->ep)) || (ret = fi_getname(&loop->ep->fid, name, &length)))
+		return ret;
+	return fi_av_insert(loop->av, name, 1, &loop->self, 0, NULL) == 1 ? 0 : -FI_EADDRNOTAVAIL;
+}
+
+static int await_completion(struct fid_cq *cq)
+{
+	struct fi_cq_err_entry error = { 0 };
+	struct fi_cq_entry entry;
+	ssize_t ret;
+
+	do
+		ret = fi_cq_sread(cq, &entry, 1, NULL, -1);
+	while (ret == -FI_EAGAIN || ret == -FI_EINTR);
+	if (ret == -FI_EAVAIL && fi_cq_readerr(cq, &error, 0) == 1)
+		return -error.err;
+	return ret == 1 ? 0 : (int)ret;
+}
+
+static int exchange(struct loopback *loop, size_t size)
+{
+	static unsigned char sent[LONG_SIZE], received[LONG_SIZE];
+	ssize_t ret;
+
+	for (size_t i = 0; i < size; i++)
+		sent[i] = 1 + (i + size) % 251;
+	ret = fi_trecv(loop->ep, received, size, NULL, FI_ADDR_UNSPEC, size, 0, received);
+	if (ret)
+		return (int)ret;
+	while ((ret = fi_tsend(loop->ep, sent, size, NULL, loop->self, size, sent)) == -FI_EAGAIN)
+		fi_cq_read(loop->cq, NULL, 0);
+	for (int completions = 0; !ret && completions < 2; completions++)
+		ret = await_completion(loop->cq);
+	if (ret)
+		return (int)ret;
+	return memcmp(sent, received, size) ? -FI_ECRC : 0;
+}
+
+int loopback_run(struct fi_info *info, const char **step)
+{
+	struct loopback loop;
+	int ret;
+
+	*step = "opening an endpoint";
+	ret = open_endpoint(&loop, info);
+	if (ret)
+		return ret;
+	*step = "sending a short message";
+	ret = exchange(&loop, SHORT_SIZE);
+	if (ret)
+		return ret;
+	*step = "sending a long message";
+	return exchange(&loop, LONG_SIZE);
+}

@@ -1,0 +1,121 @@
+/* Tries a transfer on each of weft's addresses, in a child process that may hang or crash. */
+#include "checks.h"
+#include "log.h"
+#include "loopback.h"
+#include "report.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <rdma/fi_errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TIME_LIMIT = 60 }; /* seconds; weft's own time-out, which says more, comes first */
+
+/* Shared with the child. `step` points at a constant, which both have at one address. */
+struct outcome {
+	const char *step;
+	int error;
+};
+
+/* Returns NULL, or why the transfer failed. */
+static const char *run_in_child(struct fi_info *info, struct outcome *outcome)
+{
+	int status;
+	pid_t child;
+
+	*outcome = (struct outcome){ "starting", -FI_EOTHER };
+	child = fork();
+	if (!child) {
+		alarm(TIME_LIMIT);
+		outcome->error = loopback_run(info, &outcome->step);
+		_exit(EXIT_SUCCESS);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		return strerror(errno);
+	if (WIFSIGNALED(status))
+		return WTERMSIG(status) == SIGALRM ? "no answer" : strsignal(WTERMSIG(status));
+	return outcome->error ? fi_strerror(-outcome->error) : NULL;
+}
+
+static void check_transfer(struct fi_info *info, struct outcome *outcome)
+{
+	const char *device = info->domain_attr->name, *failure, *said;
+	char host[NI_MAXHOST] = "an unknown address";
+
+	getnameinfo(info->src_addr, info->src_addrlen, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+	log_catch();
+	failure = run_in_child(info, outcome);
+	log_release();
+	if (!failure) {
+		report(STATUS_OK, "transfer", "%s at %s: short and long messages arrive intact",
+		       device, host);
+		return;
+	}
+	said = log_next();
+	report(STATUS_PROBLEM, "transfer", "%s at %s: %s failed: %s%s%s", device, host,
+	       outcome->step, failure, said ? "; weft says: " : "", said ? said : "");
+	if (outcome->error == -FI_ENOMEM)
+		report_cure(
+			"raise the locked-memory limit (ulimit -l), or lower FI_WEFT_RX_BUFFERS");
+	else
+		report_cure("try the port without weft ('rping -s' and 'rping -c -a %s'), look in "
+			    "dmesg, and let RoCE (UDP port 4791) through the firewall",
+			    host);
+}
+
+static int list_addresses(struct fi_info **list)
+{
+	struct fi_info *hints = fi_allocinfo();
+	int ret;
+
+	if (!hints)
+		return -FI_ENOMEM;
+	hints->caps = FI_TAGGED;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->fabric_attr->prov_name = strdup("weft");
+	log_catch();
+	ret = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, list);
+	log_release();
+	fi_freeinfo(hints);
+	return ret;
+}
+
+static void explain_no_address(int error)
+{
+	const char *device = getenv("FI_WEFT_DEVICE"), *iface = getenv("FI_WEFT_IFACE");
+
+	report(STATUS_PROBLEM, "transfer", "weft offers no endpoint%s%s%s%s: %s",
+	       device ? " with FI_WEFT_DEVICE=" : "", device ? device : "",
+	       iface ? " with FI_WEFT_IFACE=" : "", iface ? iface : "", fi_strerror(-error));
+	report_cure("%s", device || iface ? "name a device or interface listed above, or unset it" :
+					    "'FI_LOG_LEVEL=info fi_info -p weft' says why");
+}
+
+void check_transfers(void)
+{
+	struct outcome *outcome = mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE,
+				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct fi_info *list = NULL;
+	int ret = outcome == MAP_FAILED ? -FI_ENOMEM : list_addresses(&list);
+	size_t mark;
+
+	if (ret) {
+		explain_no_address(ret);
+		return;
+	}
+	/* Programs take the first entry, so only its failure is fatal. */
+	check_transfer(list, outcome);
+	mark = report_mark();
+	for (struct fi_info *info = list->next; info; info = info->next)
+		if (!strcmp(info->fabric_attr->prov_name, "weft"))
+			check_transfer(info, outcome);
+	report_soften(mark);
+	fi_freeinfo(list);
+	munmap(outcome, sizeof(*outcome));
+}
