@@ -5,6 +5,9 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -pthread
 include_rdmadir = $(includedir)/rdma
 include_rdma_HEADERS = include/rdma/fi_ext_weft.h
 
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = weft.pc
+
 # Each folder's Makefile.include adds to these.
 bin_PROGRAMS =
 bin_SCRIPTS =
@@ -17,6 +20,8 @@ dist_man_MANS =
 TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE autogen.sh
+
+dist_man_MANS += man/fi_weft_keys.3 man/fi_weft_protect.3 man/fi_weft_stats.3
 
 include prov/weft/Makefile.include
 include prov/weft/test/Makefile.include

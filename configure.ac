@@ -28,6 +28,23 @@ WEFT_NEED([rdma/rdma_cma.h], [rdmacm], [rdma_establish], [librdmacm-dev])
 AS_IF([test -n "$weft_missing"],
 	[AC_MSG_ERROR([missing packages (Debian's names):$weft_missing])])
 
+dnl libfabric searches the folder libfabric/ beside its own library, unless told otherwise.
+AC_ARG_WITH([provider-dir],
+	[AS_HELP_STRING([--with-provider-dir@<:@=DIR@:>@],
+		[install the plug-in in DIR or, with no DIR, in the folder that libfabric searches
+		 @<:@LIBDIR/libfabric@:>@])], [], [with_provider_dir=no])
+AS_CASE([$with_provider_dir],
+	[no], [providerdir='${libdir}/libfabric'],
+	[yes], [AS_CASE([$with_libfabric],
+			[""|yes|no], [providerdir=$(pkg-config --variable=libdir libfabric)],
+			[providerdir=$with_libfabric/lib])
+		AS_IF([test -z "$providerdir"],
+			[AC_MSG_ERROR([cannot find libfabric's folder: install pkg-config, or give --with-provider-dir=DIR])])
+		providerdir=$providerdir/libfabric],
+	[/*], [providerdir=$with_provider_dir],
+	[AC_MSG_ERROR([--with-provider-dir needs an absolute path, not $with_provider_dir])])
+AC_SUBST([providerdir])
+
 AC_ARG_WITH([isal],
 	[AS_HELP_STRING([--without-isal], [leave out protected transfers, which need ISA-L])])
 have_isal=no
@@ -38,11 +55,12 @@ AS_IF([test "$have_isal" = yes],
 	 AC_SUBST([ISAL_LIBS], [-lisal])],
 	[test "$with_isal" = yes], [AC_MSG_ERROR([missing package: libisal-dev])],
 	[AC_MSG_NOTICE([no ISA-L (libisal-dev): protected transfers will answer -FI_ENOSYS])])
+AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
 
 have_cmocka=no
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
 	[AC_MSG_NOTICE([no cmocka (libcmocka-dev): the tests will not be built])])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile weft.pc])
 AC_OUTPUT
