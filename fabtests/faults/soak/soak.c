@@ -1,0 +1,91 @@
+/* The soak's supervisor. WEFT_SOAK_SECONDS (60) and WEFT_SOAK_SEED (1) steer it. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "soak.h"
+
+static struct peer *workers[WORKERS];
+
+static unsigned long setting(const char *name, unsigned long fallback)
+{
+	const char *text = getenv(name);
+	unsigned long value;
+	char *end;
+
+	if (!text)
+		return fallback;
+	value = strtoul(text, &end, 0);
+	if (end == text || *end)
+		FAIL("%s must be a number, not \"%s\"", name, text);
+	return value;
+}
+
+static bool all_alive(void)
+{
+	siginfo_t ending = { 0 };
+
+	CHECK_EQ(waitid(P_ALL, 0, &ending, WEXITED | WNOHANG | WNOWAIT), 0);
+	if (ending.si_pid)
+		FAIL("a worker ended with status %d at %.2f s", ending.si_status, soak_clock());
+	return true;
+}
+
+static void rest(uint64_t milliseconds)
+{
+	float end = soak_clock() + (float)milliseconds / 1000;
+
+	while (all_alive() && soak_clock() < end)
+		usleep(50 * 1000);
+}
+
+static void start_worker(int index)
+{
+	workers[index] = peer_fork(worker_main, CONTEXT(index));
+	WAIT_UNTIL(all_alive() && journal->posts[index].life % 2 == 0);
+}
+
+static void disturb(uint64_t *random)
+{
+	int index = (int)(random_next(random) % WORKERS);
+	struct disturbance *disturbance = disturbance_begin(index);
+
+	if (random_next(random) % 3) {
+		journal->posts[index].life++;
+		peer_kill(workers[index]);
+		rest(random_next(random) % 2 ? 0 : random_next(random) % 1500);
+		start_worker(index);
+	} else {
+		CHECK_EQ(kill(workers[index]->pid, SIGUSR1), 0);
+		rest(200);
+	}
+	disturbance_end(disturbance);
+}
+
+TEST(every_operation_and_byte_is_accounted_for, .env = "FI_WEFT_PEER_TIMEOUT=10",
+     .seconds = 7 * 24 * 3600)
+{
+	float duration = (float)setting("WEFT_SOAK_SECONDS", 60);
+	uint64_t random = setting("WEFT_SOAK_SEED", 1);
+
+	journal = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	CHECK(journal != MAP_FAILED);
+	journal->epoch = seconds_now();
+	journal->seed = random;
+	printf("# seed %ju, %.0f s\n", (uintmax_t)random, duration);
+	for (int i = 0; i < WORKERS; i++) {
+		journal->posts[i].life = 1;
+		start_worker(i);
+	}
+	for (;;) {
+		rest(500 + random_next(&random) % 6000);
+		if (soak_clock() > duration)
+			break;
+		disturb(&random);
+	}
+	journal->stopping = true;
+	peers_join_all();
+	audit_messages();
+}

@@ -1,0 +1,229 @@
+/* Wraps the making and destroying of queue pairs, completion queues and shared receive queues. */
+#include "queues.h"
+
+#include <stdlib.h>
+
+enum { QP_BUCKETS = 256 };
+
+static struct shim_cq *cqs;
+static struct shim_qp *qps[QP_BUCKETS];
+
+static void *allocate(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	if (!memory)
+		shim_violation("out of memory");
+	return memory;
+}
+
+static struct shim_cq **cq_link(const struct ibv_cq *cq)
+{
+	struct shim_cq **link = &cqs;
+
+	while (*link && (*link)->cq != cq)
+		link = &(*link)->next;
+	if (!*link)
+		shim_violation("use of a completion queue that does not exist");
+	return link;
+}
+
+static struct shim_qp **qp_link(const struct ibv_context *context, uint32_t number)
+{
+	struct shim_qp **link = &qps[number % QP_BUCKETS];
+
+	while (*link && ((*link)->number != number || (*link)->context != context))
+		link = &(*link)->next;
+	return link;
+}
+
+struct shim_cq *shim_cq_find(const struct ibv_cq *cq)
+{
+	return *cq_link(cq);
+}
+
+struct shim_qp *shim_qp_find(const struct ibv_context *context, uint32_t number)
+{
+	return *qp_link(context, number);
+}
+
+static struct ibv_cq *shim_ibv_create_cq(struct ibv_context *context, int depth, void *user,
+					 struct ibv_comp_channel *channel, int vector)
+{
+	struct shim_cq *record;
+	struct ibv_cq *cq;
+
+	if (shim_over((unsigned long)depth, shim_quirks.cq_depth))
+		return shim_refuse(EINVAL);
+	if (shim_inject(SHIM_CALL, "ibv_create_cq"))
+		return NULL;
+	cq = ibv_create_cq(context, depth, user, channel, vector);
+	if (!cq)
+		return NULL;
+	record = allocate(sizeof(*record));
+	record->cq = cq;
+	shim_lock();
+	record->next = cqs;
+	cqs = record;
+	shim_unlock();
+	return shim_born(SHIM_CQ, cq, 0);
+}
+
+static int shim_ibv_resize_cq(struct ibv_cq *cq, int depth)
+{
+	int error = shim_inject(SHIM_CALL, "ibv_resize_cq");
+
+	if (shim_over((unsigned long)depth, shim_quirks.cq_depth))
+		return EINVAL;
+	return error ? error : ibv_resize_cq(cq, depth);
+}
+
+static int shim_ibv_destroy_cq(struct ibv_cq *cq)
+{
+	struct shim_cq **link, *record;
+
+	shim_lock();
+	link = cq_link(cq);
+	record = *link;
+	*link = record->next;
+	shim_unlock();
+	free(record->backlog);
+	free(record);
+	shim_gone(SHIM_CQ, cq);
+	return shim_destroyed("ibv_destroy_cq", ibv_destroy_cq(cq));
+}
+
+static struct ibv_srq *shim_ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
+{
+	if (shim_quirks.no_srq)
+		return shim_refuse(EOPNOTSUPP);
+	if (shim_over(init->attr.max_wr, shim_quirks.queue_depth) ||
+	    shim_over(init->attr.max_sge, shim_quirks.sge))
+		return shim_refuse(EINVAL);
+	if (shim_inject(SHIM_CALL, "ibv_create_srq"))
+		return NULL;
+	return shim_born(SHIM_SRQ, ibv_create_srq(pd, init), 0);
+}
+
+SHIM_DESTROYER(SHIM_SRQ, struct ibv_srq *, ibv_destroy_srq)
+
+static bool within_limits(const struct ibv_qp_cap *cap)
+{
+	return !shim_over(cap->max_inline_data, shim_quirks.inline_size) &&
+	       !shim_over(cap->max_send_wr, shim_quirks.queue_depth) &&
+	       !shim_over(cap->max_recv_wr, shim_quirks.queue_depth) &&
+	       !shim_over(cap->max_send_sge, shim_quirks.sge) &&
+	       !shim_over(cap->max_recv_sge, shim_quirks.sge);
+}
+
+/* Soft-RoCE rounds sizes up. A device need not, so give back no more than was asked. */
+static void trim_caps(struct ibv_qp_cap *given, const struct ibv_qp_cap *asked)
+{
+	if (shim_quirks.slots || shim_quirks.tail_first || shim_quirks.queue_depth)
+		given->max_send_wr = asked->max_send_wr;
+	if (shim_quirks.slots || shim_quirks.sge)
+		given->max_send_sge = asked->max_send_sge;
+	if (shim_over(given->max_inline_data, shim_quirks.inline_size))
+		given->max_inline_data = (uint32_t)shim_quirks.inline_size;
+}
+
+static void record_qp(struct ibv_qp *qp, const struct ibv_qp_cap *cap)
+{
+	/* Without "slots", requests may outnumber the slots: Soft-RoCE frees them early. */
+	size_t ring_size = cap->max_send_wr * (shim_quirks.slots ? 1 : 4) + 1;
+	struct shim_qp *record = allocate(sizeof(*record) + ring_size * sizeof(*record->ring));
+
+	record->qp = qp;
+	record->context = qp->context;
+	record->number = qp->qp_num;
+	record->cap = *cap;
+	record->shared_receives = qp->srq;
+	record->ring_size = ring_size;
+	shim_lock();
+	record->send_cq = shim_cq_find(qp->send_cq);
+	record->recv_cq = shim_cq_find(qp->recv_cq);
+	record->next = qps[record->number % QP_BUCKETS];
+	qps[record->number % QP_BUCKETS] = record;
+	shim_unlock();
+}
+
+static struct ibv_qp *shim_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+	struct ibv_qp_init_attr real = *init;
+	struct ibv_qp *qp;
+
+	if (shim_quirks.no_ud && init->qp_type == IBV_QPT_UD)
+		return shim_refuse(EOPNOTSUPP);
+	if (!within_limits(&init->cap))
+		return shim_refuse(EINVAL);
+	if (shim_inject(SHIM_CALL, "ibv_create_qp"))
+		return NULL;
+	if (shim_quirks.tail_first)
+		real.cap.max_send_wr *= 2;
+	qp = ibv_create_qp(pd, &real);
+	if (!qp)
+		return NULL;
+	trim_caps(&real.cap, &init->cap);
+	init->cap = real.cap;
+	record_qp(qp, &init->cap);
+	return shim_born(SHIM_QP, qp, 0);
+}
+
+static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	bool teardown = (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR;
+	int error = teardown ? 0 : shim_inject(SHIM_CALL, "ibv_modify_qp");
+
+	if (((mask & IBV_QP_MAX_QP_RD_ATOMIC) &&
+	     shim_over(attr->max_rd_atomic, shim_quirks.read_depth)) ||
+	    ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) &&
+	     shim_over(attr->max_dest_rd_atomic, shim_quirks.read_depth)))
+		shim_violation("a read depth above the device's %lu", shim_quirks.read_depth);
+	return error ? error : ibv_modify_qp(qp, attr, mask);
+}
+
+static int shim_ibv_destroy_qp(struct ibv_qp *qp)
+{
+	struct shim_qp *record;
+
+	shim_lock();
+	record = shim_qp_find(qp->context, qp->qp_num);
+	if (!record)
+		shim_violation("a queue pair is destroyed twice");
+	record->dying = true;
+	shim_unlock();
+	shim_gone(SHIM_QP, qp);
+	shim_destroyed("ibv_destroy_qp", ibv_destroy_qp(qp));
+
+	/* Its completions need the record to be understood, so take them now. */
+	shim_lock();
+	shim_cq_drain(record->send_cq, shim_quirks.erase ? record : NULL);
+	shim_cq_drain(record->recv_cq, shim_quirks.erase ? record : NULL);
+	record->send_cq->owed -= record->posted - record->retired;
+	record->recv_cq->owed -= record->receives;
+	*qp_link(record->context, record->number) = record->next;
+	shim_unlock();
+	free(record);
+	return 0;
+}
+
+int shim_break_queue_pairs(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	int broken = 0;
+
+	shim_lock();
+	for (int i = 0; i < QP_BUCKETS; i++)
+		for (struct shim_qp *record = qps[i]; record; record = record->next)
+			if (!record->dying && record->qp->qp_type == IBV_QPT_RC &&
+			    record->qp->state == IBV_QPS_RTS)
+				broken += !ibv_modify_qp(record->qp, &attr, IBV_QP_STATE);
+	shim_unlock();
+	return broken;
+}
+
+const struct shim_hook shim_queue_hooks[] = {
+	SHIM_HOOK(ibv_create_cq),  SHIM_HOOK(ibv_resize_cq),   SHIM_HOOK(ibv_destroy_cq),
+	SHIM_HOOK(ibv_create_srq), SHIM_HOOK(ibv_destroy_srq), SHIM_HOOK(ibv_create_qp),
+	SHIM_HOOK(ibv_modify_qp),  SHIM_HOOK(ibv_destroy_qp),  { 0 },
+};
