@@ -86,6 +86,8 @@ struct weft_ep {
 	struct weft_stx *stx;
 	struct weft_list handles;
 	struct weft_groups *groups; /* collectives */
+	struct weft_protector *protector; /* protected transfers; made on first use */
+	struct weft_lender *lender; /* one-shot keys; likewise */
 	atomic_uint users; /* aliases; of a shared context, its endpoints */
 	bool enabled;
 	bool closing; /* nothing more is reported */
