@@ -24,7 +24,9 @@ int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum w
 		   struct weft_region **region);
 void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region);
 
-/* Drops idle entries, to make room under the locked-memory limit. Returns whether there were any.
+/*
+ * Drops the idle entries of every cache in the process, to make room under the locked-memory limit.
+ * Returns whether there were any.
  */
 bool weft_cache_trim(struct weft_cache *cache);
 
