@@ -1,5 +1,5 @@
 /* Endpoints in separate processes. */
-#include "harness.h"
+#include "support.h"
 
 static void echo_once(struct peer *parent, void *arg)
 {
