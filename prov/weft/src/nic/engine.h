@@ -69,6 +69,15 @@ void weft_engine_settle(struct weft_engine *engine);
 void weft_engine_arm(struct weft_engine *engine);
 int weft_engine_fd(const struct weft_engine *engine);
 
+enum weft_debt {
+	WEFT_DEBT_NONE,
+	WEFT_DEBT_COURTESY, /* worth a short wait: the peer would otherwise see an error */
+	WEFT_DEBT_OWED, /* the application was told that it had been sent */
+};
+
+/* From outside the gate: drives progress while `debt`, called inside it, says so, within bounds. */
+void weft_engine_linger(struct weft_engine *engine, enum weft_debt (*debt)(void *arg), void *arg);
+
 /* Finds a hardware CQ with room for `entries` more, so that none can overrun. */
 int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **hwcq);
 
@@ -91,5 +100,6 @@ void weft_engine_retry(struct weft_engine *engine, struct weft_work *work);
 
 /* Runs it every WEFT_TICK_MS, on the service thread, until it is cancelled. */
 void weft_engine_tick(struct weft_engine *engine, struct weft_work *work);
+void weft_engine_run_tick(struct weft_engine *engine);
 
 #endif

@@ -12,6 +12,8 @@ struct weft_qp {
 	struct weft_hwcq *hwcq;
 	size_t reserved;
 	int error; /* why it failed, or 0 */
+	bool datagram;
+	bool parting; /* weft_qp_debt has posted its marker */
 	bool live; /* it has been able to receive */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
 	struct weft_work on_failure;
@@ -40,6 +42,12 @@ void weft_qp_fail(struct weft_qp *qp, int err);
  * queue, has ended. It drains the engine, so not from a slot's `done`. May be repeated.
  */
 void weft_qp_stop(struct weft_qp *qp);
+
+/*
+ * For weft_engine_linger: what a close would cut short. It posts a marker to find out, which also
+ * gives the device time to acknowledge what it has received.
+ */
+enum weft_debt weft_qp_debt(struct weft_qp *qp);
 
 /* Stops it and frees the rest. Harmless on a zeroed one. */
 void weft_qp_close(struct weft_qp *qp);

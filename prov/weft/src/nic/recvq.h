@@ -27,7 +27,7 @@ struct weft_recvq {
 	struct weft_engine *engine;
 	struct weft_recv **entries;
 	struct weft_recv *block;
-	struct weft_slot *replacements;
+	struct weft_slot *lost; /* entries that were given up for swallowed */
 	struct weft_work flush, audit;
 };
 

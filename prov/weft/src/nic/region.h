@@ -9,12 +9,13 @@ struct weft_region {
 	uintptr_t start;
 	size_t len;
 	uint64_t access;
+	bool bindable; /* windows can be bound to it */
 	struct ibv_mr *mr; /* NULL for an empty region */
 };
 
 /*
  * `access` holds libfabric's bits: FI_RECV and FI_READ let the device write locally; FI_REMOTE_READ
- * and FI_REMOTE_WRITE let peers in, the latter for atomics too. Windows can be bound to any region.
+ * and FI_REMOTE_WRITE let peers in, the latter for atomics too.
  * Logs nothing, since some callers have another way.
  */
 int weft_region_open(struct weft_region *region, struct weft_device *device, const void *buf,

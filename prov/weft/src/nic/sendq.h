@@ -68,7 +68,7 @@ static inline size_t weft_sendq_room(const struct weft_sendq *queue)
 
 static inline bool weft_sendq_idle(const struct weft_sendq *queue)
 {
-	return queue->head == queue->tail && weft_sendq_room(queue);
+	return weft_sendq_room(queue) == queue->depth;
 }
 
 /*
@@ -107,6 +107,9 @@ int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t
 		    void *owner);
 void weft_sendq_destroy(struct weft_sendq *queue);
 struct weft_chain *weft_chain_alloc(void);
+
+/* At each tick: posts a chain that has waited since the one before. */
+void weft_sendq_flush_stale(struct weft_engine *engine);
 
 /* Ends, as successes, the unsignalled requests before `slot`. */
 void weft_sendq_catch_up(struct weft_sendq *queue, struct weft_slot *slot);

@@ -1,0 +1,190 @@
+/* The service thread: started by the first watch, stopped by the last unwatch. */
+#include "base/service.h"
+#include "base/log.h"
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum { EVENT_BATCH = 16 };
+
+static struct {
+	pthread_mutex_t life; /* held to watch and unwatch; taken before `busy` */
+	pthread_mutex_t busy; /* held while a watch is being called */
+	pthread_t thread;
+	int epoll_fd, stop_fd;
+	size_t watches;
+	struct weft_list tickers;
+	unsigned generation; /* rises at a fork, so that inherited watches are left alone */
+} service = {
+	.life = PTHREAD_MUTEX_INITIALIZER,
+	.busy = PTHREAD_MUTEX_INITIALIZER,
+	.epoll_fd = -1,
+	.stop_fd = -1,
+	.tickers = { &service.tickers, &service.tickers },
+	.generation = 1,
+};
+
+int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
+{
+	sigset_t all, before;
+	int err;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = pthread_create(thread, NULL, run, arg);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return err ? -FI_ENOMEM : 0;
+}
+
+/* Events are fetched under `busy`, so none can name a watch that has gone. */
+static void call_ready(void)
+{
+	struct epoll_event events[EVENT_BATCH];
+	int count = epoll_wait(service.epoll_fd, events, EVENT_BATCH, 0);
+
+	for (int i = 0; i < count; i++) {
+		struct weft_watch *watch = events[i].data.ptr;
+
+		watch->ready(watch);
+	}
+}
+
+static void *serve(void *unused)
+{
+	struct pollfd fds[] = { { service.epoll_fd, POLLIN, 0 }, { service.stop_fd, POLLIN, 0 } };
+	int64_t next_tick = weft_now_ms() + WEFT_TICK_MS;
+
+	for (;;) {
+		int64_t wait = next_tick - weft_now_ms();
+
+		if (poll(fds, weft_count(fds), wait > 0 ? (int)wait : 0) > 0 && fds[1].revents)
+			return NULL;
+		pthread_mutex_lock(&service.busy);
+		call_ready();
+		if (weft_now_ms() >= next_tick) {
+			weft_list_each(&service.tickers, struct weft_watch, link, watch)
+				watch->ready(watch);
+			next_tick = weft_now_ms() + WEFT_TICK_MS;
+		}
+		pthread_mutex_unlock(&service.busy);
+	}
+}
+
+static void close_descriptors(void)
+{
+	if (service.epoll_fd >= 0)
+		close(service.epoll_fd);
+	if (service.stop_fd >= 0)
+		close(service.stop_fd);
+	service.epoll_fd = service.stop_fd = -1;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&service.life);
+	pthread_mutex_lock(&service.busy);
+}
+
+static void after_fork(void)
+{
+	pthread_mutex_unlock(&service.busy);
+	pthread_mutex_unlock(&service.life);
+}
+
+static void after_fork_in_child(void)
+{
+	close_descriptors();
+	weft_list_init(&service.tickers);
+	service.watches = 0;
+	service.generation++;
+	after_fork();
+}
+
+static void handle_forks(void)
+{
+	pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+static int start(void)
+{
+	int err;
+
+	service.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	service.stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (service.epoll_fd < 0 || service.stop_fd < 0)
+		err = -errno;
+	else
+		err = weft_thread_start(&service.thread, serve, NULL);
+	if (err) {
+		weft_warn("cannot start the service thread: %s; check ulimit -u and ulimit -n",
+			  strerror(-err));
+		close_descriptors();
+		return err;
+	}
+	pthread_setname_np(service.thread, "weft-service");
+	return 0;
+}
+
+static void stop(void)
+{
+	eventfd_write(service.stop_fd, 1);
+	pthread_join(service.thread, NULL);
+	close_descriptors();
+}
+
+static int add(struct weft_watch *watch)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = watch };
+	int err = 0;
+
+	pthread_mutex_lock(&service.busy);
+	if (watch->fd < 0)
+		weft_list_append(&service.tickers, &watch->link);
+	else if (epoll_ctl(service.epoll_fd, EPOLL_CTL_ADD, watch->fd, &event))
+		err = -errno;
+	pthread_mutex_unlock(&service.busy);
+	return err;
+}
+
+int weft_service_watch(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch))
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
+
+	pthread_once(&once, handle_forks);
+	watch->fd = fd;
+	watch->ready = ready;
+	pthread_mutex_lock(&service.life);
+	err = service.watches ? 0 : start();
+	if (!err) {
+		err = add(watch);
+		if (!err) {
+			watch->generation = service.generation;
+			service.watches++;
+		} else if (!service.watches) {
+			stop();
+		}
+	}
+	pthread_mutex_unlock(&service.life);
+	return err;
+}
+
+void weft_service_unwatch(struct weft_watch *watch)
+{
+	pthread_mutex_lock(&service.life);
+	if (watch->generation == service.generation) {
+		pthread_mutex_lock(&service.busy);
+		if (watch->fd < 0)
+			weft_list_remove(&watch->link);
+		else
+			epoll_ctl(service.epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+		pthread_mutex_unlock(&service.busy);
+		if (!--service.watches)
+			stop();
+	}
+	watch->generation = 0;
+	pthread_mutex_unlock(&service.life);
+}

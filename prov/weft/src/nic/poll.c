@@ -1,0 +1,158 @@
+/* An engine's progress: hands completions to their slots, and runs deferred work. */
+#include "nic/qp.h"
+#include "nic/status.h"
+
+enum { BATCH = 32 };
+
+/* Only wr_id, status, qp_num and vendor_err are valid here. */
+WEFT_COLD static void dispatch_failure(struct weft_engine *engine, struct weft_slot *slot,
+				       const struct ibv_wc *wc)
+{
+	struct weft_sendq *sendq = slot->sendq;
+	struct weft_qp *qp = sendq ? weft_qp_of(sendq) : weft_qp_find(engine, wc->qp_num);
+	bool flushed = wc->status == IBV_WC_WR_FLUSH_ERR;
+	int err = weft_status_completion(wc->status, !sendq);
+
+	if (qp && (flushed || sendq || !qp->datagram))
+		weft_qp_fail(qp, flushed ? -FI_ECONNABORTED : err);
+	if (sendq) {
+		weft_sendq_retire(sendq, slot);
+		if (flushed)
+			err = sendq->flush_error;
+	}
+	slot->done(slot, wc, err);
+}
+
+WEFT_INLINE int poll_cq(struct weft_engine *engine, struct ibv_cq *cq)
+{
+	struct ibv_wc batch[BATCH];
+	int count = ibv_poll_cq(cq, BATCH, batch);
+
+	if (count <= 0)
+		return 0;
+	for (const struct ibv_wc *wc = batch, *end = wc + count; wc != end; wc++) {
+		struct weft_slot *slot = (struct weft_slot *)(uintptr_t)wc->wr_id;
+
+		if (unlikely(wc->status)) {
+			dispatch_failure(engine, slot, wc);
+			continue;
+		}
+		if (slot->sendq)
+			weft_sendq_retire(slot->sendq, slot);
+		slot->done(slot, wc, 0);
+	}
+	return count;
+}
+
+WEFT_INLINE int poll_cqs(struct weft_engine *engine)
+{
+	struct weft_hwcq *hwcq = &engine->hwcq;
+	int count = 0;
+
+	do {
+		count += poll_cq(engine, hwcq->cq);
+		hwcq = hwcq->next;
+	} while (unlikely(hwcq));
+	return count;
+}
+
+void weft_engine_drain(struct weft_engine *engine)
+{
+	/* Others' traffic may never pause; a full CQ's worth of batches holds all that was ready.
+	 */
+	size_t rounds = engine->device->limits.max_cqe / BATCH + 1;
+
+	while (rounds-- && poll_cqs(engine))
+		;
+}
+
+static struct weft_work *pop(struct weft_list *list)
+{
+	struct weft_work *work = weft_list_first(list, struct weft_work, link);
+
+	weft_list_remove(&work->link);
+	return work;
+}
+
+void weft_engine_settle(struct weft_engine *engine)
+{
+	while (!weft_list_empty(&engine->deferred)) {
+		struct weft_work *work = pop(&engine->deferred);
+
+		work->run(work);
+		weft_sendq_flush(engine);
+	}
+}
+
+static void retry_and_settle(struct weft_engine *engine)
+{
+	while (!weft_list_empty(&engine->retries))
+		weft_list_append(&engine->deferred, &pop(&engine->retries)->link);
+	weft_engine_settle(engine);
+}
+
+WEFT_NOINLINE static void attend(struct weft_engine *engine)
+{
+	weft_sendq_flush(engine);
+	retry_and_settle(engine);
+	engine->attention = !weft_list_empty(&engine->retries);
+}
+
+int weft_engine_poll(struct weft_engine *engine)
+{
+	int count = poll_cqs(engine);
+
+	if (unlikely(engine->attention))
+		attend(engine);
+	return count;
+}
+
+void weft_engine_arm(struct weft_engine *engine)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	/* Whoever takes an event arms again, because other threads may sleep on the same channel.
+	 */
+	while (!ibv_get_cq_event(engine->channel, &cq, &context))
+		ibv_ack_cq_events(cq, 1);
+	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
+		ibv_req_notify_cq(hwcq->cq, 0);
+	weft_engine_drain(engine);
+	attend(engine);
+}
+
+void weft_engine_run_tick(struct weft_engine *engine)
+{
+	struct weft_list due;
+
+	weft_sendq_flush_stale(engine);
+	weft_list_move(&due, &engine->tickers);
+	while (!weft_list_empty(&due)) {
+		struct weft_work *work = pop(&due);
+
+		weft_list_append(&engine->tickers, &work->link);
+		work->run(work);
+	}
+	retry_and_settle(engine);
+}
+
+void weft_engine_defer(struct weft_engine *engine, struct weft_work *work)
+{
+	weft_list_unlink(&work->link);
+	weft_list_append(&engine->deferred, &work->link);
+	engine->attention = true;
+}
+
+void weft_engine_retry(struct weft_engine *engine, struct weft_work *work)
+{
+	if (weft_list_empty(&work->link))
+		weft_list_append(&engine->retries, &work->link);
+	engine->attention = true;
+}
+
+void weft_engine_tick(struct weft_engine *engine, struct weft_work *work)
+{
+	if (weft_list_empty(&work->link))
+		weft_list_append(&engine->tickers, &work->link);
+}

@@ -1,0 +1,328 @@
+/* The send queue's general way of posting: chains, signals, markers and failures. */
+#include "nic/sendq.h"
+#include "base/log.h"
+#include "nic/qp.h"
+#include "nic/status.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHAIN_BYTES = 16384, SIGNAL_PERIOD_MAX = 64 };
+
+/* Requests that wait for one post. An engine has one chain, for one queue at a time. */
+struct weft_chain {
+	struct weft_sendq *queue;
+	size_t count, sges, bytes;
+	bool stale; /* a tick has seen it */
+	struct ibv_send_wr wr[WEFT_CHAIN_REQUESTS];
+	struct ibv_sge sge[WEFT_CHAIN_SGES];
+	char data[CHAIN_BYTES]; /* inline data, since the caller may reuse its buffer at once */
+};
+
+static const struct ibv_wc succeeded, flushed = { .status = IBV_WC_WR_FLUSH_ERR };
+
+static void empty_chain(struct weft_chain *chain)
+{
+	chain->queue = NULL;
+	chain->count = chain->sges = chain->bytes = 0;
+	chain->stale = false;
+}
+
+struct weft_chain *weft_chain_alloc(void)
+{
+	struct weft_chain *chain = malloc(sizeof(*chain));
+
+	if (chain)
+		empty_chain(chain);
+	return chain;
+}
+
+int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner)
+{
+	size_t period = weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
+	struct weft_slot *slots = calloc(depth + 1, sizeof(*slots));
+
+	if (!slots)
+		return -FI_ENOMEM;
+	for (size_t i = 0; i <= depth; i++) {
+		slots[i].sendq = queue;
+		slots[i].owner = owner;
+		slots[i].next = &slots[i == depth ? 0 : i + 1];
+		slots[i].signal = i % period ? 0 : IBV_SEND_SIGNALED;
+	}
+	*queue = (struct weft_sendq){
+		.limit = (int64_t)depth,
+		.head = slots,
+		.tail = slots,
+		.wr = { .sg_list = &queue->sge, .num_sge = 1 },
+		.depth = depth,
+		.flush_error = -FI_ECANCELED,
+		.engine = engine,
+		.slots = slots,
+	};
+	weft_sendq_hold(queue, WEFT_HOLD_DOWN, true);
+	return 0;
+}
+
+void weft_sendq_destroy(struct weft_sendq *queue)
+{
+	free(queue->slots);
+	queue->slots = NULL;
+}
+
+void weft_sendq_hold(struct weft_sendq *queue, enum weft_hold reason, bool held)
+{
+	unsigned holds = held ? queue->holds | reason : queue->holds & ~(unsigned)reason;
+
+	queue->limit += ((int64_t)queue->holds - (int64_t)holds) * WEFT_HOLD_UNIT;
+	queue->holds = holds;
+}
+
+static struct weft_slot *slot_of(const struct ibv_send_wr *wr)
+{
+	return (struct weft_slot *)(uintptr_t)wr->wr_id;
+}
+
+static struct weft_slot *take(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
+			      void *context, uint64_t flags)
+{
+	struct weft_slot *slot = queue->head;
+
+	slot->done = done;
+	slot->context = context;
+	slot->flags = flags;
+	queue->head = slot->next;
+	queue->posted++;
+	wr->wr_id = (uintptr_t)slot;
+	wr->next = NULL;
+	wr->send_flags =
+		(wr->send_flags & IBV_SEND_INLINE) | (flags & FI_FENCE ? IBV_SEND_FENCE : 0);
+	return slot;
+}
+
+static int explain(const struct weft_sendq *queue, int result)
+{
+	int err = weft_status_post(result);
+
+	if (err != -FI_EAGAIN)
+		weft_warn("%s refused a request: %s; check its lengths and alignment",
+			  queue->engine->device->name, fi_strerror(-err));
+	return err;
+}
+
+static int take_back(struct weft_sendq *queue, const struct ibv_send_wr *wr, int result)
+{
+	queue->head = slot_of(wr);
+	queue->posted--;
+	return explain(queue, result);
+}
+
+int weft_sendq_refused(struct weft_sendq *queue, int result)
+{
+	return take_back(queue, &queue->wr, result);
+}
+
+static int post_alone(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
+		      void *context, uint64_t flags)
+{
+	struct weft_slot *slot = take(queue, wr, done, context, flags);
+	struct ibv_send_wr *bad;
+	int result;
+
+	wr->send_flags |= flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED;
+	result = ibv_post_send(queue->qp, wr, &bad);
+	return result ? take_back(queue, wr, result) : 0;
+}
+
+static void marker_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+{
+	slot->sendq->marking = false;
+}
+
+static bool post_marker(struct weft_sendq *queue)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE };
+
+	if (weft_qp_of(queue)->datagram || post_alone(queue, &wr, marker_done, NULL, 0))
+		return false;
+	queue->marking = true;
+	return true;
+}
+
+static bool takes_a_receive(const struct ibv_send_wr *wr)
+{
+	return wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM ||
+	       wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+}
+
+/* One completion stands for all before it, unless it would wait on the peer's application. */
+static void choose_signals(const struct weft_sendq *queue, struct ibv_send_wr *wr)
+{
+	for (bool awaited = false; wr; wr = wr->next) {
+		const struct weft_slot *slot = slot_of(wr);
+		bool last = !wr->next || (queue->may_stall && takes_a_receive(wr->next));
+
+		awaited |= !(slot->flags & WEFT_SILENT);
+		if (slot->signal || (awaited && last)) {
+			wr->send_flags |= IBV_SEND_SIGNALED;
+			awaited = false;
+		}
+	}
+}
+
+/* The device took the chain only up to `bad`. The caller was told yes, so the rest get errors. */
+WEFT_COLD static void fail_rest(struct weft_sendq *queue, const struct ibv_send_wr *first,
+				const struct ibv_send_wr *bad, int result)
+{
+	int err = explain(queue, result);
+
+	queue->head = slot_of(bad);
+	for (const struct ibv_send_wr *wr = bad; wr; wr = wr->next) {
+		queue->posted--;
+		slot_of(wr)->done(slot_of(wr), &succeeded, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
+	}
+	if (bad != first && !(bad[-1].send_flags & IBV_SEND_SIGNALED) && !post_marker(queue))
+		weft_qp_fail(weft_qp_of(queue), -FI_ENOBUFS);
+}
+
+void weft_sendq_flush(struct weft_engine *engine)
+{
+	struct weft_chain *chain = engine->chain;
+	struct weft_sendq *queue = chain->queue;
+	struct ibv_send_wr *bad = NULL;
+	size_t count = chain->count;
+	int result;
+
+	if (!queue)
+		return;
+	empty_chain(chain);
+	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, false);
+	choose_signals(queue, chain->wr);
+	result = ibv_post_send(queue->qp, chain->wr, &bad);
+	if (unlikely(result)) {
+		/* Drivers that leave `bad` unset do so before they have taken anything. */
+		bad = bad ? bad : chain->wr;
+		count = (size_t)(bad - chain->wr);
+		fail_rest(queue, chain->wr, bad, result);
+	}
+	queue->posts_saved += count ? count - 1 : 0;
+	queue->longest_chain = weft_max(queue->longest_chain, count);
+}
+
+void weft_sendq_flush_stale(struct weft_engine *engine)
+{
+	if (engine->chain->stale)
+		weft_sendq_flush(engine);
+	else
+		engine->chain->stale = engine->chain->queue != NULL;
+}
+
+static bool fits_chain(const struct weft_sendq *queue, const struct ibv_send_wr *wr)
+{
+	const struct weft_chain *chain = queue->engine->chain;
+
+	return chain->queue == queue && chain->count < WEFT_CHAIN_REQUESTS &&
+	       chain->sges + (size_t)wr->num_sge <= WEFT_CHAIN_SGES &&
+	       chain->bytes + queue->max_inline <= CHAIN_BYTES;
+}
+
+static struct ibv_send_wr *copy_to_chain(struct weft_chain *chain, const struct ibv_send_wr *from)
+{
+	struct ibv_send_wr *wr = &chain->wr[chain->count];
+
+	*wr = *from;
+	wr->sg_list = &chain->sge[chain->sges];
+	chain->sges += (size_t)from->num_sge;
+	for (int i = 0; i < from->num_sge; i++) {
+		struct ibv_sge *sge = &wr->sg_list[i];
+
+		*sge = from->sg_list[i];
+		if (from->send_flags & IBV_SEND_INLINE) {
+			sge->addr = (uintptr_t)memcpy(&chain->data[chain->bytes],
+						      (void *)(uintptr_t)sge->addr, sge->length);
+			chain->bytes += sge->length;
+		}
+	}
+	if (chain->count++)
+		wr[-1].next = wr;
+	return wr;
+}
+
+int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
+		    void *context, uint64_t flags)
+{
+	struct weft_engine *engine = queue->engine;
+	struct weft_chain *chain = engine->chain;
+
+	if (chain->queue && (!fits_chain(queue, wr) || !weft_sendq_room(queue)))
+		weft_sendq_flush(engine);
+	if (unlikely(queue->holds & WEFT_HOLD_DOWN))
+		return -FI_ENOTCONN;
+	if (unlikely(!weft_sendq_room(queue)))
+		return -FI_EAGAIN;
+	if (!chain->queue) {
+		if (!(flags & FI_MORE))
+			return post_alone(queue, wr, done, context, flags);
+		chain->queue = queue;
+		weft_sendq_hold(queue, WEFT_HOLD_CHAIN, true);
+		engine->attention = true;
+	}
+	take(queue, copy_to_chain(chain, wr), done, context, flags);
+	if (!(flags & FI_MORE))
+		weft_sendq_flush(engine);
+	return 0;
+}
+
+void weft_sendq_mark(struct weft_sendq *queue)
+{
+	if (queue->holds & WEFT_HOLD_CHAIN)
+		weft_sendq_flush(queue->engine);
+	if (!queue->marking && !(queue->holds & WEFT_HOLD_DOWN) && weft_sendq_room(queue))
+		post_marker(queue);
+}
+
+bool weft_sendq_mark_end(struct weft_sendq *queue)
+{
+	return !weft_sendq_idle(queue) && post_marker(queue);
+}
+
+void weft_sendq_catch_up(struct weft_sendq *queue, struct weft_slot *slot)
+{
+	do {
+		struct weft_slot *done = queue->tail;
+
+		queue->tail = done->next;
+		queue->limit++;
+		if (!(done->flags & WEFT_SILENT))
+			done->done(done, &succeeded, 0);
+	} while (queue->tail != slot);
+}
+
+void weft_sendq_abandon(struct weft_sendq *queue)
+{
+	while (!weft_sendq_idle(queue)) {
+		struct weft_slot *slot = queue->tail;
+
+		weft_sendq_retire(queue, slot);
+		slot->done(slot, &flushed, queue->flush_error);
+	}
+}
+
+bool weft_sendq_owes(const struct weft_sendq *queue)
+{
+	for (const struct weft_slot *slot = queue->tail; slot != queue->head; slot = slot->next)
+		if (slot->flags & WEFT_OWED)
+			return true;
+	return false;
+}
+
+void weft_sendq_count(const struct weft_sendq *queue, struct weft_post_counts *sum)
+{
+	uint64_t posted = (uint64_t)queue->posted;
+
+	if (queue->holds & WEFT_HOLD_CHAIN)
+		posted -= queue->engine->chain->count;
+	sum->requests += posted;
+	sum->posts += posted - queue->posts_saved;
+	sum->longest_chain =
+		weft_max(sum->longest_chain, weft_max(queue->longest_chain, posted > 0));
+}
