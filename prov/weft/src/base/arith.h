@@ -17,9 +17,13 @@ bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form
  * Applies a valid operation to `count` elements of `target`, each atomically with respect to other
  * threads in this function. The old values go to `result` unless it is NULL. No pointer need be
  * aligned. `operand` is unused by FI_ATOMIC_READ, and `compare` by all but the comparing
- * operations.
+ * operations. `result` overlaps nothing else.
  */
 void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *operand,
 		      const void *compare, void *result, size_t count);
+
+/* The same for a plain operation on memory that no other thread touches. */
+void weft_arith_combine(unsigned datatype, unsigned op, void *target, const void *operand,
+			size_t count);
 
 #endif

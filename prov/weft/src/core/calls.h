@@ -7,6 +7,12 @@
 
 #include "core/ep.h"
 
+#define WEFT_LEVEL_FLAGS (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+
+/* The flags that a handle may have as its defaults. */
+#define WEFT_TX_DEFAULTS (FI_COMPLETION | FI_INJECT | FI_FENCE | FI_TRIGGER | WEFT_LEVEL_FLAGS)
+#define WEFT_RX_DEFAULTS (FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
+
 extern const struct fi_ops_msg weft_calls_msg;
 extern const struct fi_ops_tagged weft_calls_tagged;
 extern const struct fi_ops_rma weft_calls_rma;
@@ -19,5 +25,15 @@ extern const struct fi_ops_atomic weft_calls_atomic;
 int weft_calls_atomic_valid(const struct weft_domain *domain, enum weft_flavor flavor,
 			    unsigned datatype, unsigned op, enum weft_atomic_form form,
 			    size_t *count);
+
+/* Hands a checked transfer to the class, inside the gate. */
+WEFT_INLINE ssize_t weft_calls_start(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	ssize_t err = (xfer->flags & FI_RECV ? ep->class->receive : ep->class->transmit)(ep, xfer);
+
+	if (unlikely(err))
+		weft_sendq_flush(ep->engine);
+	return err;
+}
 
 #endif

@@ -10,7 +10,10 @@ struct weft_cntr {
 	atomic_uint_least64_t value, errors;
 	struct weft_progress progress;
 	atomic_uint users;
-	struct weft_cntr_rest *rest; /* sleepers and triggers */
+	atomic_bool unseen_error; /* an operation has failed since the application last looked */
+	atomic_uint_least64_t tried_at; /* value + errors at the last fi_trywait */
+	atomic_bool has_triggers;
+	struct weft_list triggers; /* by threshold; core/trigger.c's */
 };
 
 int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,

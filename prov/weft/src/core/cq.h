@@ -30,6 +30,7 @@ struct weft_cq {
 	size_t quick;
 	char *write, *read; /* a whole fi_cq_tagged_entry always fits at `write` */
 	size_t stride; /* the size of an entry in the reader's format */
+	struct weft_list errors; /* each knows its place among the entries */
 	struct weft_domain *domain;
 	struct weft_progress progress;
 	atomic_uint users;

@@ -36,6 +36,8 @@ struct weft_ep_class {
 	 * software before it, its slots owned by `ep`. -FI_EAGAIN until that is so.
 	 */
 	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
+	/* For fi_tx_size_left and fi_rx_size_left: how many more operations there is room for. */
+	size_t (*room)(struct weft_ep *ep, bool receive);
 	/* Adds the figures that ep->stats and ep->post_counts don't hold yet. */
 	void (*count)(struct weft_ep *ep, struct fi_weft_stats *stats,
 		      struct weft_post_counts *posts);
@@ -59,6 +61,10 @@ enum weft_counter {
 	WEFT_COUNTERS,
 };
 
+extern const uint64_t weft_counter_flags[WEFT_COUNTERS]; /* FI_SEND and so on */
+
+enum { WEFT_SIZE_OPTIONS = 8 }; /* the longest message and inject of each of four kinds */
+
 struct weft_ep {
 	struct weft_handle handle;
 	struct weft_gate *gate; /* the engine's, from weft_ep_start on */
@@ -77,14 +83,20 @@ struct weft_ep {
 	enum weft_flavor flavor;
 	uint64_t caps;
 	size_t max_message, inject_size, iov_limit, rma_iov_limit; /* which the calls enforce */
+	uint64_t unable; /* the kinds of operation and the flags that get -FI_EOPNOTSUPP */
+	size_t lowered[WEFT_SIZE_OPTIONS]; /* by fi_setopt, plus one; else 0 */
 	size_t min_multi_recv;
 	size_t cm_data_size;
 	struct weft_cntr *counters[WEFT_COUNTERS];
 	struct weft_eq *eq;
 	struct weft_av *av;
+	struct weft_av_user av_binding; /* keeps it open; a class attaches a user of its own */
 	struct weft_ep *srx; /* the shared receive context, of the same flavor */
 	struct weft_stx *stx;
 	struct weft_list handles;
+	struct weft_list triggers; /* core/trigger.c's, like the next two */
+	atomic_bool has_triggers;
+	uint64_t stalled_pass;
 	struct weft_groups *groups; /* collectives */
 	struct weft_protector *protector; /* protected transfers; made on first use */
 	struct weft_lender *lender; /* one-shot keys; likewise */
@@ -130,6 +142,12 @@ static inline struct weft_handle *weft_handle_of(struct fid_ep *fid)
 static inline struct weft_ep *weft_ep_of(struct fid *fid)
 {
 	return weft_container(fid, struct weft_handle, fid.fid)->ep;
+}
+
+/* Whether messages carry our own header, as on RDM and framed MSG endpoints. */
+static inline bool weft_ep_framed(const struct weft_ep *ep)
+{
+	return ep->flavor == WEFT_RDM || ep->flavor == WEFT_MSG_FRAMED;
 }
 
 /* Whether calls that take no flags want a CQ entry and none of `unwanted`. */

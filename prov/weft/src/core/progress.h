@@ -19,9 +19,14 @@ struct weft_progress {
 	struct weft_domain *domain;
 	pthread_rwlock_t lock; /* of feeds; unused in a serial domain */
 	enum fi_wait_obj wait_obj;
-	int epoll_fd; /* the wait descriptor: every engine's, and event_fd; -1 with no wait object
-		       */
+	int epoll_fd; /* every engine's descriptor, and event_fd; -1 if nobody can sleep */
 	int event_fd;
+	atomic_uint armed; /* who wants event_fd written at the next news */
+	/* One thread at a time sleeps on epoll_fd. The others wait for it to wake. */
+	pthread_mutex_t turn_lock;
+	pthread_cond_t turn_over;
+	atomic_uint turn;
+	bool watched;
 };
 
 int weft_progress_init(struct weft_progress *progress, struct weft_domain *domain,
@@ -32,5 +37,28 @@ void weft_progress_destroy(struct weft_progress *progress);
 int weft_progress_add(struct weft_progress *progress, struct weft_engine *engine);
 void weft_progress_remove(struct weft_progress *progress, struct weft_engine *engine);
 void weft_progress_poll(struct weft_progress *progress);
+
+/*
+ * Drives progress until `ready`, sleeping if there is a wait descriptor and else yielding. Returns
+ * false once `timeout` milliseconds have passed; a negative one never does. Outside any gate.
+ */
+bool weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
+			int timeout);
+
+/* After 0, any news makes the descriptor readable; the caller must still look for earlier news. */
+int weft_progress_trywait(struct weft_progress *progress);
+
+/* FI_GETWAIT and FI_GETWAITOBJ. */
+int weft_progress_control(struct weft_progress *progress, int command, void *arg);
+
+/* Makes the descriptor readable. Any thread may call this and the next, inside a gate or not. */
+void weft_progress_ring(struct weft_progress *progress);
+
+/* There is news: wakes those who sleep, or are about to. */
+static inline void weft_progress_wake(struct weft_progress *progress)
+{
+	if (unlikely(atomic_load(&progress->armed)) && atomic_exchange(&progress->armed, 0))
+		weft_progress_ring(progress);
+}
 
 #endif

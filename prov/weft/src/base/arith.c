@@ -1,0 +1,167 @@
+/* The arithmetic of libfabric's atomic operations, for every datatype. */
+#include "base/arith.h"
+#include "base/compat.h"
+#include <pthread.h>
+#include <string.h>
+
+#define OP(op) (1U << (op))
+#define COMPARING_OPS \
+	(OP(FI_CSWAP) | OP(FI_CSWAP_NE) | OP(FI_CSWAP_LE) | OP(FI_CSWAP_LT) | OP(FI_CSWAP_GE) | \
+	 OP(FI_CSWAP_GT) | OP(FI_MSWAP))
+#define COMPLEX_OPS \
+	(OP(FI_SUM) | OP(WEFT_DIFF) | OP(FI_PROD) | OP(FI_LOR) | OP(FI_LAND) | OP(FI_LXOR) | \
+	 OP(FI_ATOMIC_READ) | OP(FI_ATOMIC_WRITE) | OP(FI_CSWAP) | OP(FI_CSWAP_NE))
+#define REAL_OPS (COMPLEX_OPS | OP(FI_MIN) | OP(FI_MAX) | (COMPARING_OPS & ~OP(FI_MSWAP)))
+#define INTEGER_OPS (REAL_OPS | OP(FI_BOR) | OP(FI_BAND) | OP(FI_BXOR) | OP(FI_MSWAP))
+
+/*
+ * Each case turns the target `t` into its new value, given the operand `a` and the comparand `c`.
+ * An element that keeps its value is not written.
+ */
+// clang-format off
+#define SWAP_IF(condition) if (!(condition)) continue; t = a; break
+
+#define COMMON_CASES \
+	case FI_LOR:		t = t || a; break; \
+	case FI_LAND:		t = t && a; break; \
+	case FI_LXOR:		t = !t != !a; break; \
+	case FI_ATOMIC_WRITE:	t = a; break; \
+	case FI_CSWAP:		SWAP_IF(c == t); \
+	case FI_CSWAP_NE:	SWAP_IF(c != t);
+
+#define ORDER_CASES \
+	case FI_MIN:		SWAP_IF(a < t); \
+	case FI_MAX:		SWAP_IF(a > t); \
+	case FI_CSWAP_LE:	SWAP_IF(c <= t); \
+	case FI_CSWAP_LT:	SWAP_IF(c < t); \
+	case FI_CSWAP_GE:	SWAP_IF(c >= t); \
+	case FI_CSWAP_GT:	SWAP_IF(c > t);
+
+#define COMPLEX_CASES COMMON_CASES \
+	case FI_SUM:		t += a; break; \
+	case WEFT_DIFF:		t -= a; break; \
+	case FI_PROD:		t *= a; break;
+
+#define REAL_CASES COMPLEX_CASES ORDER_CASES
+
+/* The built-ins wrap around, where the operators would be undefined on signed types. */
+#define INTEGER_CASES COMMON_CASES ORDER_CASES \
+	case FI_SUM:		(void)__builtin_add_overflow(t, a, &t); break; \
+	case WEFT_DIFF:		(void)__builtin_sub_overflow(t, a, &t); break; \
+	case FI_PROD:		(void)__builtin_mul_overflow(t, a, &t); break; \
+	case FI_BOR:		t |= a; break; \
+	case FI_BAND:		t &= a; break; \
+	case FI_BXOR:		t ^= a; break; \
+	case FI_MSWAP:		t = (a & c) | (t & ~c); break;
+
+#ifdef __SIZEOF_INT128__
+#define WIDE_TYPES(X) X(WEFT_INT128, __int128_t, INTEGER) X(WEFT_UINT128, __uint128_t, INTEGER)
+#else
+#define WIDE_TYPES(X)
+#endif
+
+#define TYPES(X) \
+	X(FI_INT8, int8_t, INTEGER)		X(FI_UINT8, uint8_t, INTEGER) \
+	X(FI_INT16, int16_t, INTEGER)		X(FI_UINT16, uint16_t, INTEGER) \
+	X(FI_INT32, int32_t, INTEGER)		X(FI_UINT32, uint32_t, INTEGER) \
+	X(FI_INT64, int64_t, INTEGER)		X(FI_UINT64, uint64_t, INTEGER) \
+	X(FI_FLOAT, float, REAL)		X(FI_FLOAT_COMPLEX, float _Complex, COMPLEX) \
+	X(FI_DOUBLE, double, REAL)		X(FI_DOUBLE_COMPLEX, double _Complex, COMPLEX) \
+	X(FI_LONG_DOUBLE, long double, REAL) \
+	X(FI_LONG_DOUBLE_COMPLEX, long double _Complex, COMPLEX) \
+	WIDE_TYPES(X)
+// clang-format on
+
+#define DEFINE_COMBINE(datatype, type, family) \
+	static void combine_##datatype(unsigned op, char *target, const char *operand, \
+				       const char *compare, size_t len) \
+	{ \
+		for (size_t at = 0; at < len; at += sizeof(type)) { \
+			type t, a, c; \
+\
+			memcpy(&t, target + at, sizeof(t)); \
+			memcpy(&a, operand + at, sizeof(a)); \
+			memcpy(&c, compare + at, sizeof(c)); \
+			switch (op) { \
+			default: \
+				continue; \
+				family##_CASES \
+			} \
+			memcpy(target + at, &t, sizeof(t)); \
+		} \
+	}
+
+TYPES(DEFINE_COMBINE)
+
+#define DESCRIBE(datatype, type, family) \
+	[datatype] = { sizeof(type), family##_OPS, combine_##datatype },
+
+static const struct datatype {
+	size_t size;
+	unsigned ops;
+	void (*combine)(unsigned op, char *target, const char *operand, const char *compare,
+			size_t len);
+} datatypes[] = { TYPES(DESCRIBE) };
+
+/* An element is guarded by the lock of the span of memory that it starts in. */
+enum { SPAN = 4096, LOCKS = 61 };
+
+static struct {
+	_Alignas(64) pthread_mutex_t mutex;
+} locks[LOCKS];
+
+static void reset_locks(void)
+{
+	for (size_t i = 0; i < LOCKS; i++)
+		pthread_mutex_init(&locks[i].mutex, NULL);
+}
+
+__attribute__((constructor)) static void prepare_locks(void)
+{
+	reset_locks();
+	pthread_atfork(NULL, NULL, reset_locks);
+}
+
+size_t weft_arith_size(unsigned datatype)
+{
+	return datatype < weft_count(datatypes) ? datatypes[datatype].size : 0;
+}
+
+bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form)
+{
+	if (!weft_arith_size(datatype) || op > WEFT_DIFF || !(datatypes[datatype].ops & OP(op)))
+		return false;
+	if (OP(op) & COMPARING_OPS)
+		return form == WEFT_ATOMIC_COMPARE;
+	return form == WEFT_ATOMIC_FETCH || (form == WEFT_ATOMIC_PLAIN && op != FI_ATOMIC_READ);
+}
+
+void weft_arith_combine(unsigned datatype, unsigned op, void *target, const void *operand,
+			size_t count)
+{
+	const struct datatype *type = &datatypes[datatype];
+
+	type->combine(op, target, operand, operand, count * type->size);
+}
+
+void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *operand,
+		      const void *compare, void *result, size_t count)
+{
+	const struct datatype *type = &datatypes[datatype];
+	const char *comparand = OP(op) & COMPARING_OPS ? compare : operand;
+	size_t total = count * type->size, len;
+
+	for (size_t at = 0; at < total; at += len) {
+		char *start = (char *)target + at;
+		pthread_mutex_t *lock = &locks[(uintptr_t)start / SPAN % LOCKS].mutex;
+		size_t in_span = SPAN - (uintptr_t)start % SPAN;
+
+		len = weft_min(total - at, (in_span + type->size - 1) / type->size * type->size);
+		pthread_mutex_lock(lock);
+		if (result)
+			memcpy((char *)result + at, start, len);
+		if (op != FI_ATOMIC_READ)
+			type->combine(op, start, (const char *)operand + at, comparand + at, len);
+		pthread_mutex_unlock(lock);
+	}
+}

@@ -1,0 +1,204 @@
+/* An endpoint's life, as far as all types share it: set up, enabled, closed. */
+#include "core/ep.h"
+#include "base/settings.h"
+#include "core/bind.h"
+#include "core/stats.h"
+#include "core/trigger.h"
+#include <stdlib.h>
+
+enum { DEFAULT_MIN_MULTI_RECV = 16384, DRIVERS_MAX = 2 + WEFT_COUNTERS };
+
+static struct fi_info *copy_info(const struct fi_info *info, const struct weft_domain *domain)
+{
+	struct fi_info whole = *info;
+	struct fi_tx_attr tx_attr = { 0 };
+	struct fi_rx_attr rx_attr = { 0 };
+
+	whole.tx_attr = info->tx_attr ? info->tx_attr : &tx_attr;
+	whole.rx_attr = info->rx_attr ? info->rx_attr : &rx_attr;
+	whole.ep_attr = info->ep_attr ? info->ep_attr : domain->info->ep_attr;
+	whole.domain_attr = info->domain_attr ? info->domain_attr : domain->info->domain_attr;
+	return fi_dupinfo(&whole);
+}
+
+/* A limit left at 0 is the usual one. */
+static size_t fill(size_t *limit, size_t usual, size_t most)
+{
+	*limit = weft_min(*limit ? *limit : usual, most);
+	return *limit;
+}
+
+static void fill_limits(struct weft_ep *ep)
+{
+	const struct weft_limits *device = &ep->domain->device.limits;
+	struct fi_tx_attr *tx = ep->info->tx_attr;
+	struct fi_rx_attr *rx = ep->info->rx_attr;
+	size_t message = WEFT_MESSAGE_MAX, inject = WEFT_INJECT_SIZE;
+	size_t iovs = WEFT_IOV_LIMIT, rma_iovs = WEFT_IOV_LIMIT;
+	size_t tx_most = SIZE_MAX, rx_most = SIZE_MAX;
+
+	if (!weft_ep_framed(ep)) {
+		bool datagram = ep->flavor == WEFT_DGRAM;
+
+		message = datagram ? ep->domain->port.mtu : device->max_message;
+		inject = device->max_inline;
+		/* A datagram's receive spends one entry on the routing header. */
+		iovs = weft_min(iovs, device->max_sge - datagram);
+		rma_iovs = !datagram;
+		tx_most = device->max_send_wr - 1;
+		rx_most = ep->handle.fid.fid.fclass == FI_CLASS_SRX_CTX ? device->max_srq_wr :
+									  device->max_recv_wr;
+	}
+	fill(&tx->size, weft_settings.tx_size, tx_most);
+	fill(&rx->size, weft_settings.rx_size, rx_most);
+	ep->max_message = fill(&ep->info->ep_attr->max_msg_size, message, message);
+	ep->inject_size = fill(&tx->inject_size, inject, inject);
+	ep->rma_iov_limit = fill(&tx->rma_iov_limit, rma_iovs, rma_iovs);
+	ep->iov_limit =
+		weft_max(fill(&tx->iov_limit, iovs, iovs), fill(&rx->iov_limit, iovs, iovs));
+	tx->iov_limit = rx->iov_limit = ep->iov_limit;
+}
+
+/* A primary capability with none of its modifiers has them all. */
+static uint64_t whole_caps(uint64_t caps)
+{
+	const uint64_t message = FI_SEND | FI_RECV;
+	const uint64_t access = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+	if ((caps & (FI_MSG | FI_TAGGED)) && !(caps & message))
+		caps |= message;
+	if ((caps & (FI_RMA | FI_ATOMIC)) && !(caps & access))
+		caps |= access;
+	return caps;
+}
+
+static uint64_t beyond_flavor(const struct weft_ep *ep)
+{
+	uint64_t unable = ep->flavor == WEFT_RDM ? 0 : FI_COLLECTIVE;
+
+	if (ep->handle.fid.fid.fclass == FI_CLASS_SRX_CTX)
+		unable |= FI_SEND | FI_RMA | FI_ATOMIC | FI_COLLECTIVE;
+	if (weft_ep_framed(ep))
+		return unable;
+	unable |= FI_TAGGED | FI_MULTI_RECV;
+	if (ep->flavor == WEFT_DGRAM)
+		unable |= FI_RMA | FI_ATOMIC;
+	if (!ep->info->domain_attr->cq_data_size)
+		unable |= FI_REMOTE_CQ_DATA;
+	return unable;
+}
+
+static void forget_nothing(struct weft_av_user *user, fi_addr_t index)
+{
+}
+
+int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
+		 const struct fi_info *info, size_t fclass, void *context)
+{
+	ep->info = copy_info(info, domain);
+	if (!ep->info)
+		return -FI_ENOMEM;
+	ep->class = class;
+	ep->domain = domain;
+	ep->flavor = weft_info_flavor(ep->info);
+	ep->caps = whole_caps(info->caps ? info->caps : domain->info->caps);
+	ep->counted = WEFT_HOOKED;
+	ep->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
+	ep->av_binding.forget = forget_nothing;
+	weft_list_init(&ep->handles);
+	weft_list_init(&ep->triggers);
+	weft_handle_init(&ep->handle, ep, fclass, context);
+	fill_limits(ep);
+	ep->unable = beyond_flavor(ep);
+	domain->users++;
+	return 0;
+}
+
+void weft_ep_destroy(struct weft_ep *ep)
+{
+	weft_ep_stop(ep);
+	weft_bind_release(ep);
+	weft_handle_destroy(&ep->handle);
+	fi_freeinfo(ep->info);
+	ep->domain->users--;
+}
+
+/* Lists the CQs and counters, one for each binding. */
+static size_t list_drivers(struct weft_ep *ep, struct weft_progress **drivers)
+{
+	size_t count = 0;
+
+	if (ep->tx_cq)
+		drivers[count++] = &ep->tx_cq->progress;
+	if (ep->rx_cq)
+		drivers[count++] = &ep->rx_cq->progress;
+	for (size_t i = 0; i < WEFT_COUNTERS; i++)
+		if (ep->counters[i])
+			drivers[count++] = &ep->counters[i]->progress;
+	return count;
+}
+
+int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
+{
+	struct weft_progress *drivers[DRIVERS_MAX];
+	size_t count = list_drivers(ep, drivers);
+
+	for (size_t i = 0; i < count; i++) {
+		int err = weft_progress_add(drivers[i], engine);
+
+		if (err) {
+			while (i--)
+				weft_progress_remove(drivers[i], engine);
+			return err;
+		}
+	}
+	ep->engine = weft_engine_hold(engine);
+	ep->gate = engine->gate;
+	return 0;
+}
+
+void weft_ep_stop(struct weft_ep *ep)
+{
+	struct weft_progress *drivers[DRIVERS_MAX];
+
+	if (!ep->engine)
+		return;
+	for (size_t i = list_drivers(ep, drivers); i; i--)
+		weft_progress_remove(drivers[i - 1], ep->engine);
+	weft_engine_put(ep->engine);
+	ep->engine = NULL;
+	ep->gate = NULL;
+}
+
+int weft_ep_enable(struct weft_ep *ep)
+{
+	int err;
+
+	if (ep->enabled)
+		return 0;
+	err = weft_bind_check(ep);
+	if (!err)
+		err = ep->class->enable(ep);
+	if (err)
+		return err;
+	weft_gate_enter(ep->gate);
+	ep->enabled = true;
+	weft_gate_leave(ep->gate);
+	weft_list_each (&ep->handles, struct weft_handle, link, handle)
+		weft_handle_tune(handle);
+	return 0;
+}
+
+void weft_ep_close(struct weft_ep *ep)
+{
+	weft_trigger_drop(ep);
+	if (weft_settings.stats && ep->enabled)
+		weft_stats_log(ep);
+	if (ep->gate)
+		weft_gate_enter(ep->gate);
+	ep->closing = true;
+	ep->tx_allowed = ep->rx_allowed = 0;
+	if (ep->gate)
+		weft_gate_leave(ep->gate);
+	ep->class->close(ep);
+}

@@ -1,0 +1,9 @@
+/* The calls of struct fi_ops_cm on any handle, which go on to the endpoint's class. */
+#ifndef WEFT_CORE_NAMING_H
+#define WEFT_CORE_NAMING_H
+
+#include "core/ep.h"
+
+extern struct fi_ops_cm weft_naming_ops;
+
+#endif

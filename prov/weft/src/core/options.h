@@ -1,0 +1,10 @@
+/* The calls of struct fi_ops_ep: options, cancelling and room. */
+#ifndef WEFT_CORE_OPTIONS_H
+#define WEFT_CORE_OPTIONS_H
+
+#include "core/ep.h"
+
+extern struct fi_ops_ep weft_ep_ops; /* for any handle */
+extern struct fi_ops_ep weft_no_ep_ops; /* every call is refused */
+
+#endif

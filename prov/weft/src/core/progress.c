@@ -1,0 +1,290 @@
+/* Polls the engines that feed a CQ or counter, and sleeps on them. */
+#include "core/progress.h"
+#include "base/log.h"
+#include "core/trigger.h"
+#include "nic/status.h"
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum { ARMED_BY_SLEEPER = 1 << 0, ARMED_BY_TRYWAIT = 1 << 1 };
+
+/* How long to sleep while a triggered operation waits for room. */
+enum { STALLED_SLEEP_MS = 1 };
+
+static int watch_fd(struct weft_progress *progress, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(progress->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? weft_status_errno() : 0;
+}
+
+static int open_descriptors(struct weft_progress *progress)
+{
+	progress->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (progress->epoll_fd < 0)
+		return weft_status_errno();
+	progress->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (progress->event_fd < 0)
+		return weft_status_errno();
+	return watch_fd(progress, progress->event_fd);
+}
+
+static void init_locks(struct weft_progress *progress)
+{
+	pthread_rwlockattr_t lock_attr;
+	pthread_condattr_t cond_attr;
+
+	/* Threads that poll without pause must not keep a new endpoint out. */
+	pthread_rwlockattr_init(&lock_attr);
+	pthread_rwlockattr_setkind_np(&lock_attr, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+	pthread_rwlock_init(&progress->lock, &lock_attr);
+	pthread_rwlockattr_destroy(&lock_attr);
+
+	pthread_condattr_init(&cond_attr);
+	pthread_condattr_setclock(&cond_attr, CLOCK_MONOTONIC);
+	pthread_cond_init(&progress->turn_over, &cond_attr);
+	pthread_condattr_destroy(&cond_attr);
+	pthread_mutex_init(&progress->turn_lock, NULL);
+}
+
+int weft_progress_init(struct weft_progress *progress, struct weft_domain *domain,
+		       enum fi_wait_obj wait_obj)
+{
+	bool sleeps = wait_obj == FI_WAIT_UNSPEC || wait_obj == FI_WAIT_FD;
+	int err;
+
+	if (!sleeps && wait_obj != FI_WAIT_NONE && wait_obj != FI_WAIT_YIELD) {
+		weft_warn("wait object %d is not supported: use FI_WAIT_NONE, FI_WAIT_UNSPEC, "
+			  "FI_WAIT_FD or FI_WAIT_YIELD",
+			  (int)wait_obj);
+		return -FI_ENOSYS;
+	}
+	*progress = (struct weft_progress){ .domain = domain,
+					    .wait_obj = sleeps ? FI_WAIT_FD : wait_obj,
+					    .epoll_fd = -1,
+					    .event_fd = -1 };
+	init_locks(progress);
+	err = sleeps ? open_descriptors(progress) : 0;
+	if (err) {
+		weft_warn("cannot make a wait descriptor: %s; see ulimit -n", fi_strerror(-err));
+		weft_progress_destroy(progress);
+	}
+	return err;
+}
+
+void weft_progress_destroy(struct weft_progress *progress)
+{
+	if (progress->event_fd >= 0)
+		close(progress->event_fd);
+	if (progress->epoll_fd >= 0)
+		close(progress->epoll_fd);
+	pthread_mutex_destroy(&progress->turn_lock);
+	pthread_cond_destroy(&progress->turn_over);
+	pthread_rwlock_destroy(&progress->lock);
+	free(progress->feeds);
+}
+
+static struct weft_feed *find_feed(struct weft_progress *progress, struct weft_engine *engine)
+{
+	for (size_t i = 0; i < progress->count; i++)
+		if (progress->feeds[i].engine == engine)
+			return &progress->feeds[i];
+	return NULL;
+}
+
+static int append_feed(struct weft_progress *progress, struct weft_engine *engine)
+{
+	struct weft_feed *feeds = realloc(progress->feeds, (progress->count + 1) * sizeof(*feeds));
+	int err;
+
+	if (!feeds)
+		return -FI_ENOMEM;
+	progress->feeds = feeds;
+	err = progress->epoll_fd < 0 ? 0 : watch_fd(progress, weft_engine_fd(engine));
+	if (err)
+		return err;
+	feeds[progress->count++] = (struct weft_feed){ engine, 1 };
+	/* Whoever sleeps has not armed this one. */
+	weft_progress_wake(progress);
+	return 0;
+}
+
+int weft_progress_add(struct weft_progress *progress, struct weft_engine *engine)
+{
+	struct weft_feed *feed;
+	int err = 0;
+
+	pthread_rwlock_wrlock(&progress->lock);
+	feed = find_feed(progress, engine);
+	if (feed)
+		feed->uses++;
+	else
+		err = append_feed(progress, engine);
+	pthread_rwlock_unlock(&progress->lock);
+	return err;
+}
+
+void weft_progress_remove(struct weft_progress *progress, struct weft_engine *engine)
+{
+	struct weft_feed *feed;
+
+	pthread_rwlock_wrlock(&progress->lock);
+	feed = find_feed(progress, engine);
+	if (feed && !--feed->uses) {
+		if (progress->epoll_fd >= 0)
+			epoll_ctl(progress->epoll_fd, EPOLL_CTL_DEL, weft_engine_fd(engine), NULL);
+		*feed = progress->feeds[--progress->count];
+	}
+	pthread_rwlock_unlock(&progress->lock);
+}
+
+/* Returns whether a triggered operation is waiting for room. */
+WEFT_INLINE bool drive(struct weft_progress *progress, bool arm)
+{
+	bool serial = progress->domain->serial;
+
+	if (!serial)
+		pthread_rwlock_rdlock(&progress->lock);
+	for (size_t i = 0; i < progress->count; i++) {
+		struct weft_engine *engine = progress->feeds[i].engine;
+
+		weft_gate_enter(engine->gate);
+		if (arm)
+			weft_engine_arm(engine);
+		else
+			weft_engine_poll(engine);
+		weft_gate_leave(engine->gate);
+	}
+	if (!serial)
+		pthread_rwlock_unlock(&progress->lock);
+	return weft_trigger_poll(progress->domain);
+}
+
+void weft_progress_poll(struct weft_progress *progress)
+{
+	drive(progress, false);
+}
+
+void weft_progress_ring(struct weft_progress *progress)
+{
+	if (progress->event_fd >= 0)
+		eventfd_write(progress->event_fd, 1);
+}
+
+static void clear_ring(struct weft_progress *progress)
+{
+	eventfd_t rings;
+
+	eventfd_read(progress->event_fd, &rings);
+}
+
+/* Has the threads that wait behind the sleeper look again. */
+static void end_turn(struct weft_progress *progress, bool watched)
+{
+	pthread_mutex_lock(&progress->turn_lock);
+	progress->watched = watched;
+	progress->turn++;
+	pthread_cond_broadcast(&progress->turn_over);
+	pthread_mutex_unlock(&progress->turn_lock);
+}
+
+/* Returns true to the one thread that is to sleep on the descriptor. The others have waited. */
+static bool take_turn(struct weft_progress *progress, unsigned turn, int64_t deadline)
+{
+	struct timespec until = { deadline / 1000, deadline % 1000 * 1000000 };
+	bool mine;
+
+	pthread_mutex_lock(&progress->turn_lock);
+	mine = !progress->watched;
+	progress->watched = true;
+	if (!mine && progress->turn == turn) {
+		if (deadline < 0)
+			pthread_cond_wait(&progress->turn_over, &progress->turn_lock);
+		else
+			pthread_cond_timedwait(&progress->turn_over, &progress->turn_lock, &until);
+	}
+	pthread_mutex_unlock(&progress->turn_lock);
+	return mine;
+}
+
+static bool sleep_once(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
+		       int timeout)
+{
+	struct epoll_event event;
+	bool done;
+
+	clear_ring(progress);
+	progress->armed |= ARMED_BY_SLEEPER;
+	if (drive(progress, true))
+		timeout = STALLED_SLEEP_MS;
+	done = ready(arg);
+	if (!done) {
+		/* News for the others may have come before the arming. */
+		end_turn(progress, true);
+		epoll_wait(progress->epoll_fd, &event, 1, timeout);
+	}
+	progress->armed &= ~ARMED_BY_SLEEPER;
+	end_turn(progress, false);
+	return done;
+}
+
+bool weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
+			int timeout)
+{
+	int64_t deadline = -1, left = -1;
+
+	for (;;) {
+		unsigned turn = progress->turn;
+
+		weft_progress_poll(progress);
+		if (ready(arg))
+			return true;
+		if (!timeout)
+			return false;
+		if (timeout > 0) {
+			int64_t now = weft_now_ms();
+
+			/* The clock rounds down, and a wait must not end early. */
+			if (deadline < 0)
+				deadline = now + timeout + 1;
+			if (now >= deadline)
+				return false;
+			left = (int64_t)weft_min((size_t)(deadline - now), (size_t)timeout);
+		}
+		if (progress->epoll_fd < 0)
+			sched_yield();
+		else if (take_turn(progress, turn, deadline) &&
+			 sleep_once(progress, ready, arg, (int)left))
+			return true;
+	}
+}
+
+int weft_progress_trywait(struct weft_progress *progress)
+{
+	if (progress->epoll_fd < 0)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&progress->turn_lock);
+	if (!progress->watched)
+		clear_ring(progress);
+	pthread_mutex_unlock(&progress->turn_lock);
+	progress->armed |= ARMED_BY_TRYWAIT;
+	return drive(progress, true) ? -FI_EAGAIN : 0;
+}
+
+int weft_progress_control(struct weft_progress *progress, int command, void *arg)
+{
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	if (!arg)
+		return -FI_EINVAL;
+	if (command == FI_GETWAITOBJ)
+		*(enum fi_wait_obj *)arg = progress->wait_obj;
+	else if (progress->epoll_fd >= 0)
+		*(int *)arg = progress->epoll_fd;
+	else
+		return -FI_ENODATA;
+	return 0;
+}

@@ -1,0 +1,55 @@
+/* The steps that every general data transfer call shares. */
+#include "core/submit.h"
+#include "core/trigger.h"
+
+WEFT_COLD ssize_t weft_submit_refuse(struct weft_ep *ep, int err)
+{
+	if (!ep->enabled)
+		return -FI_EOPBADSTATE;
+	weft_gate_enter(ep->gate);
+	weft_sendq_flush(ep->engine);
+	weft_gate_leave(ep->gate);
+	return err;
+}
+
+static WEFT_COLD ssize_t hold_or_refuse(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	int err = !ep->enabled || (xfer->flags & ep->unable) ? -FI_EOPNOTSUPP :
+							       weft_trigger_add(ep, xfer);
+
+	/* A held operation ends a run of FI_MORE just as a refused one does. */
+	return weft_submit_refuse(ep, err);
+}
+
+ssize_t weft_submit(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	struct weft_gate *gate = ep->gate;
+	ssize_t err;
+
+	if (unlikely(!ep->enabled || (xfer->flags & (ep->unable | FI_TRIGGER))))
+		return hold_or_refuse(ep, xfer);
+	weft_gate_enter(gate);
+	err = weft_calls_start(ep, xfer);
+	weft_gate_leave(gate);
+	weft_trigger_poll(ep->domain);
+	return err;
+}
+
+int weft_submit_remote(const struct weft_ep *ep, struct weft_xfer *xfer,
+		       const struct fi_rma_iov *iov, size_t count)
+{
+	size_t left = xfer->len, kept = 0;
+
+	if (count > ep->rma_iov_limit || (count && !iov))
+		return -FI_EINVAL;
+	xfer->remote[0] = count ? iov[0] : (struct fi_rma_iov){ 0 };
+	for (size_t i = 0; i < count; i++) {
+		if (iov[i].len > left)
+			return -FI_EINVAL;
+		left -= iov[i].len;
+		if (iov[i].len)
+			xfer->remote[kept++] = iov[i];
+	}
+	xfer->remote_count = weft_max(kept, 1);
+	return left ? -FI_EINVAL : 0;
+}
