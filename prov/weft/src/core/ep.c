@@ -2,6 +2,8 @@
 #include "core/ep.h"
 #include "base/settings.h"
 #include "core/bind.h"
+#include "core/keys.h"
+#include "core/protect.h"
 #include "core/stats.h"
 #include "core/trigger.h"
 #include <stdlib.h>
@@ -116,6 +118,8 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 
 void weft_ep_destroy(struct weft_ep *ep)
 {
+	weft_protect_close(ep);
+	weft_keys_close(ep);
 	weft_ep_stop(ep);
 	weft_bind_release(ep);
 	weft_handle_destroy(&ep->handle);

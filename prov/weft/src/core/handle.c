@@ -112,15 +112,6 @@ static int handle_bind(struct fid *fid, struct fid *bound, uint64_t flags)
 	return weft_ep_bind(weft_ep_of(fid), bound, flags);
 }
 
-static const struct {
-	const char *name;
-	void *ops;
-} extensions[] = {
-	{ FI_WEFT_KEY_OPS, &weft_key_ops },
-	{ FI_WEFT_PROTECT_OPS, &weft_protect_ops },
-	{ FI_WEFT_STATS_OPS, &weft_stats_ops },
-};
-
 static int handle_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
@@ -128,13 +119,14 @@ static int handle_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 		return -FI_EINVAL;
 	if (flags)
 		return -FI_EBADFLAGS;
-	for (size_t i = 0; i < weft_count(extensions); i++) {
-		if (!strcmp(name, extensions[i].name)) {
-			*ops = extensions[i].ops;
-			return 0;
-		}
-	}
-	return -FI_ENOSYS;
+	if (!strcmp(name, FI_WEFT_PROTECT_OPS))
+		return weft_protect_open(weft_ep_of(fid), ops);
+	if (!strcmp(name, FI_WEFT_KEY_OPS))
+		return weft_keys_open(weft_ep_of(fid), ops);
+	if (strcmp(name, FI_WEFT_STATS_OPS) != 0)
+		return -FI_ENOSYS;
+	*ops = &weft_stats_ops;
+	return 0;
 }
 
 static int handle_close(struct fid *fid)
