@@ -3,10 +3,12 @@
 
 #include <pthread.h>
 #include <rdma/fi_cm.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +59,14 @@ static void open_endpoint(struct process *self)
 	CHECK(fi_enable(self->ep));
 }
 
+bool fork_child(void)
+{
+	if (CHECK(fork()))
+		return false;
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	return true;
+}
+
 static struct directory *share_directory(int count)
 {
 	struct directory *directory = mmap(NULL, sizeof(*directory), PROT_READ | PROT_WRITE,
@@ -77,7 +87,7 @@ void start(struct process *self, int count, uint64_t caps)
 
 	self->info = find_weft(FI_EP_RDM, caps | FI_MSG, 0);
 	for (self->rank = count - 1; self->rank > 0; self->rank--)
-		if (!CHECK(fork()))
+		if (fork_child())
 			break;
 	alarm(TIME_LIMIT); /* in case another rank has failed */
 	open_endpoint(self);

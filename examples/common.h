@@ -7,6 +7,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
+#include <stdbool.h>
 
 /* Exit with a message if a libfabric call fails. */
 #define CHECK(call) check((call), #call)
@@ -49,6 +50,9 @@ void start(struct process *self, int count, uint64_t caps);
 
 /* Close everything. Rank 0 also waits for the others, and exits if one has failed. */
 void finish(struct process *self);
+
+/* Fork, and return true in the child, which will not outlive its parent. */
+bool fork_child(void);
 
 /* Exit unless every child process succeeds. */
 void await_children(void);

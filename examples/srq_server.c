@@ -137,7 +137,7 @@ int main(void)
 	info = find_weft(FI_EP_MSG, FI_MSG, FI_MR_LOCAL);
 	CHECK(pipe(address_pipe));
 	for (uint32_t client = 0; client < CLIENTS; client++) {
-		if (CHECK(fork()))
+		if (!fork_child())
 			continue;
 		close(address_pipe[1]);
 		run_client(client, address_pipe[0]);

@@ -140,7 +140,8 @@ static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t 
 		return ret;
 
 	weft_hash_remove(&ep->lender->loans, node);
-	if (qp && qp == routed && !weft_window_revoke(qp, loan->window, revoke_done, loan, flags))
+	if (qp && qp == routed &&
+	    !weft_window_revoke(qp, loan->window, revoke_done, loan, flags | FI_FENCE))
 		return 0;
 	/* Nothing can be posted: the connection has ended, or the peer has left the AV. */
 	if (qp)
