@@ -54,7 +54,8 @@ static void unlock_caches(void)
 /* The registrations that a child inherits are still its parent's. */
 static void forget_caches(void)
 {
-	weft_list_each(&caches, struct weft_cache, link, cache) weft_list_remove(&cache->link);
+	weft_list_each (&caches, struct weft_cache, link, cache)
+		weft_list_remove(&cache->link);
 	unlock_caches();
 }
 
@@ -80,7 +81,8 @@ static void unlock(struct weft_cache *cache)
 
 	weft_list_move(&dropped, &cache->dropped);
 	pthread_mutex_unlock(&cache->lock);
-	weft_list_each(&dropped, struct entry, link, entry) destroy(cache, entry);
+	weft_list_each (&dropped, struct entry, link, entry)
+		destroy(cache, entry);
 }
 
 /* The index of the first entry that ends at or after `end`. */
@@ -304,8 +306,7 @@ bool weft_cache_trim(struct weft_cache *cache)
 	bool any = false;
 
 	lock_caches();
-	weft_list_each(&caches, struct weft_cache, link, each)
-	{
+	weft_list_each (&caches, struct weft_cache, link, each) {
 		pthread_mutex_lock(&each->lock);
 		while (drop_oldest(each))
 			any = true;

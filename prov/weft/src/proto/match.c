@@ -72,14 +72,13 @@ static void rehash_receives(struct weft_match *match, bool grow)
 
 	weft_list_init(&all);
 	for (size_t i = 0; i <= buckets->mask; i++) {
-		weft_list_each(&buckets->lists[i], struct weft_wanted, link, wanted)
+		weft_list_each (&buckets->lists[i], struct weft_wanted, link, wanted)
 			weft_list_append(&all, &wanted->link);
 	}
 	if (grow)
 		buckets_grow(buckets);
 	buckets_clear(buckets);
-	weft_list_each(&all, struct weft_wanted, link, wanted)
-	{
+	weft_list_each (&all, struct weft_wanted, link, wanted) {
 		struct weft_list *list =
 			weft_match_bucket(match, buckets, wanted->tag, wanted->source);
 		struct weft_list *later = list;
@@ -99,7 +98,7 @@ static struct weft_list *message_bucket(struct weft_match *match, uint64_t tag)
 static void rehash_messages(struct weft_match *match)
 {
 	buckets_clear(&match->waiting);
-	weft_list_each(&match->arrivals, struct weft_waiting, arrival, waiting)
+	weft_list_each (&match->arrivals, struct weft_waiting, arrival, waiting)
 		weft_list_append(message_bucket(match, waiting->tag), &waiting->link);
 }
 
@@ -157,8 +156,7 @@ struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64
 		if (directed && older(directed, best))
 			best = directed;
 	}
-	weft_list_each(&match->masked, struct weft_wanted, link, wanted)
-	{
+	weft_list_each (&match->masked, struct weft_wanted, link, wanted) {
 		if (!older(wanted, best))
 			return best;
 		if (matches(wanted->tag, wanted->ignore, wanted->source, tag, source))
@@ -210,15 +208,13 @@ struct weft_waiting *weft_match_find_waiting_slow(struct weft_match *match, uint
 	if (hashable(match, ignore)) {
 		struct weft_list *list = message_bucket(match, tag);
 
-		weft_list_each(list, struct weft_waiting, link, waiting)
-		{
+		weft_list_each (list, struct weft_waiting, link, waiting) {
 			if (matches(tag, ignore, source, waiting->tag, *waiting->source))
 				return waiting;
 		}
 		return NULL;
 	}
-	weft_list_each(&match->arrivals, struct weft_waiting, arrival, waiting)
-	{
+	weft_list_each (&match->arrivals, struct weft_waiting, arrival, waiting) {
 		if (matches(tag, ignore, source, waiting->tag, *waiting->source))
 			return waiting;
 	}

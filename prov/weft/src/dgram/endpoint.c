@@ -1,0 +1,276 @@
+/* A datagram endpoint's life: named, enabled, mended after a failure, and closed. */
+#include "base/log.h"
+#include "dgram/dgram.h"
+#include "dgram/resolve.h"
+#include "dgram/transfer.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { BACKLOG = 1024 };
+
+static void on_failure(struct weft_work *work);
+
+static int open_qp(struct weft_dgram *dgram)
+{
+	struct weft_ep *ep = &dgram->ep;
+	struct weft_qp_attr attr = {
+		.datagram = true,
+		.port = ep->domain->port.number,
+		.depth = ep->info->tx_attr->size,
+		.max_sge = weft_min(WEFT_IOV_LIMIT, ep->domain->device.limits.max_sge),
+		.max_inline = ep->domain->device.limits.max_inline,
+		.recvq = &dgram->inbox->queue,
+		.owner = ep,
+		.failed = on_failure,
+	};
+	int err = weft_qp_open(&dgram->qp, ep->engine, &attr);
+
+	dgram->qp.error = err;
+	return err;
+}
+
+/* Peers know us by the queue pair's number, so each must be asked again and so told the new one. */
+static void close_qp(struct weft_dgram *dgram)
+{
+	weft_qp_stop(&dgram->qp);
+	weft_resolve_forget_all(dgram);
+	weft_path_sweep(&dgram->retired_paths, &dgram->qp.sendq);
+	if (dgram->qp.sendq.slots)
+		weft_sendq_count(&dgram->qp.sendq, &dgram->ep.post_counts);
+	weft_qp_close(&dgram->qp);
+}
+
+static void on_failure(struct weft_work *work)
+{
+	struct weft_dgram *dgram = weft_container(work, struct weft_dgram, qp.on_failure);
+
+	weft_warn("the datagram queue pair of %s failed (%s) and is being replaced; check the "
+		  "buffers and descriptors of the first operation that failed",
+		  weft_addr_str(&dgram->name), fi_strerror(-dgram->qp.error));
+	close_qp(dgram);
+	open_qp(dgram);
+}
+
+static void on_tick(struct weft_work *work)
+{
+	struct weft_dgram *dgram = weft_container(work, struct weft_dgram, tick);
+
+	dgram->now = weft_now_ms();
+	weft_path_sweep(&dgram->retired_paths, &dgram->qp.sendq);
+	weft_senders_expire(&dgram->senders, dgram->now);
+	if (!dgram->qp.sendq.qp)
+		open_qp(dgram);
+}
+
+static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
+{
+	struct weft_dgram *dgram = weft_container(user, struct weft_dgram, av_user);
+
+	weft_gate_enter(dgram->ep.gate);
+	weft_resolve_forget(dgram, index);
+	weft_gate_leave(dgram->ep.gate);
+}
+
+static int check_device(const struct weft_cm *listener, const union weft_addr *name,
+			const char *device)
+{
+	const char *found = weft_cm_device(listener);
+
+	if (found && !strcmp(found, device))
+		return 0;
+	weft_warn("%s is not an address of %s; open the domain that fi_getinfo gives for it",
+		  weft_addr_str(name), device);
+	return -FI_EADDRNOTAVAIL;
+}
+
+/* The port's address stands in for a missing or wildcard host. */
+static int take_name(struct weft_dgram *dgram, const void *addr, size_t len)
+{
+	union weft_addr name = dgram->ep.domain->port.addr, asked;
+	struct weft_cm listener;
+	int err = addr ? weft_addr_set(&asked, addr, len) : 0;
+
+	if (err)
+		return err;
+	if (addr && !weft_addr_is_any(&asked))
+		name = asked;
+	else if (addr)
+		weft_addr_set_port(&name, weft_addr_port(&asked));
+	if (dgram->listener.id && !weft_addr_compare(&name, &dgram->name))
+		return 0;
+	err = weft_cm_open(&listener, NULL, true, NULL);
+	if (!err)
+		err = weft_cm_bind(&listener, &name);
+	if (!err)
+		err = check_device(&listener, &name, dgram->ep.domain->device.name);
+	if (err) {
+		weft_cm_close(&listener);
+		return err;
+	}
+	weft_cm_close(&dgram->listener);
+	weft_cm_adopt(&dgram->listener, &listener, weft_resolve_answer);
+	weft_cm_local(&dgram->listener, &dgram->name);
+	return 0;
+}
+
+/* Inside the gate, like stop. */
+static int start(struct weft_dgram *dgram)
+{
+	struct weft_ep *ep = &dgram->ep;
+	int err = weft_ud_lid(&ep->domain->device, ep->domain->port.number, &dgram->lid);
+
+	dgram->now = weft_now_ms();
+	dgram->inbox = ep->srx ? weft_dgram_srx_inbox(ep->srx) : &dgram->own_inbox;
+	dgram->listener.tclass = weft_info_tclass(ep->info);
+	weft_senders_init(&dgram->senders, ep->av);
+	if (!err && !ep->srx)
+		err = weft_inbox_open(dgram->inbox, ep, false);
+	if (!err)
+		err = open_qp(dgram);
+	if (!err)
+		err = weft_cm_move(&dgram->listener, &ep->engine->cm);
+	if (!err)
+		err = weft_cm_listen(&dgram->listener, BACKLOG);
+	if (err)
+		return err;
+	weft_list_append(&dgram->inbox->members, &dgram->membership);
+	weft_engine_tick(ep->engine, &dgram->tick);
+	return 0;
+}
+
+static void stop(struct weft_dgram *dgram)
+{
+	weft_work_cancel(&dgram->tick);
+	weft_list_remove(&dgram->membership);
+	weft_cm_close(&dgram->listener);
+	close_qp(dgram);
+	weft_inbox_close(&dgram->own_inbox);
+	weft_senders_destroy(&dgram->senders);
+}
+
+static int open_engine(struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+	int err;
+
+	if (ep->srx)
+		return weft_ep_start(ep, ep->srx->engine);
+	err = weft_domain_engine(ep->domain, 0, &engine);
+	if (err)
+		return err;
+	err = weft_ep_start(ep, engine);
+	weft_engine_put(engine);
+	return err;
+}
+
+static int enable(struct weft_ep *ep)
+{
+	struct weft_dgram *dgram = weft_dgram_of(ep);
+	/* A failed attempt to enable has closed the listener. */
+	int err = take_name(dgram, &dgram->name, sizeof(dgram->name));
+
+	if (!err)
+		err = open_engine(ep);
+	if (err)
+		return err;
+	weft_gate_enter(ep->gate);
+	err = start(dgram);
+	if (err)
+		stop(dgram);
+	weft_gate_leave(ep->gate);
+	if (err)
+		weft_ep_stop(ep);
+	else
+		weft_av_attach(ep->av, &dgram->av_user);
+	return err;
+}
+
+static enum weft_debt debt(void *arg)
+{
+	const struct weft_qp *qp = arg;
+
+	if (qp->error || weft_sendq_idle(&qp->sendq))
+		return WEFT_DEBT_NONE;
+	return weft_sendq_owes(&qp->sendq) ? WEFT_DEBT_OWED : WEFT_DEBT_COURTESY;
+}
+
+static void close_endpoint(struct weft_ep *ep)
+{
+	struct weft_dgram *dgram = weft_dgram_of(ep);
+
+	if (ep->enabled) {
+		weft_av_detach(ep->av, &dgram->av_user);
+		weft_engine_linger(ep->engine, debt, &dgram->qp);
+		weft_gate_enter(ep->gate);
+		stop(dgram);
+		weft_gate_leave(ep->gate);
+	}
+	weft_cm_close(&dgram->listener);
+	weft_ep_destroy(ep);
+	free(dgram);
+}
+
+static void count(struct weft_ep *ep, struct fi_weft_stats *stats, struct weft_post_counts *posts)
+{
+	const struct weft_sendq *queue = &weft_dgram_of(ep)->qp.sendq;
+
+	if (queue->slots)
+		weft_sendq_count(queue, posts);
+}
+
+static int set_name(struct fid *fid, void *addr, size_t len)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+
+	if (!addr)
+		return -FI_EINVAL;
+	return ep->enabled ? -FI_EOPBADSTATE : take_name(weft_dgram_of(ep), addr, len);
+}
+
+static int get_name(struct fid *fid, void *addr, size_t *len)
+{
+	return weft_addr_get(&weft_dgram_of(weft_ep_of(fid))->name, addr, len);
+}
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(cm_ops),
+	.setname = set_name,
+	.getname = get_name,
+};
+
+static const struct weft_ep_class dgram_class = {
+	.transmit = weft_dgram_transmit,
+	.receive = weft_dgram_receive,
+	.cancel = weft_dgram_cancel,
+	.count = count,
+	.enable = enable,
+	.tune = weft_dgram_tune,
+	.close = close_endpoint,
+	.cm = &cm_ops,
+};
+
+int weft_dgram_open(struct weft_domain *domain, struct fi_info *info, struct fid_ep **fid,
+		    void *context)
+{
+	struct weft_dgram *dgram = calloc(1, sizeof(*dgram));
+	int err;
+
+	if (!dgram)
+		return -FI_ENOMEM;
+	weft_list_init(&dgram->retired_paths);
+	weft_list_init(&dgram->membership);
+	weft_work_init(&dgram->tick, on_tick);
+	dgram->av_user.forget = on_address_removed;
+	err = weft_ep_init(&dgram->ep, &dgram_class, domain, info, FI_CLASS_EP, context);
+	if (err) {
+		free(dgram);
+		return err;
+	}
+	err = take_name(dgram, info->src_addr, info->src_addrlen);
+	if (err) {
+		weft_ep_close(&dgram->ep);
+		return err;
+	}
+	*fid = &dgram->ep.handle.fid;
+	return 0;
+}

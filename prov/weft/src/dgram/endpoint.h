@@ -1,0 +1,47 @@
+/* A datagram endpoint, as the files of this folder share it. */
+#ifndef WEFT_DGRAM_ENDPOINT_H
+#define WEFT_DGRAM_ENDPOINT_H
+
+#include "dgram/inbox.h"
+#include "dgram/senders.h"
+
+/* An address that has been sent to. */
+struct weft_destination {
+	struct weft_path *path; /* NULL until it has answered */
+	int64_t fresh_until; /* then we ask again, in case it has restarted */
+	int64_t answered_at, wanted_at;
+	int64_t waiting_since; /* for an answer, while sends kept coming; or 0 */
+	int64_t retry_at;
+	int err; /* why the last request failed, or 0 */
+	struct weft_cm cm; /* open while a request is out */
+	struct weft_dgram *dgram;
+	union weft_addr addr;
+};
+
+struct weft_dgram {
+	struct weft_ep ep;
+	struct weft_qp qp;
+	struct weft_inbox *inbox;
+	struct weft_destination **destinations; /* by index in the address vector */
+	size_t destination_count;
+	int64_t now; /* as of the last tick */
+	struct weft_senders senders;
+	struct weft_list retired_paths;
+	struct weft_list membership; /* in the inbox */
+	union weft_addr name;
+	uint16_t lid;
+	struct weft_cm listener;
+	struct weft_av_user av_user;
+	struct weft_work tick;
+	struct weft_inbox own_inbox;
+};
+
+static inline struct weft_dgram *weft_dgram_of(struct weft_ep *ep)
+{
+	return weft_container(ep, struct weft_dgram, ep);
+}
+
+/* The inbox of a shared receive context. */
+struct weft_inbox *weft_dgram_srx_inbox(struct weft_ep *srx);
+
+#endif

@@ -1,0 +1,149 @@
+/* Posts datagram receives, and reports each to the endpoint that it arrived at. */
+#include "core/direct.h"
+#include "dgram/endpoint.h"
+#include <endian.h>
+
+enum { HEADER_STRIDE = 64 };
+
+static struct weft_dgram *addressee(const struct weft_inbox *inbox, const struct ibv_wc *wc)
+{
+	struct weft_qp *qp;
+
+	if (!inbox->queue.srq)
+		return weft_dgram_of(inbox->owner);
+	qp = weft_qp_find(inbox->queue.engine, wc->qp_num);
+	return qp ? weft_container(qp, struct weft_dgram, qp) : NULL;
+}
+
+static fi_addr_t source_of(struct weft_dgram *dgram, const struct weft_recv *recv,
+			   const struct ibv_wc *wc)
+{
+	struct weft_origin origin;
+
+	if (!(dgram->ep.caps & FI_SOURCE))
+		return FI_ADDR_NOTAVAIL;
+	weft_origin_of_datagram(&origin, wc, (const uint8_t *)(uintptr_t)recv->sge[0].addr,
+				dgram->name.any.sa_family, dgram->lid);
+	return weft_senders_find(&dgram->senders, &origin);
+}
+
+/* How many of a datagram's `len` bytes went to scratch memory. */
+static size_t overflow_of(const struct weft_inbox *inbox, const struct weft_recv *recv, size_t len)
+{
+	int last = recv->wr.num_sge - 1;
+
+	if (recv->sge[last].addr != inbox->scratch.start)
+		return 0;
+	for (int i = 1; i < last; i++)
+		len -= weft_min(len, recv->sge[i].length);
+	return len;
+}
+
+/* A shared buffer that no endpoint can report: the datagram is lost, and the buffer stays posted.
+ */
+WEFT_COLD static void repost(struct weft_inbox *inbox, struct weft_slot *slot)
+{
+	weft_recvq_recycle(&inbox->queue, slot);
+	weft_engine_defer(inbox->queue.engine, &inbox->queue.flush);
+}
+
+/* For a shared buffer that failed before any endpoint took it: the oldest endpoint hears of it. */
+static struct weft_ep *witness(const struct weft_inbox *inbox)
+{
+	if (weft_list_empty(&inbox->members))
+		return inbox->owner;
+	return &weft_list_first(&inbox->members, struct weft_dgram, membership)->ep;
+}
+
+static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+{
+	struct weft_inbox *inbox = slot->owner;
+	struct weft_dgram *dgram = addressee(inbox, wc);
+	const struct weft_recv *recv = weft_recv_of(slot);
+	struct fi_cq_tagged_entry entry = { .op_context = slot->context,
+					    .flags = FI_RECV | FI_MSG };
+	size_t overflow;
+
+	if (unlikely(inbox->queue.srq && (dgram ? dgram->ep.closing : !err))) {
+		repost(inbox, slot);
+		return;
+	}
+	weft_recvq_release(&inbox->queue, slot);
+	if (unlikely(err)) {
+		weft_report_failure(dgram ? &dgram->ep : witness(inbox), slot->context, slot->flags,
+				    err, wc);
+		return;
+	}
+	entry.len = wc->byte_len - WEFT_GRH_BYTES;
+	if (wc->wc_flags & IBV_WC_WITH_IMM) {
+		entry.flags |= FI_REMOTE_CQ_DATA;
+		entry.data = be32toh(wc->imm_data);
+	}
+	weft_traffic_add(&dgram->ep.stats.received, entry.len);
+	overflow = overflow_of(inbox, recv, entry.len);
+	if (unlikely(overflow)) {
+		struct weft_cq_error error = { entry, overflow, .err = -FI_ETRUNC };
+
+		error.entry.len -= overflow;
+		error.entry.flags |= slot->flags & ~FI_REMOTE_CQ_DATA;
+		weft_report_error(&dgram->ep, &error);
+		return;
+	}
+	weft_report_received(&dgram->ep, entry, slot->flags, source_of(dgram, recv, wc));
+}
+
+int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared)
+{
+	struct weft_domain *domain = owner->domain;
+	size_t depth = owner->info->rx_attr->size, mtu = domain->port.mtu;
+	size_t max_sge = weft_min(WEFT_IOV_LIMIT + 1, domain->device.limits.max_sge);
+	size_t scratch_len = mtu + depth * HEADER_STRIDE;
+	int err;
+
+	*inbox = (struct weft_inbox){ .owner = owner, .mtu = mtu };
+	weft_list_init(&inbox->members);
+	err = weft_region_alloc(&inbox->scratch, &domain->device, scratch_len);
+	if (err && weft_cache_trim(domain->cache))
+		err = weft_region_alloc(&inbox->scratch, &domain->device, scratch_len);
+	if (err) {
+		weft_region_explain(&domain->device, err, scratch_len, "datagram headers",
+				    "FI_WEFT_RX_SIZE");
+		return err;
+	}
+	err = weft_recvq_open(&inbox->queue, owner->engine, depth, max_sge, shared, on_receive,
+			      inbox);
+	if (err) {
+		weft_inbox_close(inbox);
+		return err;
+	}
+	for (size_t i = 0; i < depth; i++)
+		inbox->queue.entries[i]->sge[0] =
+			(struct ibv_sge){ inbox->scratch.start + mtu + i * HEADER_STRIDE,
+					  WEFT_GRH_BYTES, inbox->scratch.lkey };
+	return 0;
+}
+
+void weft_inbox_close(struct weft_inbox *inbox)
+{
+	if (!inbox->owner)
+		return;
+	weft_recvq_close(&inbox->queue);
+	weft_region_free(&inbox->scratch, &inbox->owner->domain->device);
+}
+
+int weft_inbox_post(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	size_t count = xfer->local.count;
+	struct weft_xfer padded;
+
+	if (xfer->local.len >= inbox->mtu || count + 2 > inbox->queue.max_sge)
+		return weft_direct_receive(ep, &inbox->queue, xfer, 1);
+	padded.flags = xfer->flags;
+	padded.context = xfer->context;
+	padded.local = xfer->local;
+	padded.local.iov[count] =
+		(struct iovec){ (void *)inbox->scratch.start, inbox->mtu - xfer->local.len };
+	padded.local.desc[count] = &inbox->scratch;
+	padded.local.count++;
+	return weft_direct_receive(ep, &inbox->queue, &padded, 1);
+}

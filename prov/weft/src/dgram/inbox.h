@@ -1,0 +1,24 @@
+/*
+ * A datagram receive queue, an endpoint's own or shared. Each receive starts with scratch memory
+ * for the routing header. One that is shorter than the MTU also ends with some, so that a datagram
+ * too long for it is reported alike on every device, and fails no queue pair. Inside the gate.
+ */
+#ifndef WEFT_DGRAM_INBOX_H
+#define WEFT_DGRAM_INBOX_H
+
+#include "core/ep.h"
+
+struct weft_inbox {
+	struct weft_recvq queue;
+	struct weft_ep *owner; /* the endpoint, or the shared context */
+	struct weft_region scratch; /* room for an overflow, then a header for each entry */
+	size_t mtu;
+	struct weft_list members; /* the enabled endpoints that receive through it */
+};
+
+int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared);
+void weft_inbox_close(struct weft_inbox *inbox); /* may be repeated, and on a zeroed one */
+
+int weft_inbox_post(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer);
+
+#endif

@@ -1,0 +1,132 @@
+/* Remembers which name stands behind each origin of datagrams. */
+#include "dgram/senders.h"
+#include "wire/datagram.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { MEMORY_MS = 3 * WEFT_RESOLUTION_LIFE_MS };
+
+struct sender {
+	struct weft_hash_node origin_node, name_node;
+	struct weft_origin origin;
+	fi_addr_t index;
+	unsigned generation; /* of the address vectors, when `index` was looked up */
+	union weft_addr name;
+	struct weft_list link;
+	int64_t due; /* to be considered for expiry */
+};
+
+void weft_senders_init(struct weft_senders *senders, struct weft_av *av)
+{
+	senders->av = av;
+	weft_hash_init(&senders->by_origin);
+	weft_hash_init(&senders->by_name);
+	weft_list_init(&senders->by_age);
+}
+
+static void forget(struct weft_senders *senders, struct sender *sender)
+{
+	if (!sender)
+		return;
+	weft_hash_remove(&senders->by_origin, &sender->origin_node);
+	weft_hash_remove(&senders->by_name, &sender->name_node);
+	weft_list_unlink(&sender->link);
+	free(sender);
+}
+
+void weft_senders_destroy(struct weft_senders *senders)
+{
+	weft_list_each (&senders->by_age, struct sender, link, sender)
+		free(sender);
+	weft_hash_destroy(&senders->by_origin);
+	weft_hash_destroy(&senders->by_name);
+}
+
+static uint64_t key_of(const struct weft_origin *origin)
+{
+	uint64_t host[2];
+
+	memcpy(host, origin->host, sizeof(host));
+	return (host[0] * 0x100000001b3ULL + host[1]) * 0x100000001b3ULL + origin->qp_number;
+}
+
+static struct sender *with_origin(struct weft_senders *senders, const struct weft_origin *origin)
+{
+	uint64_t key = key_of(origin);
+
+	for (struct weft_hash_node *node = weft_hash_find(&senders->by_origin, key); node;
+	     node = weft_hash_seek(node->next, key)) {
+		struct sender *sender = weft_container(node, struct sender, origin_node);
+
+		if (!memcmp(&sender->origin, origin, sizeof(*origin)))
+			return sender;
+	}
+	return NULL;
+}
+
+static struct sender *with_name(struct weft_senders *senders, const union weft_addr *name)
+{
+	uint64_t key = weft_addr_hash(name);
+
+	for (struct weft_hash_node *node = weft_hash_find(&senders->by_name, key); node;
+	     node = weft_hash_seek(node->next, key)) {
+		struct sender *sender = weft_container(node, struct sender, name_node);
+
+		if (!weft_addr_compare(&sender->name, name))
+			return sender;
+	}
+	return NULL;
+}
+
+static fi_addr_t index_of(struct weft_senders *senders, struct sender *sender)
+{
+	unsigned generation = weft_av_generation;
+
+	/* Another process may add to a named vector, which leaves the generation as it was. */
+	if (sender->generation != generation || sender->index == FI_ADDR_NOTAVAIL) {
+		sender->generation = generation;
+		sender->index = weft_av_find(senders->av, &sender->name);
+	}
+	return sender->index;
+}
+
+int weft_senders_add(struct weft_senders *senders, const struct weft_origin *origin,
+		     const union weft_addr *name)
+{
+	struct sender *sender = malloc(sizeof(*sender));
+
+	if (!sender)
+		return -FI_ENOMEM;
+	forget(senders, with_origin(senders, origin));
+	forget(senders, with_name(senders, name));
+	*sender = (struct sender){ .origin = *origin,
+				   .index = FI_ADDR_NOTAVAIL,
+				   .name = *name,
+				   .due = weft_now_ms() + MEMORY_MS };
+	weft_hash_insert(&senders->by_origin, &sender->origin_node, key_of(origin));
+	weft_hash_insert(&senders->by_name, &sender->name_node, weft_addr_hash(name));
+	weft_list_append(&senders->by_age, &sender->link);
+	return 0;
+}
+
+fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_origin *origin)
+{
+	struct sender *sender = with_origin(senders, origin);
+
+	return sender ? index_of(senders, sender) : FI_ADDR_NOTAVAIL;
+}
+
+void weft_senders_expire(struct weft_senders *senders, int64_t now)
+{
+	weft_list_each (&senders->by_age, struct sender, link, sender) {
+		if (sender->due > now)
+			return;
+		if (index_of(senders, sender) == FI_ADDR_NOTAVAIL) {
+			forget(senders, sender);
+			continue;
+		}
+		sender->due = now + MEMORY_MS;
+		weft_list_unlink(&sender->link);
+		weft_list_append(&senders->by_age, &sender->link);
+	}
+}

@@ -1,0 +1,30 @@
+/*
+ * For FI_SOURCE: the names of the endpoints that have introduced themselves, by the origin that
+ * their datagrams show. Inside the gate.
+ */
+#ifndef WEFT_DGRAM_SENDERS_H
+#define WEFT_DGRAM_SENDERS_H
+
+#include "core/av.h"
+#include "nic/ud.h"
+
+struct weft_senders {
+	struct weft_av *av;
+	struct weft_hash by_origin, by_name;
+	struct weft_list by_age;
+};
+
+void weft_senders_init(struct weft_senders *senders, struct weft_av *av);
+void weft_senders_destroy(struct weft_senders *senders);
+
+/* Replaces what was known of this origin, and of this name. */
+int weft_senders_add(struct weft_senders *senders, const struct weft_origin *origin,
+		     const union weft_addr *name);
+
+/* Returns FI_ADDR_NOTAVAIL for an unknown origin, or one whose name is not in the vector. */
+fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_origin *origin);
+
+/* Forgets those that are not in the vector, and would have to ask again before they could send. */
+void weft_senders_expire(struct weft_senders *senders, int64_t now);
+
+#endif

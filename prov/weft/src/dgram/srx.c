@@ -1,0 +1,87 @@
+/* The shared receive context of datagram endpoints: an inbox, and the engine that they all use. */
+#include "core/direct.h"
+#include "dgram/dgram.h"
+#include "dgram/endpoint.h"
+#include <stdlib.h>
+
+struct srx {
+	struct weft_ep ep;
+	struct weft_inbox inbox;
+};
+
+struct weft_inbox *weft_dgram_srx_inbox(struct weft_ep *ep)
+{
+	return &weft_container(ep, struct srx, ep)->inbox;
+}
+
+static ssize_t receive(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	return weft_inbox_post(weft_dgram_srx_inbox(ep), ep, xfer);
+}
+
+static int cancel(struct weft_ep *ep, void *context)
+{
+	return weft_direct_cancel(&weft_dgram_srx_inbox(ep)->queue, context);
+}
+
+static int enable(struct weft_ep *ep)
+{
+	struct weft_engine *engine;
+	int err = weft_domain_engine(ep->domain, ep->info->rx_attr->size, &engine);
+
+	if (err)
+		return err;
+	err = weft_ep_start(ep, engine);
+	weft_engine_put(engine);
+	if (err)
+		return err;
+	weft_gate_enter(ep->gate);
+	err = weft_inbox_open(weft_dgram_srx_inbox(ep), ep, true);
+	weft_gate_leave(ep->gate);
+	if (err)
+		weft_ep_stop(ep);
+	return err;
+}
+
+static void close_srx(struct weft_ep *ep)
+{
+	if (ep->enabled) {
+		weft_gate_enter(ep->gate);
+		weft_inbox_close(weft_dgram_srx_inbox(ep));
+		weft_gate_leave(ep->gate);
+	}
+	weft_ep_destroy(ep);
+	free(weft_container(ep, struct srx, ep));
+}
+
+static const struct weft_ep_class srx_class = {
+	.receive = receive,
+	.cancel = cancel,
+	.enable = enable,
+	.close = close_srx,
+};
+
+int weft_dgram_srx_open(struct weft_domain *domain, const struct fi_rx_attr *attr,
+			struct fid_ep **fid, void *context)
+{
+	struct srx *srx = calloc(1, sizeof(*srx));
+	struct fi_info info = *domain->info;
+	struct fi_rx_attr rx_attr = *attr;
+	int err;
+
+	if (!srx)
+		return -FI_ENOMEM;
+	info.rx_attr = &rx_attr;
+	err = weft_ep_init(&srx->ep, &srx_class, domain, &info, FI_CLASS_SRX_CTX, context);
+	if (err) {
+		free(srx);
+		return err;
+	}
+	err = weft_ep_enable(&srx->ep);
+	if (err) {
+		weft_ep_close(&srx->ep);
+		return err;
+	}
+	*fid = &srx->ep.handle.fid;
+	return 0;
+}

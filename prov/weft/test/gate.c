@@ -1,0 +1,71 @@
+/* Checks that a gate lets one thread in at a time, biased or not. */
+#include "base/gate.h"
+#include "unit.h"
+#include <sched.h>
+
+enum { SEIZURES = 300 };
+
+static struct weft_gate gate;
+static atomic_bool finished;
+static volatile unsigned occupants;
+static atomic_uint clashes, visits;
+
+/* Now and then it gives up the CPU while inside, so that one core is enough to show a fault. */
+static void visit(bool linger)
+{
+	occupants = occupants + 1;
+	if (linger)
+		sched_yield();
+	clashes += occupants != 1;
+	occupants = occupants - 1;
+}
+
+static void *application(void *unused)
+{
+	for (unsigned i = 0; !finished; i++) {
+		weft_gate_enter(&gate);
+		visit(i % 4096 == 0);
+		weft_gate_leave(&gate);
+		visits++;
+		if (i % 1024 == 512)
+			sched_yield();
+	}
+	return NULL;
+}
+
+static void contend(bool biased, size_t applications)
+{
+	pthread_t threads[2];
+
+	weft_gate_init(&gate, biased);
+	finished = false;
+	for (size_t i = 0; i < applications; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, application, NULL), 0);
+	for (int i = 0; i < SEIZURES; i++) {
+		unsigned before = visits;
+
+		while (visits == before)
+			sched_yield();
+		weft_gate_seize(&gate);
+		visit(i % 2);
+		weft_gate_release(&gate);
+	}
+	finished = true;
+	for (size_t i = 0; i < applications; i++)
+		pthread_join(threads[i], NULL);
+	weft_gate_destroy(&gate);
+	assert_int_equal(clashes, 0);
+}
+
+static void a_biased_gate_keeps_the_service_thread_and_the_application_apart(void **state)
+{
+	contend(true, 1);
+}
+
+static void an_ordinary_gate_keeps_all_threads_apart(void **state)
+{
+	contend(false, 2);
+}
+
+UNIT_MAIN(cmocka_unit_test(a_biased_gate_keeps_the_service_thread_and_the_application_apart),
+	  cmocka_unit_test(an_ordinary_gate_keeps_all_threads_apart))
