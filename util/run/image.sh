@@ -14,22 +14,38 @@ image_need() {
 	((${#missing[@]} == 0)) || die "the guest needs more packages: apt-get install ${missing[*]}"
 }
 
+# image_try_download [APT_OPTION]...
 # Soft-RoCE is sound from Linux 6.12, which Debian 12 has under a name of its own.
-image_download_kernel() {
+image_try_download() {
 	local meta package
 
 	for meta in linux-image-6.12-amd64 linux-image-amd64; do
-		package=$(LC_ALL=C apt-cache depends "$meta" 2>/dev/null |
-			awk '/Depends: linux-image/ && !found++ { print $2 }') || true
-		[[ -z $package ]] || break
+		package=$(LC_ALL=C apt-cache "$@" depends "$meta" |
+			awk '/Depends: linux-image/ && !found++ { print $2 }') || continue
+		dpkg --compare-versions "${package#linux-image-}" ge 6.12 || continue
+		apt-get "$@" -qq -o Acquire::Retries=3 download "$package" && return
 	done
-	[[ -n $package ]] || die "apt knows no kernel package for the guest; run apt-get update"
-	dpkg --compare-versions "${package#linux-image-}" ge 6.12 ||
-		die "the guest needs Linux 6.12, and apt offers $package;" \
-			"enable Debian's security updates, then run apt-get update"
-	say "fetching $package for the guest (once)"
-	apt-get download -qq -o Acquire::Retries=3 "$package" 2>apt.log ||
-		die "cannot download $package ($(tail -n 1 apt.log)); run apt-get update"
+	return 1
+}
+
+# The machine's package lists may be stale, or lack the security updates in which Debian 12 has that
+# kernel. Then fetch that one list, from the machine's own mirror, without changing its set-up.
+image_download_kernel() {
+	local own_list=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/lists"
+		-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+
+	say "fetching Debian's kernel for the guest (once)"
+	if ! image_try_download &>apt.log; then
+		mkdir -p lists/partial
+		# shellcheck disable=SC2016 # These are apt's variables.
+		apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+			sed -nE 's,(.*/debian)(-security)?/$,deb \1-security bookworm-security main,p' |
+			sort -u >sources.list
+		apt-get "${own_list[@]}" -qq update &>>apt.log || true
+		image_try_download "${own_list[@]}" &>>apt.log ||
+			die "apt cannot fetch Linux 6.12 for the guest ($(tail -n 1 apt.log));" \
+				"enable Debian's security updates, then run apt-get update"
+	fi
 	dpkg -x ./*.deb kernel
 	[[ -d kernel/lib ]] || ln -s usr/lib kernel/lib
 }
