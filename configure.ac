@@ -57,6 +57,12 @@ AS_IF([test "$have_isal" = yes],
 	[AC_MSG_NOTICE([no ISA-L (libisal-dev): protected transfers will answer -FI_ENOSYS])])
 AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
 
+have_jansson=no
+AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_object_update_new], [have_jansson=yes])])
+AS_IF([test "$have_jansson" = no],
+	[AC_MSG_NOTICE([no Jansson (libjansson-dev): weft-perf will not be built])])
+AM_CONDITIONAL([HAVE_JANSSON], [test "$have_jansson" = yes])
+
 have_cmocka=no
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
 	[AC_MSG_NOTICE([no cmocka (libcmocka-dev): the tests will not be built])])
