@@ -1,0 +1,59 @@
+/* Counts a case: its instructions through callgrind, or its calls of ibv_post_send. */
+#include "probe.h"
+
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+
+static bool counting_posts;
+static unsigned long posts, signalled;
+static int (*device_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+
+static int count_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	posts++;
+	for (const struct ibv_send_wr *each = wr; each; each = each->next)
+		signalled += !!(each->send_flags & IBV_SEND_SIGNALED);
+	return device_post_send(qp, wr, bad);
+}
+
+/*
+ * ibv_post_send is an inline call through the context, so it has no symbol to override. Every
+ * stack allocates a protection domain before it posts, which is the moment to step in.
+ */
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	void *library = dlopen("libibverbs.so.1", RTLD_NOW);
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+
+	MUST(!library);
+	alloc_pd = dlsym(library, "ibv_alloc_pd");
+	if (counting_posts && context->ops.post_send != count_post_send) {
+		device_post_send = context->ops.post_send;
+		context->ops.post_send = count_post_send;
+	}
+	return alloc_pd(context);
+}
+
+void meter_count_posts(void)
+{
+	counting_posts = true;
+}
+
+void meter_start(void)
+{
+	posts = 0;
+	signalled = 0;
+	CALLGRIND_ZERO_STATS;
+}
+
+void meter_stop(const char *name, int operations)
+{
+	char label[64];
+
+	snprintf(label, sizeof(label), "%s/%d", name, operations);
+	CALLGRIND_DUMP_STATS_AT(label);
+	if (counting_posts) {
+		printf("posts/%s %.4f\n", name, (double)posts / operations);
+		printf("signalled/%s %.4f\n", name, (double)signalled / operations);
+	}
+}

@@ -1,0 +1,146 @@
+"""weft's benchmark. Run it from the build folder, under weft-run: see docs/performance.md."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Callable
+
+import counts
+import hotspots
+import report
+import targets
+import timing
+from results import Results
+from stacks import CONDA, RAW, STACKS, UCX, WEFT_MSG, WEFT_RDM, Failure, Figures, Stack, say
+
+Part = Callable[[Stack], Figures]
+
+COUNTED: dict[str, Part] = {
+    "instructions": counts.instructions,
+    "peers": counts.instructions_by_peers,
+    "posts": counts.posts,
+    "memory": counts.memory_by_peers,
+    "flood": counts.memory_in_flood,
+}
+TIMED: dict[str, Part] = {
+    "start-up": timing.start_up,
+    "latency": timing.latency,
+    "bandwidth": timing.bandwidth,
+    "chaining": timing.chaining,
+    "mpi": timing.mpi,
+}
+PARTS = COUNTED | TIMED
+BY_WORD = {"raw": RAW, "msg": WEFT_MSG, "rdm": WEFT_RDM, "ucx": UCX} | {
+    stack.provider.rpartition("_")[2]: stack for stack in STACKS if "verbs" in stack.provider}
+
+
+def measure(results: Results, part: str, stacks: list[Stack]) -> list[str]:
+    """Return a line for each stack on which the part failed."""
+    failures = []
+    for stack in stacks:
+        try:
+            figures = PARTS[part](stack)
+        except Failure as failure:
+            failures.append(f"{part} failed on {stack.name}: {failure}")
+            say(failures[-1])
+            continue
+        results.add(stack, figures)
+        if figures:
+            say(f"measured {part} on {stack.name}")
+    return failures
+
+
+def run_benchmark(options: argparse.Namespace) -> int:
+    stacks = [BY_WORD[word] for word in options.stack or []] or STACKS
+    if not CONDA and UCX in stacks:
+        say("leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set")
+        stacks = [stack for stack in stacks if stack is not UCX]
+    results, failures = Results(), []
+    for part in options.part or PARTS:
+        # The stacks take turns, in alternating order, so that a slow spell falls on all alike.
+        for repeat in range(options.repeats if part in TIMED else 1):
+            failures += measure(results, part, stacks[::-1] if repeat % 2 else stacks)
+            results.save(options.output)
+    print(report.render(results), *failures, sep="\n")
+    return 1 if failures else 0
+
+
+def count_weft(results: Results) -> list[str]:
+    return (measure(results, "instructions", [RAW, WEFT_MSG, WEFT_RDM]) +
+            measure(results, "peers", [WEFT_RDM]))
+
+
+def run_check(options: argparse.Namespace) -> int:
+    """Print TAP."""
+    results = Results()
+    count_weft(results)
+    if not all(passed for passed, _ in targets.compare_with_recorded(results)):
+        say("counting again, in case a busy machine added polls")
+        count_weft(results)
+    verdicts = targets.compare_with_recorded(results)
+    for part in ("posts", "start-up", "latency", "chaining", "mpi"):
+        verdicts.append((not measure(results, part, [WEFT_RDM]), f"the {part} benchmark runs"))
+    say(report.render(results))
+    print(f"1..{len(verdicts)}")
+    for number, (passed, text) in enumerate(verdicts, 1):
+        print(f"{'ok' if passed else 'not ok'} {number} - {text}")
+    return 0 if all(passed for passed, _ in verdicts) else 1
+
+
+def run_record(options: argparse.Namespace) -> int:
+    results = Results()
+    if count_weft(results):
+        return 1
+    targets.record(results)
+    return 0
+
+
+def run_report(options: argparse.Namespace) -> int:
+    results = Results()
+    for path in options.file:
+        try:
+            results.load(path)
+        except (OSError, ValueError) as error:
+            raise Failure(f"cannot read {path}: {error}") from error
+    print(report.render(results))
+    return 0
+
+
+def run_profile(options: argparse.Namespace) -> int:
+    for word in options.stack or ["rdm"]:
+        arguments = ["peers"] if options.case == ["peers"] else ["cost", *options.case]
+        hotspots.show(BY_WORD[word], arguments, Path("bench/profile", word))
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/suite", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, action: Callable[[argparse.Namespace], int],
+            summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary)
+        command.set_defaults(action=action)
+        return command
+
+    run = add("run", run_benchmark, "compare the stacks")
+    run.add_argument("--part", nargs="+", choices=PARTS)
+    run.add_argument("--stack", nargs="+", choices=BY_WORD)
+    run.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
+    run.add_argument("--output", type=Path, default=Path("bench/results.json"))
+    add("check", run_check, "compare weft's instruction ratios with the recorded ones")
+    add("record", run_record, "record weft's instruction ratios")
+    add("report", run_report, "print saved runs").add_argument("file", nargs="+", type=Path)
+    profile = add("profile", run_profile, "show instructions by function")
+    profile.add_argument("case", nargs="*", help='cases of the probe, or "peers"')
+    profile.add_argument("--stack", nargs="+", choices=BY_WORD)
+    options = parser.parse_args()
+    try:
+        return int(options.action(options))
+    except Failure as failure:
+        say(f"bench: {failure}")
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

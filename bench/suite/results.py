@@ -1,0 +1,40 @@
+"""The samples of a benchmark run, and the file that keeps them."""
+
+import json
+import statistics
+from pathlib import Path
+
+from stacks import Figures, Stack
+
+FORMAT, VERSION = "weft-bench", 1
+
+
+class Results:
+    def __init__(self) -> None:
+        self.samples: dict[str, dict[str, list[float]]] = {}  # by figure, then by stack
+
+    def add(self, stack: Stack, figures: Figures) -> None:
+        for figure, value in figures.items():
+            self.samples.setdefault(figure, {}).setdefault(stack.name, []).append(value)
+
+    def of(self, stack: Stack, figure: str) -> list[float]:
+        return self.samples.get(figure, {}).get(stack.name, [])
+
+    def value(self, stack: Stack, figure: str) -> float:
+        """Raises KeyError if it was not measured."""
+        samples = self.samples[figure][stack.name]
+        # A late device adds polls to a count, and nothing takes any away.
+        return min(samples) if figure.startswith("instructions/") else statistics.median(samples)
+
+    def save(self, path: Path) -> None:
+        saved = {"format": FORMAT, "version": VERSION, "samples": self.samples}
+        path.write_text(json.dumps(saved, indent=1) + "\n")
+
+    def load(self, path: Path) -> None:
+        """Add a saved run's samples to these."""
+        saved = json.loads(path.read_text())
+        if (saved.get("format"), saved.get("version")) != (FORMAT, VERSION):
+            raise ValueError(f"not version {VERSION} of the {FORMAT} format")
+        for figure, stacks in saved["samples"].items():
+            for name, samples in stacks.items():
+                self.samples.setdefault(figure, {}).setdefault(name, []).extend(samples)
