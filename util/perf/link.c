@@ -114,11 +114,13 @@ static void size_queues(struct link *link)
 		info->rx_attr->size = receive_depth(link);
 }
 
-static size_t plan_area(const struct link *link, struct area *area, size_t count)
+static size_t plan_area(const struct link *link, struct area *area, size_t count, uint64_t mode)
 {
-	size_t slot = (link->prefix + link->max_size + SLOT_ALIGN - 1) / SLOT_ALIGN * SLOT_ALIGN;
+	size_t prefix = mode & FI_MSG_PREFIX ? link->info->ep_attr->msg_prefix_size : 0;
+	size_t slot = (prefix + link->max_size + SLOT_ALIGN - 1) / SLOT_ALIGN * SLOT_ALIGN;
 
 	area->count = count;
+	area->prefix = prefix;
 	area->stride = link->setting[SET_VERIFY] ? slot : 0;
 	return slot + area->stride * (count - 1);
 }
@@ -132,9 +134,9 @@ static void open_memory(struct link *link)
 	uint64_t ours[2], theirs[2];
 	int rc;
 
-	link->prefix = link->info->mode & FI_MSG_PREFIX ? link->info->ep_attr->msg_prefix_size : 0;
-	out_size = plan_area(link, &link->out, window);
-	size = out_size + plan_area(link, &link->in, messages ? receive_depth(link) : window);
+	out_size = plan_area(link, &link->out, window, link->info->tx_attr->mode);
+	size = out_size + plan_area(link, &link->in, messages ? receive_depth(link) : window,
+				    link->info->rx_attr->mode);
 	link->memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	if (link->memory == MAP_FAILED)

@@ -12,6 +12,7 @@ struct area {
 	char *base;
 	size_t stride;
 	size_t count;
+	size_t prefix; /* bytes that the provider owns at the start of each buffer */
 };
 
 struct link {
@@ -36,7 +37,6 @@ struct link {
 	size_t memory_size;
 	struct fid_mr *mr;
 	void *desc;
-	size_t prefix; /* bytes that the provider owns at the start of each message */
 	size_t max_size; /* the largest size of the run that both ends can carry */
 	struct area out; /* the local side of what this end starts */
 	struct area in; /* receive buffers, or the target of the other end's RMA and atomics */

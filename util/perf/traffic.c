@@ -20,14 +20,14 @@ struct operands {
 	uint64_t operand, compare, result;
 };
 
-static char *payload(const struct traffic *traffic, const struct area *area, size_t slot)
+static char *payload(const struct area *area, size_t slot)
 {
-	return area_slot(area, slot) + traffic->link->prefix;
+	return area_slot(area, slot) + area->prefix;
 }
 
 static void take_message(struct traffic *traffic, struct request *request, size_t size)
 {
-	const char *data = payload(traffic, &traffic->link->in, request->slot);
+	const char *data = payload(&traffic->link->in, request->slot);
 
 	traffic->spent[traffic->spent_count++] = request;
 	if (!size) {
@@ -47,7 +47,7 @@ static void take_message(struct traffic *traffic, struct request *request, size_
 
 static void finish_transmit(struct traffic *traffic, const struct request *request)
 {
-	const void *data = payload(traffic, &traffic->link->out, request->slot);
+	const void *data = payload(&traffic->link->out, request->slot);
 
 	traffic->tally.completed++;
 	if (op_is_atomic(traffic->op)) {
@@ -94,7 +94,7 @@ static bool reap(struct traffic *traffic, bool sleep)
 			fail("the provider completed an operation that was not in flight");
 		request->busy = false;
 		if (request->kind == RECEIVE)
-			take_message(traffic, request, entries[i].len - traffic->link->prefix);
+			take_message(traffic, request, entries[i].len - traffic->link->in.prefix);
 		else if (request->kind == TRANSMIT)
 			finish_transmit(traffic, request);
 	}
@@ -141,7 +141,7 @@ static ssize_t post_receive(const struct traffic *traffic, struct request *reque
 {
 	const struct link *link = traffic->link;
 	char *buf = area_slot(&link->in, request->slot);
-	size_t room = link->prefix + link->max_size;
+	size_t room = link->in.prefix + link->max_size;
 
 	if (traffic->op == OP_TAGGED)
 		return fi_trecv(link->rx, buf, room, link->desc, FI_ADDR_UNSPEC, TAG, 0, request);
@@ -210,7 +210,8 @@ static ssize_t post(const struct traffic *traffic, struct fid_ep *ep, struct req
 		    uint64_t flags)
 {
 	const struct link *link = traffic->link;
-	struct iovec iov = { area_slot(&link->out, request->slot), link->prefix + traffic->size };
+	struct iovec iov = { area_slot(&link->out, request->slot),
+			     link->out.prefix + traffic->size };
 
 	if (traffic->inject && traffic->op == OP_TAGGED)
 		return fi_tinject(ep, iov.iov_base, iov.iov_len, link->peer, TAG);
@@ -240,7 +241,7 @@ void traffic_start(struct traffic *traffic, size_t endpoint, uint64_t flags)
 
 	/* Serial numbers start at 1, so that zeroed memory never passes. */
 	if (traffic->verify && !op_is_atomic(traffic->op))
-		pattern_fill(payload(traffic, &link->out, request->slot), traffic->size,
+		pattern_fill(payload(&link->out, request->slot), traffic->size,
 			     traffic->op == OP_READ ? ~request->slot : serial);
 	if (traffic->op == OP_WRITE && (traffic->verify || link->setting[SET_TEST] == TEST_LATENCY))
 		flags |= FI_DELIVERY_COMPLETE;
@@ -258,7 +259,7 @@ void traffic_start(struct traffic *traffic, size_t endpoint, uint64_t flags)
 void traffic_acknowledge(struct traffic *traffic)
 {
 	const struct link *link = traffic->link;
-	struct iovec iov = { link->out.base, link->prefix };
+	struct iovec iov = { link->out.base, link->out.prefix };
 
 	while (traffic->ack.busy)
 		traffic_wait(traffic);
@@ -278,7 +279,7 @@ void traffic_begin_round(struct traffic *traffic, size_t size)
 	traffic->tally = (struct tally){ 0 };
 	traffic->idle_since = 0;
 	traffic->inject = op_is_message(traffic->op) && size <= link->info->tx_attr->inject_size &&
-			  !link->prefix && link->setting[SET_CHAIN] == 1 &&
+			  !link->out.prefix && link->setting[SET_CHAIN] == 1 &&
 			  !link->setting[SET_NO_INJECT];
 	if (traffic->verify && (traffic->op == OP_READ || traffic->op == OP_WRITE))
 		for (size_t slot = 0; slot < link->in.count; slot++)
