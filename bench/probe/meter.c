@@ -10,9 +10,13 @@ static int (*device_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv
 
 static int count_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
+	struct ibv_qp_init_attr created;
+	struct ibv_qp_attr attr;
+
+	MUST(ibv_query_qp(qp, &attr, IBV_QP_CAP, &created));
 	posts++;
 	for (const struct ibv_send_wr *each = wr; each; each = each->next)
-		signalled += !!(each->send_flags & IBV_SEND_SIGNALED);
+		signalled += created.sq_sig_all || each->send_flags & IBV_SEND_SIGNALED;
 	return device_post_send(qp, wr, bad);
 }
 
@@ -22,11 +26,9 @@ static int count_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv
  */
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	void *library = dlopen("libibverbs.so.1", RTLD_NOW);
-	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *) = dlsym(RTLD_NEXT, "ibv_alloc_pd");
 
-	MUST(!library);
-	alloc_pd = dlsym(library, "ibv_alloc_pd");
+	MUST(!alloc_pd);
 	if (counting_posts && context->ops.post_send != count_post_send) {
 		device_post_send = context->ops.post_send;
 		context->ops.post_send = count_post_send;

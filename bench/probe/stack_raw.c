@@ -109,7 +109,7 @@ ALWAYS_INLINE void fill(struct ibv_send_wr *wr, struct ibv_sge *sge, enum op op,
 		wr->wr.atomic.rkey = mr->rkey;
 		wr->wr.atomic.compare_add = 1;
 	}
-	if (op != INJECT || i == count - 1)
+	if (i == count - 1 || op != INJECT)
 		wr->send_flags |= IBV_SEND_SIGNALED;
 }
 

@@ -82,15 +82,15 @@ static double y_of(const struct chart *chart, double value)
 
 static void draw_size_axis(const struct chart *chart)
 {
-	static const char *const suffixes[] = { "", "K", "M", "G", "T", "P" };
+	static const char suffixes[] = " KMGTP";
 	int step = (chart->x.high - chart->x.low) / MOST_SIZE_LABELS + 1;
 
 	for (int power = chart->x.low; power <= chart->x.high; power += step) {
 		double x = x_of(chart, ldexp(1, power));
 
 		fprintf(chart->out, "<path d='M%.1f %dV%d' stroke='#ddd'/>\n", x, TOP, BOTTOM);
-		fprintf(chart->out, "<text x='%.1f' y='%d' text-anchor='middle'>%d%s</text>\n", x,
-			BOTTOM + 18, 1 << power % 10, suffixes[power / 10]);
+		fprintf(chart->out, "<text x='%.1f' y='%d' text-anchor='middle'>%d%.*s</text>\n", x,
+			BOTTOM + 18, 1 << power % 10, power < 10 ? 0 : 1, suffixes + power / 10);
 	}
 	fprintf(chart->out,
 		"<text x='%d' y='%d' text-anchor='middle'>Message size (bytes)</text>\n",
