@@ -24,7 +24,10 @@ int weft_addr_set(union weft_addr *addr, const void *from, size_t len);
 /* Answers a call in the manner of fi_getname: copies what fits, and may return -FI_ETOOSMALL. */
 int weft_addr_get(const union weft_addr *addr, void *to, size_t *len);
 
-/* Resolves a node (a name, a number or libfabric's fi_sockaddr_in:// form) and a service. */
+/*
+ * Resolves a node (a name, a number, libfabric's fi_sockaddr_in:// form, or NULL for the wildcard)
+ * and a service, or returns -FI_ENODATA. With AF_UNSPEC, IPv4 is preferred.
+ */
 int weft_addr_resolve(union weft_addr *addr, const char *node, const char *service, int family,
 		      bool numeric);
 
@@ -32,6 +35,14 @@ size_t weft_addr_len(const union weft_addr *addr);
 uint16_t weft_addr_port(const union weft_addr *addr); /* host order */
 void weft_addr_set_port(union weft_addr *addr, uint16_t port);
 bool weft_addr_is_any(const union weft_addr *addr); /* unset, or the wildcard host */
+bool weft_addr_is_loopback(const union weft_addr *addr);
+
+/* The bytes of the host part, in network order. *len is 0 for an unset address. */
+const uint8_t *weft_addr_host(const union weft_addr *addr, size_t *len);
+
+/* Whether they are of one family and their hosts agree in the first `bits` bits, at most all. */
+bool weft_addr_shares(const union weft_addr *a, const union weft_addr *b, unsigned bits);
+#define weft_addr_same_host(a, b) weft_addr_shares(a, b, 128)
 
 /* A total order that both ends of a connection agree on: it leaves out the IPv6 scope. */
 int weft_addr_compare(const union weft_addr *a, const union weft_addr *b);

@@ -5,8 +5,8 @@
 #include "base/util.h"
 
 struct weft_settings {
-	const char *device; /* NULL: any */
-	const char *iface; /* NULL: any */
+	const char *device; /* a list; NULL: any */
+	const char *iface; /* likewise */
 	int64_t gid_index; /* -1: any */
 	int64_t tclass; /* the IP traffic class byte; -1: as the endpoint's tclass says */
 	size_t tx_size; /* default depth of transmit and receive contexts */
@@ -29,6 +29,9 @@ extern struct weft_settings weft_settings;
 /* Declares and reads each setting. A senseless value is named in a warning, and the default kept.
  */
 void weft_settings_load(void);
+
+/* Whether `word` is in a list with commas between, whatever the case and the spaces round it. */
+bool weft_settings_lists(const char *list, const char *word);
 
 static inline int64_t weft_peer_timeout_ms(void)
 {

@@ -13,6 +13,7 @@ struct weft_av {
 	struct weft_domain *domain;
 	unsigned context_bits; /* the top bits of an fi_addr_t, which name a receive context */
 	struct weft_av_table *table;
+	bool read_only;
 	pthread_mutex_t users_lock;
 	struct weft_list users;
 	atomic_uint sets; /* open AV sets */
@@ -25,7 +26,7 @@ struct weft_av_user {
 	void (*forget)(struct weft_av_user *user, fi_addr_t index);
 };
 
-/* Rises after each change to any address vector. */
+/* Rises after each change that this process makes to any address vector. */
 extern atomic_uint weft_av_generation;
 
 int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,

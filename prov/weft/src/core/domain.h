@@ -21,7 +21,7 @@ struct weft_domain {
 	bool automatic; /* FI_PROGRESS_AUTO for data */
 	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
 	bool device_atomics; /* the device, not the CPU, acts on our 64-bit integers */
-	struct weft_eq *eq; /* for device events; may be NULL */
+	struct weft_eq *_Atomic eq; /* for device events; may be NULL */
 	pthread_mutex_t region_lock;
 	struct weft_hash regions; /* by key */
 	atomic_uint users;

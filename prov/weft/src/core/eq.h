@@ -6,14 +6,16 @@
 #include "core/fabric.h"
 #include <pthread.h>
 
+/* An error's prov_errno is rdma_cm's status, or this plus the number of a device's event. */
+enum { WEFT_EQ_DEVICE_EVENT = 1 << 16 };
+
 struct weft_eq {
 	struct fid_eq fid;
 	struct weft_fabric *fabric;
 	pthread_mutex_t lock;
-	struct weft_list events, errors;
-	void *err_data; /* of the error read last */
-	enum fi_wait_obj wait_obj;
-	uint64_t flags;
+	struct weft_list events; /* errors too, in order */
+	void *last_error; /* kept, since its data may be on loan */
+	const void *lent; /* that data: an entry that is used again still points to it */
 	int fd; /* readable while anything is queued; -1 with no wait object */
 	atomic_uint users;
 };

@@ -17,6 +17,11 @@ enum weft_flavor { WEFT_RDM, WEFT_MSG_PLAIN, WEFT_MSG_FRAMED, WEFT_DGRAM };
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		 const struct fi_info *hints, struct fi_info **info);
 
+/* What weft_getinfo does once it has the ports. */
+int weft_info_list(const struct weft_port *ports, size_t count, uint32_t version, const char *node,
+		   const char *service, uint64_t flags, const struct fi_info *hints,
+		   struct fi_info **info);
+
 enum weft_flavor weft_info_flavor(const struct fi_info *info);
 
 /* Checks, with a log line, that an info which the application may have edited can still be met. */

@@ -27,6 +27,7 @@ struct weft_port {
 	char iface[IF_NAMESIZE];
 	char fabric[64]; /* the name of the subnet */
 	union weft_addr addr; /* with port 0 */
+	uint8_t prefix_len; /* of the subnet */
 	uint8_t number;
 	int gid_index; /* of the GID that stands for addr, routable where there is a choice */
 	size_t mtu;
@@ -41,5 +42,8 @@ int weft_port_list(struct weft_port **ports);
 
 /* The port that reaches `dest`, by the kernel's routes: sets *source, or returns an error. */
 int weft_port_route(const union weft_addr *dest, union weft_addr *source);
+
+/* Words for the asynchronous event that a device's `notify` was given. */
+const char *weft_port_event_text(int event);
 
 #endif
