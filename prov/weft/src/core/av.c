@@ -2,6 +2,7 @@
 #include "core/av.h"
 #include "base/compat.h"
 #include "base/log.h"
+#include "core/av_set.h"
 #include "core/av_table.h"
 #include "core/unsupported.h"
 #include <ctype.h>
@@ -272,12 +273,6 @@ static const char *av_straddr(struct fid_av *fid, const void *from, char *buf, s
 	return buf;
 }
 
-static int av_set(struct fid_av *fid, struct fi_av_set_attr *attr, struct fid_av_set **set,
-		  void *context)
-{
-	return -FI_ENOSYS;
-}
-
 static int av_close(struct fid *fid)
 {
 	struct weft_av *av = weft_container(fid, struct weft_av, fid.fid);
@@ -308,7 +303,7 @@ static struct fi_ops_av av_ops = {
 	.remove = av_remove,
 	.lookup = av_lookup,
 	.straddr = av_straddr,
-	.av_set = av_set,
+	.av_set = weft_av_set_open,
 };
 
 static int check_attr(const struct fi_av_attr *attr)

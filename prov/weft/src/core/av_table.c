@@ -194,6 +194,16 @@ fi_addr_t weft_av_table_find(struct weft_av_table *table, const union weft_addr 
 	return index == NONE ? FI_ADDR_NOTAVAIL : index;
 }
 
+fi_addr_t weft_av_table_end(struct weft_av_table *table)
+{
+	fi_addr_t end;
+
+	lock(table);
+	end = table->header->capacity;
+	unlock(table);
+	return end;
+}
+
 void *weft_av_table_base(const struct weft_av_table *table)
 {
 	return table->entries;

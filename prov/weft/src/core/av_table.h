@@ -24,4 +24,7 @@ int weft_av_table_remove(struct weft_av_table *table, fi_addr_t index);
 int weft_av_table_get(struct weft_av_table *table, fi_addr_t index, union weft_addr *addr);
 fi_addr_t weft_av_table_find(struct weft_av_table *table, const union weft_addr *addr);
 
+/* No index in use is as high as this. */
+fi_addr_t weft_av_table_end(struct weft_av_table *table);
+
 #endif

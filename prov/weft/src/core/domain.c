@@ -3,6 +3,7 @@
 #include "base/compat.h"
 #include "base/log.h"
 #include "core/calls.h"
+#include "core/collective.h"
 #include "core/mr.h"
 #include "core/offer.h"
 #include "core/stx.h"
@@ -147,12 +148,6 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 	return err;
 }
 
-static int domain_query_collective(struct fid_domain *fid, enum fi_collective_op op,
-				   struct fi_collective_attr *attr, uint64_t flags)
-{
-	return -FI_ENOSYS;
-}
-
 static struct fi_ops domain_fid_ops =
 	WEFT_FID_OPS(domain_close, domain_bind, weft_no_control, weft_no_ops_open);
 
@@ -167,7 +162,7 @@ static struct fi_ops_domain domain_ops = {
 	.stx_ctx = weft_stx_open,
 	.srx_ctx = domain_srx_ctx,
 	.query_atomic = domain_query_atomic,
-	.query_collective = domain_query_collective,
+	.query_collective = weft_collective_query,
 	.endpoint2 = domain_endpoint2,
 };
 

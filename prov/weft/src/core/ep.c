@@ -2,6 +2,7 @@
 #include "core/ep.h"
 #include "base/settings.h"
 #include "core/bind.h"
+#include "core/join.h"
 #include "core/keys.h"
 #include "core/protect.h"
 #include "core/stats.h"
@@ -90,10 +91,6 @@ static uint64_t beyond_flavor(const struct weft_ep *ep)
 	return unable;
 }
 
-static void forget_nothing(struct weft_av_user *user, fi_addr_t index)
-{
-}
-
 int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
 		 const struct fi_info *info, size_t fclass, void *context)
 {
@@ -106,7 +103,6 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 	ep->caps = whole_caps(info->caps ? info->caps : domain->info->caps);
 	ep->counted = WEFT_HOOKED;
 	ep->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
-	ep->av_binding.forget = forget_nothing;
 	weft_list_init(&ep->handles);
 	weft_list_init(&ep->triggers);
 	weft_handle_init(&ep->handle, ep, fclass, context);
@@ -118,6 +114,7 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 
 void weft_ep_destroy(struct weft_ep *ep)
 {
+	weft_join_destroy(ep);
 	weft_protect_close(ep);
 	weft_keys_close(ep);
 	weft_ep_stop(ep);

@@ -1,6 +1,7 @@
 /* Handles, through which the application reaches an endpoint: control, aliases and extensions. */
 #include "base/log.h"
 #include "core/calls.h"
+#include "core/collective.h"
 #include "core/keys.h"
 #include "core/naming.h"
 #include "core/options.h"
@@ -159,6 +160,7 @@ void weft_handle_init(struct weft_handle *handle, struct weft_ep *ep, size_t fcl
 		.rma = &handle->rma,
 		.tagged = &handle->tagged,
 		.atomic = &handle->atomic,
+		.collective = &weft_collective_ops,
 	};
 	handle->ep = ep;
 	handle->tx_flags = ep->info->tx_attr->op_flags & WEFT_TX_DEFAULTS;

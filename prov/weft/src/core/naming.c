@@ -1,5 +1,7 @@
 /* The calls of struct fi_ops_cm on any handle, which go on to the endpoint's class. */
 #include "core/naming.h"
+#include "core/collective.h"
+#include "core/join.h"
 
 #define FORWARD(ep, call, ...) \
 	((ep)->class->cm && (ep)->class->cm->call ? (ep)->class->cm->call(__VA_ARGS__) : -FI_ENOSYS)
@@ -49,7 +51,15 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 static int cm_join(struct fid_ep *fid, const void *addr, uint64_t flags, struct fid_mc **mc,
 		   void *context)
 {
-	return -FI_ENOSYS;
+	const struct fi_collective_addr *request = addr;
+
+	if (!(flags & FI_COLLECTIVE))
+		return -FI_ENOSYS;
+	if (flags & ~(FI_COLLECTIVE | FI_SEND | FI_RECV))
+		return -FI_EBADFLAGS;
+	if (!request || !mc)
+		return -FI_EINVAL;
+	return weft_join(weft_ep_of(&fid->fid), request->set, mc, context);
 }
 
 static int no_listen(struct fid_pep *pep)

@@ -1,0 +1,20 @@
+/* An endpoint's membership of collective groups. */
+#ifndef WEFT_CORE_JOIN_H
+#define WEFT_CORE_JOIN_H
+
+#include "core/group.h"
+
+/* fi_join_collective. Outside any gate. */
+int weft_join(struct weft_ep *ep, const struct fid_av_set *set, struct fid_mc **mc, void *context);
+
+/* The open group that has this address, or NULL. Inside the gate. */
+struct weft_group *weft_join_find(struct weft_ep *ep, fi_addr_t addr);
+
+/* The rank of a member, or WEFT_NO_RANK. */
+size_t weft_join_rank(const struct weft_group *group, fi_addr_t member);
+
+/* Frees what is left of the groups, once the endpoint can end no more transfers. Outside any gate.
+ */
+void weft_join_destroy(struct weft_ep *ep);
+
+#endif
