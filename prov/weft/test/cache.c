@@ -223,7 +223,7 @@ static bool child_leaves_inherited_entries_alone(char *memory, uint32_t parents_
 	return key_of(memory, 1) == key && regions == 2;
 }
 
-static void a_forked_child_neither_uses_nor_drops_its_parents_entries(void **state)
+static void no_entry_is_served_across_a_fork(void **state)
 {
 	char *memory = map_pages(NULL, 1);
 	uint32_t key;
@@ -235,7 +235,8 @@ static void a_forked_child_neither_uses_nor_drops_its_parents_entries(void **sta
 	if (!child)
 		_exit(!child_leaves_inherited_entries_alone(memory, key));
 	expect_clean_exit(child);
-	assert_int_equal(key_of(memory, 1), key);
+	assert_int_not_equal(key_of(memory, 1), key);
+	assert_int_equal(regions, 1);
 }
 
 #define CASE(name) cmocka_unit_test_teardown(name, close_cache)
@@ -247,4 +248,4 @@ UNIT_MAIN(CASE(one_registration_serves_its_pages_in_both_directions),
 	  CASE(a_stale_entry_lasts_until_its_user_is_done),
 	  CASE(no_registration_is_older_than_its_pages),
 	  CASE(threads_that_reuse_each_others_addresses_get_fresh_pages),
-	  CASE(a_forked_child_neither_uses_nor_drops_its_parents_entries))
+	  CASE(no_entry_is_served_across_a_fork))

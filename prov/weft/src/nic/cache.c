@@ -28,6 +28,7 @@ struct weft_cache {
 	struct weft_device *device;
 	struct weft_monitor_reader reader;
 	_Atomic enum watching watching;
+	atomic_bool forked; /* since the entries were last checked */
 	struct entry **entries;
 	size_t count, room, bytes;
 	size_t max_count, max_bytes, page_size;
@@ -51,6 +52,14 @@ static void unlock_caches(void)
 	pthread_mutex_unlock(&caches_lock);
 }
 
+/* Before Linux 5.12, a parent that writes to a pinned page is given a copy of it. */
+static void doubt_caches(void)
+{
+	weft_list_each (&caches, struct weft_cache, link, cache)
+		cache->forked = true;
+	unlock_caches();
+}
+
 /* The registrations that a child inherits are still its parent's. */
 static void forget_caches(void)
 {
@@ -61,7 +70,7 @@ static void forget_caches(void)
 
 static void prepare_for_fork(void)
 {
-	pthread_atfork(lock_caches, unlock_caches, forget_caches);
+	pthread_atfork(lock_caches, doubt_caches, forget_caches);
 }
 
 static uintptr_t end_of(const struct entry *entry)
@@ -136,6 +145,8 @@ static void drop_stale(struct weft_cache *cache)
 {
 	struct weft_span span;
 
+	if (unlikely(cache->forked) && atomic_exchange(&cache->forked, false))
+		drop(cache, 0, cache->count);
 	while (weft_monitor_next(&cache->reader, &span)) {
 		size_t first = seek(cache, span.start + 1), last = first;
 
