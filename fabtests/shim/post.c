@@ -15,6 +15,9 @@ static size_t checked_length(const struct ibv_sge *sges, int count)
 {
 	size_t length = 0;
 
+	if (shim_quirks.zero_sge && !count && sges && sges->length)
+		shim_violation(
+			"a request of no SGEs with a stale first one, which irdma would use");
 	for (int i = 0; i < count; i++) {
 		if (shim_quirks.zero_sge && !sges[i].length)
 			shim_violation("an SGE of length 0, which this device takes for 2 GiB");

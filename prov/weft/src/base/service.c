@@ -49,6 +49,9 @@ static void call_ready(void)
 		struct weft_watch *watch = events[i].data.ptr;
 
 		watch->ready(watch);
+		/* The descriptors of a device that was removed stay in error for good. */
+		if (!(events[i].events & EPOLLIN))
+			epoll_ctl(service.epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 	}
 }
 
@@ -65,7 +68,7 @@ static void *serve(void *unused)
 		pthread_mutex_lock(&service.busy);
 		call_ready();
 		if (weft_now_ms() >= next_tick) {
-			weft_list_each(&service.tickers, struct weft_watch, link, watch)
+			weft_list_each (&service.tickers, struct weft_watch, link, watch)
 				watch->ready(watch);
 			next_tick = weft_now_ms() + WEFT_TICK_MS;
 		}

@@ -46,6 +46,8 @@ int weft_direct_receive(struct weft_ep *ep, struct weft_recvq *queue, const stru
 		err = recv ? 0 : -FI_EAGAIN;
 	}
 	if (recv) {
+		/* irdma uses a first SGE even when the count is 0, so leave no old buffer there. */
+		recv->sge[skip] = (struct ibv_sge){ 0 };
 		for (size_t i = 0; i < xfer->local.count; i++)
 			recv->sge[skip + i] = sge[i];
 		recv->wr.num_sge = (int)(skip + xfer->local.count);

@@ -22,6 +22,7 @@ static struct weft_domain *domain_of(struct fid_domain *fid)
 
 static void domain_free(struct weft_domain *domain)
 {
+	weft_region_events_destroy(&domain->region_events);
 	weft_hash_destroy(&domain->regions);
 	pthread_mutex_destroy(&domain->region_lock);
 	weft_gate_destroy(&domain->gate);
@@ -215,6 +216,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	weft_gate_init(&domain->gate, domain->serial);
 	pthread_mutex_init(&domain->region_lock, NULL);
 	weft_hash_init(&domain->regions);
+	weft_region_events_init(&domain->region_events);
 	domain->info = fi_dupinfo(info);
 	err = domain->info ? open_device(domain) : -FI_ENOMEM;
 	if (err) {

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "core/fabric.h"
 #include "core/info.h"
+#include "core/region_events.h"
 #include "nic/cache.h"
 #include "nic/engine.h"
 
@@ -24,6 +25,7 @@ struct weft_domain {
 	struct weft_eq *_Atomic eq; /* for device events; may be NULL */
 	pthread_mutex_t region_lock;
 	struct weft_hash regions; /* by key */
+	struct weft_region_events region_events;
 	atomic_uint users;
 };
 

@@ -139,6 +139,17 @@ static size_t list_drivers(struct weft_ep *ep, struct weft_progress **drivers)
 	return count;
 }
 
+static int serve_region_counters(struct weft_ep *ep)
+{
+	int err;
+
+	ep->region_events.engine = ep->engine;
+	err = weft_region_events_join(&ep->domain->region_events, &ep->region_events);
+	if (err)
+		weft_ep_stop(ep);
+	return err;
+}
+
 int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
 {
 	struct weft_progress *drivers[DRIVERS_MAX];
@@ -155,7 +166,7 @@ int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
 	}
 	ep->engine = weft_engine_hold(engine);
 	ep->gate = engine->gate;
-	return 0;
+	return ep->caps & FI_RMA_EVENT ? serve_region_counters(ep) : 0;
 }
 
 void weft_ep_stop(struct weft_ep *ep)
@@ -164,6 +175,7 @@ void weft_ep_stop(struct weft_ep *ep)
 
 	if (!ep->engine)
 		return;
+	weft_region_events_leave(&ep->domain->region_events, &ep->region_events);
 	for (size_t i = list_drivers(ep, drivers); i; i--)
 		weft_progress_remove(drivers[i - 1], ep->engine);
 	weft_engine_put(ep->engine);

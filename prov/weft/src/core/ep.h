@@ -93,6 +93,7 @@ struct weft_ep {
 	struct weft_av_user av_binding; /* keeps it open; a class attaches a user of its own */
 	struct weft_ep *srx; /* the shared receive context, of the same flavor */
 	struct weft_stx *stx;
+	struct weft_region_party region_events; /* with FI_RMA_EVENT */
 	struct weft_list handles;
 	struct weft_list triggers; /* core/trigger.c's, like the next two */
 	atomic_bool has_triggers;

@@ -19,6 +19,7 @@ struct weft_mr {
 	struct weft_domain *domain;
 	struct weft_hash_node node; /* in the domain's regions, unless it is empty */
 	struct weft_cntr *cntr;
+	struct weft_region_party events;
 };
 
 void weft_mr_lock(struct weft_domain *domain)
@@ -82,6 +83,7 @@ static int mr_close(struct fid *fid)
 		set_findable(mr, true);
 		return err;
 	}
+	weft_region_events_leave(&mr->domain->region_events, &mr->events);
 	if (mr->cntr)
 		atomic_fetch_sub(&mr->cntr->users, 1);
 	atomic_fetch_sub(&mr->domain->users, 1);
@@ -91,6 +93,8 @@ static int mr_close(struct fid *fid)
 
 static int bind_counter(struct weft_mr *mr, struct weft_cntr *cntr, uint64_t flags)
 {
+	int err;
+
 	if (flags != FI_REMOTE_WRITE) {
 		weft_warn("a counter on a memory region counts FI_REMOTE_WRITE only");
 		return -FI_EBADFLAGS;
@@ -101,6 +105,10 @@ static int bind_counter(struct weft_mr *mr, struct weft_cntr *cntr, uint64_t fla
 		weft_warn("the memory region already has a counter");
 		return -FI_EINVAL;
 	}
+	mr->events.counter = &cntr->progress;
+	err = weft_region_events_join(&mr->domain->region_events, &mr->events);
+	if (err)
+		return err;
 	atomic_fetch_add(&cntr->users, 1);
 	weft_mr_lock(mr->domain);
 	mr->cntr = cntr;

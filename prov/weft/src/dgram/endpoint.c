@@ -16,6 +16,7 @@ static int open_qp(struct weft_dgram *dgram)
 	struct weft_qp_attr attr = {
 		.datagram = true,
 		.port = ep->domain->port.number,
+		.pkey_index = ep->domain->port.pkey_index,
 		.depth = ep->info->tx_attr->size,
 		.max_sge = weft_min(WEFT_IOV_LIMIT, ep->domain->device.limits.max_sge),
 		.max_inline = ep->domain->device.limits.max_inline,

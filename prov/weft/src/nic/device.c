@@ -22,6 +22,7 @@ static void handle_event(struct weft_device *device, const struct ibv_async_even
 	switch (event->event_type) {
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		atomic_store(&((struct weft_qp *)event->element.qp->qp_context)->emptied, true);
+		atomic_store(&device->has_told, true);
 		break;
 	case IBV_EVENT_COMM_EST:
 		break;

@@ -16,6 +16,8 @@ struct weft_device {
 	/* Told, on any thread, of an event that concerns the whole device or a port. May be NULL.
 	 */
 	void (*notify)(struct weft_device *device, int err, int event);
+	/* Whether it has ever said that a failed pair is done with its SRQ, and ever failed to. */
+	atomic_bool has_told, has_kept_quiet;
 	pthread_mutex_t event_lock;
 	struct weft_watch watch;
 };

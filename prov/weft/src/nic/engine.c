@@ -43,7 +43,8 @@ static bool make_room(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t
 
 	if (need <= hwcq->size)
 		return true;
-	if (need > most || ibv_resize_cq(hwcq->cq, (int)size))
+	if (need > most || !engine->device->limits.resizes_cqs ||
+	    ibv_resize_cq(hwcq->cq, (int)size))
 		return false;
 	hwcq->size = size;
 	return true;

@@ -90,6 +90,17 @@ static int choose_gid(struct weft_port *port, const struct rdma_cm_id *id)
 	return 0;
 }
 
+/* The top bit of a key in the port's table says whether its membership is full. */
+static uint16_t find_partition(const struct rdma_cm_id *id)
+{
+	__be16 pkey = id->route.addr.addr.ibaddr.pkey, full = htons(0x8000);
+	int index = ibv_get_pkey_index(id->verbs, id->port_num, pkey | full);
+
+	if (index < 0)
+		index = ibv_get_pkey_index(id->verbs, id->port_num, pkey & ~full);
+	return index < 0 ? 0 : (uint16_t)index;
+}
+
 static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 {
 	struct ibv_port_attr attr;
@@ -109,6 +120,8 @@ static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 	if (attr.state != IBV_PORT_ACTIVE)
 		return leave_out(port, "port %u of %s is down", port->number, port->device);
 	port->mtu = (size_t)128 << attr.active_mtu;
+	if (attr.link_layer == IBV_LINK_LAYER_INFINIBAND)
+		port->pkey_index = find_partition(id);
 	err = choose_gid(port, id);
 	return err ? err : weft_probe(port, id->verbs->device);
 }

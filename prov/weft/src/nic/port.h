@@ -20,6 +20,7 @@ struct weft_limits {
 	bool windows; /* of type 2 */
 	bool datagrams;
 	bool send_immediate;
+	bool resizes_cqs; /* safely */
 };
 
 struct weft_port {
@@ -29,6 +30,7 @@ struct weft_port {
 	union weft_addr addr; /* with port 0 */
 	uint8_t prefix_len; /* of the subnet */
 	uint8_t number;
+	uint16_t pkey_index; /* of the partition that addr is in */
 	int gid_index; /* of the GID that stands for addr, routable where there is a choice */
 	size_t mtu;
 	struct weft_limits limits;

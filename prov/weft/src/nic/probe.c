@@ -13,7 +13,7 @@
 
 enum {
 	VENDOR_MELLANOX = 0x02c9,
-	MELLANOX_BLOCKS = 8, /* its depth limit counts 64-byte blocks; our largest request's */
+	VENDOR_BROADCOM = 0x14e4,
 	SGES_MAX = 16, /* the most that any of our send queues asks for */
 	READS_MAX = 254, /* rdma_cm takes 255 to mean "the device's own" */
 	LOOPBACK_WAIT_MS = 5000,
@@ -52,11 +52,19 @@ static size_t positive(int value)
 	return value > 0 ? (size_t)value : 0;
 }
 
+/* mlx5's limit on depth is in 64-byte blocks, of which a request takes several. */
+static size_t blocks_per_request(const struct ibv_device_attr *attr)
+{
+	if (attr->vendor_id != VENDOR_MELLANOX)
+		return 1;
+	return weft_settings.inline_size <= 256 ? 8 : 16;
+}
+
 static void take_reported(struct probe *probe)
 {
 	const struct ibv_device_attr *attr = &probe->device_attr;
 	size_t half_cq = weft_max(positive(attr->max_cqe) / 2, 4) - 2;
-	size_t blocks = attr->vendor_id == VENDOR_MELLANOX ? MELLANOX_BLOCKS : 1;
+	size_t blocks = blocks_per_request(attr);
 
 	probe->limits = (struct weft_limits){
 		.max_qp = positive(attr->max_qp),
@@ -71,6 +79,8 @@ static void take_reported(struct probe *probe)
 		.max_message = probe->port_attr.max_msg_sz,
 		.max_reads_out = weft_min(positive(attr->max_qp_init_rd_atom), READS_MAX),
 		.max_reads_in = weft_min(positive(attr->max_qp_rd_atom), READS_MAX),
+		/* bnxt_re waits for a resize in steps of 100 ms, and frees the ring if it fails. */
+		.resizes_cqs = attr->vendor_id != VENDOR_BROADCOM,
 	};
 }
 
@@ -82,6 +92,7 @@ static int try_srq(struct probe *probe)
 
 	if (!limits->max_srq_wr)
 		return 0;
+	errno = EOPNOTSUPP; /* not every driver sets it when it refuses */
 	srq = ibv_create_srq(probe->pd, &attr);
 	if (!srq) {
 		limits->max_srq_wr = 0;
@@ -99,6 +110,7 @@ static int try_windows(struct probe *probe)
 	if (!(probe->device_attr.device_cap_flags &
 	      (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
 		return 0;
+	errno = EOPNOTSUPP;
 	window = ibv_alloc_mw(probe->pd, IBV_MW_TYPE_2);
 	if (!window)
 		return unless_refusal(weft_status_errno());
@@ -121,8 +133,10 @@ static struct ibv_qp *create_qp(struct probe *probe, enum ibv_qp_type type, size
 		.qp_type = type,
 		.sq_sig_all = 1,
 	};
-	struct ibv_qp *qp = ibv_create_qp(probe->pd, &attr);
+	struct ibv_qp *qp;
 
+	errno = EOPNOTSUPP;
+	qp = ibv_create_qp(probe->pd, &attr);
 	if (qp)
 		*inline_size = weft_min(*inline_size, attr.cap.max_inline_data);
 	return qp;
@@ -179,6 +193,7 @@ static int connect_to_itself(struct probe *probe, struct ibv_qp *qp)
 	const struct weft_port *port = probe->port;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
+		.pkey_index = port->pkey_index,
 		.port_num = port->number,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 		.path_mtu = probe->port_attr.active_mtu,

@@ -10,6 +10,7 @@ enum {
 	RNR_FOR_EVER = 7, /* a slow peer is not dead */
 	RNR_DELAY_1280_US = 14,
 	STOP_WAIT_MS = 2000,
+	QUIET_WAIT_MS = 10, /* on a device that never says when a pair is done with its SRQ */
 };
 
 static int modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -23,9 +24,11 @@ static int modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
 	return err;
 }
 
-static int start(struct weft_qp *qp, uint8_t port)
+static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = port };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = port,
+				    .pkey_index = pkey_index };
 	int err;
 
 	if (!qp->datagram)
@@ -95,7 +98,7 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 	if (!err)
 		err = create(qp, attr);
 	if (!err)
-		err = start(qp, attr->port);
+		err = start(qp, attr->port, attr->pkey_index);
 	if (err)
 		weft_qp_close(qp);
 	return err;
@@ -166,17 +169,25 @@ enum weft_debt weft_qp_debt(struct weft_qp *qp)
 static void await_flush(struct weft_qp *qp)
 {
 	struct weft_engine *engine = qp->sendq.engine;
-	int64_t deadline = weft_now_ms() + STOP_WAIT_MS;
+	struct weft_device *device = engine->device;
+	bool quiet = device->has_kept_quiet && !device->has_told;
+	int64_t start = weft_now_ms();
 	bool marked = weft_sendq_mark_end(&qp->sendq);
 
 	for (;;) {
-		bool emptied = !qp->recvq->srq || atomic_load(&qp->emptied);
+		int64_t waited = weft_now_ms() - start;
+		bool emptied = !qp->recvq->srq || atomic_load(&qp->emptied) ||
+			       (quiet && waited >= QUIET_WAIT_MS);
 
 		weft_engine_drain(engine);
-		if ((emptied && (!marked || weft_sendq_idle(&qp->sendq))) ||
-		    weft_now_ms() >= deadline)
+		if (emptied && (!marked || weft_sendq_idle(&qp->sendq)))
 			return;
-		weft_device_read_events(engine->device, 1);
+		if (waited >= STOP_WAIT_MS) {
+			if (!emptied)
+				device->has_kept_quiet = true;
+			return;
+		}
+		weft_device_read_events(device, 1);
 	}
 }
 

@@ -24,6 +24,7 @@ struct weft_qp {
 struct weft_qp_attr {
 	bool datagram;
 	uint8_t port;
+	uint16_t pkey_index; /* for datagrams; a connection's comes from rdma_cm */
 	size_t depth; /* of the send queue; at most max_send_wr - 1 */
 	size_t max_sge, max_inline;
 	struct weft_recvq *recvq;

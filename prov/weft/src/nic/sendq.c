@@ -121,15 +121,24 @@ int weft_sendq_refused(struct weft_sendq *queue, int result)
 	return take_back(queue, &queue->wr, result);
 }
 
+/* irdma moves the bytes that a first SGE names even when the count is 0. */
+static struct ibv_sge *list_for(const struct ibv_send_wr *wr, struct ibv_sge *list)
+{
+	return wr->num_sge ? list : NULL;
+}
+
 static int post_alone(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
 		      void *context, uint64_t flags)
 {
 	struct weft_slot *slot = take(queue, wr, done, context, flags);
+	struct ibv_sge *sg_list = wr->sg_list;
 	struct ibv_send_wr *bad;
 	int result;
 
 	wr->send_flags |= flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED;
+	wr->sg_list = list_for(wr, sg_list);
 	result = ibv_post_send(queue->qp, wr, &bad);
+	wr->sg_list = sg_list;
 	return result ? take_back(queue, wr, result) : 0;
 }
 
@@ -230,7 +239,7 @@ static struct ibv_send_wr *copy_to_chain(struct weft_chain *chain, const struct 
 	struct ibv_send_wr *wr = &chain->wr[chain->count];
 
 	*wr = *from;
-	wr->sg_list = &chain->sge[chain->sges];
+	wr->sg_list = list_for(wr, &chain->sge[chain->sges]);
 	chain->sges += (size_t)from->num_sge;
 	for (int i = 0; i < from->num_sge; i++) {
 		struct ibv_sge *sge = &wr->sg_list[i];

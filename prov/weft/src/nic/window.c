@@ -68,8 +68,9 @@ void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoke
 
 struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key)
 {
-	weft_list_each(&qp->windows, struct weft_window, link,
-		       window) if (window->bound && window->key == key) return window;
+	weft_list_each (&qp->windows, struct weft_window, link, window)
+		if (window->bound && window->key == key)
+			return window;
 	return NULL;
 }
 
@@ -83,6 +84,8 @@ int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
 
 	if (!region->bindable)
 		return -FI_EACCES;
+	/* Drivers name the window by this key, and leave it to us to follow a type-2 bind. */
+	window->mw->rkey = window->key;
 	wr.bind_mw.mw = window->mw;
 	wr.bind_mw.rkey = ibv_inc_rkey(window->key);
 	info->mr = region->mr;
@@ -110,8 +113,7 @@ int weft_window_revoke(struct weft_qp *qp, struct weft_window *window, weft_done
 
 static void free_list(struct weft_list *list)
 {
-	weft_list_each(list, struct weft_window, link, window)
-	{
+	weft_list_each (list, struct weft_window, link, window) {
 		deallocate(window);
 		free(window);
 	}
@@ -120,7 +122,8 @@ static void free_list(struct weft_list *list)
 
 void weft_window_stop_all(struct weft_qp *qp)
 {
-	weft_list_each(&qp->windows, struct weft_window, link, window) deallocate(window);
+	weft_list_each (&qp->windows, struct weft_window, link, window)
+		deallocate(window);
 	free_list(&qp->spare_windows);
 	qp->spare_count = 0;
 }
