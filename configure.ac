@@ -5,6 +5,9 @@ AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
+AC_DEFINE([WEFT_VERSION_MAJOR], m4_bpatsubst(AC_PACKAGE_VERSION, [\..*]), [For fi_info.])
+AC_DEFINE([WEFT_VERSION_MINOR], m4_bpatsubst(AC_PACKAGE_VERSION, [^[0-9]*\.\([0-9]*\).*], [\1]),
+	[For fi_info.])
 
 AC_PROG_CC
 AM_PROG_AR

@@ -3,6 +3,7 @@
 #define WEFT_BASE_BUFFERS_H
 
 #include "base/util.h"
+#include <string.h>
 #include <sys/uio.h>
 
 struct weft_buffers {
@@ -19,6 +20,17 @@ static inline void weft_buffers_one(struct weft_buffers *buffers, const void *bu
 	buffers->count = len != 0;
 	buffers->iov[0] = (struct iovec){ (void *)buf, len };
 	buffers->desc[0] = desc;
+}
+
+/* memcpy, without a call for one or two words. */
+WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
+{
+	if (len - 8 <= 8) {
+		memcpy(to, from, 8);
+		memcpy((char *)to + len - 8, (const char *)from + len - 8, 8);
+	} else if (len) {
+		memcpy(to, from, len);
+	}
 }
 
 /* Drops empty entries. Returns -FI_EINVAL for too many, a NULL buffer or lengths that overflow. */

@@ -1,5 +1,6 @@
 /* An endpoint's life, as far as all types share it: set up, enabled, closed. */
 #include "core/ep.h"
+#include "base/log.h"
 #include "base/settings.h"
 #include "core/bind.h"
 #include "core/join.h"
@@ -109,6 +110,66 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 	fill_limits(ep);
 	ep->unable = beyond_flavor(ep);
 	domain->users++;
+	return 0;
+}
+
+int weft_srx_open(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
+		  const struct fi_rx_attr *attr, struct fid_ep **srx, void *context)
+{
+	struct fi_info info = *domain->info;
+	struct fi_rx_attr rx_attr = *attr;
+	int err;
+
+	info.rx_attr = &rx_attr;
+	err = weft_ep_init(ep, class, domain, &info, FI_CLASS_SRX_CTX, context);
+	if (err) {
+		free(ep);
+		return err;
+	}
+	err = weft_ep_enable(ep);
+	if (err)
+		weft_ep_close(ep);
+	else
+		*srx = &ep->handle.fid;
+	return err;
+}
+
+static bool on_own_port(const struct weft_domain *domain, union weft_addr host)
+{
+	struct weft_port *ports;
+	bool found = false;
+	int count;
+
+	weft_addr_set_port(&host, 0);
+	if (!weft_addr_compare(&host, &domain->port.addr))
+		return true;
+	count = weft_port_list(&ports);
+	if (count < 0)
+		return false;
+	for (int i = 0; i < count; i++)
+		found |= !weft_addr_compare(&host, &ports[i].addr) &&
+			 !strcmp(ports[i].device, domain->port.device);
+	free(ports);
+	return found;
+}
+
+int weft_ep_choose_name(const struct weft_ep *ep, const void *addr, size_t len,
+			union weft_addr *name)
+{
+	int err = addr ? weft_addr_set(name, addr, len) : 0;
+
+	if (err)
+		return err;
+	if (!addr || weft_addr_is_any(name)) {
+		uint16_t port = addr ? weft_addr_port(name) : 0;
+
+		*name = ep->domain->port.addr;
+		weft_addr_set_port(name, port);
+	} else if (!on_own_port(ep->domain, *name)) {
+		weft_warn("%s is not an address of %s; take one from fi_getinfo for this domain",
+			  weft_addr_str(name), ep->domain->port.device);
+		return -FI_EADDRNOTAVAIL;
+	}
 	return 0;
 }
 

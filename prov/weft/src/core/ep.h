@@ -113,6 +113,20 @@ struct weft_ep {
 int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
 		 const struct fi_info *info, size_t fclass, void *context);
 
+/*
+ * Makes a zeroed endpoint, at the start of its own allocation, an enabled shared receive context of
+ * the domain's flavor. On error it has been freed.
+ */
+int weft_srx_open(struct weft_ep *ep, const struct weft_ep_class *class, struct weft_domain *domain,
+		  const struct fi_rx_attr *attr, struct fid_ep **srx, void *context);
+
+/*
+ * The name that an endpoint asks for with `addr`, which may be NULL or the wildcard host: then the
+ * host is the domain's. Returns -FI_EADDRNOTAVAIL, with a log line, for another device's.
+ */
+int weft_ep_choose_name(const struct weft_ep *ep, const void *addr, size_t len,
+			union weft_addr *name);
+
 /* Undoes weft_ep_init, every binding and weft_ep_start. Outside any gate. */
 void weft_ep_destroy(struct weft_ep *ep);
 

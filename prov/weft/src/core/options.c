@@ -23,7 +23,7 @@ static size_t size_limit(const struct weft_ep *ep, int name)
 	return ep->flavor == WEFT_MSG_PLAIN ? sizeof(uint64_t) : weft_min(limit, WEFT_ATOMIC_BYTES);
 }
 
-static int give(const void *value, size_t size, void *optval, size_t *optlen)
+int weft_option_give(const void *value, size_t size, void *optval, size_t *optlen)
 {
 	size_t room = *optlen;
 
@@ -46,7 +46,7 @@ static int ep_getopt(struct fid *fid, int level, int name, void *optval, size_t 
 	if (!optlen)
 		return -FI_EINVAL;
 	if (name == WEFT_OPT_CUDA_API_PERMITTED || name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
-		return give(&(bool){ false }, sizeof(bool), optval, optlen);
+		return weft_option_give(&(bool){ false }, sizeof(bool), optval, optlen);
 
 	if (name == FI_OPT_MIN_MULTI_RECV) {
 		size = (ep->srx ? ep->srx : ep)->min_multi_recv;
@@ -62,7 +62,7 @@ static int ep_getopt(struct fid *fid, int level, int name, void *optval, size_t 
 	} else {
 		return -FI_ENOPROTOOPT;
 	}
-	return give(&size, sizeof(size), optval, optlen);
+	return weft_option_give(&size, sizeof(size), optval, optlen);
 }
 
 /* A lower limit saves us nothing, so it is only remembered. */

@@ -125,7 +125,7 @@ static int start(struct weft_dgram *dgram)
 	dgram->listener.tclass = weft_info_tclass(ep->info);
 	weft_senders_init(&dgram->senders, ep->av);
 	if (!err && !ep->srx)
-		err = weft_inbox_open(dgram->inbox, ep, false);
+		err = weft_dgram_inbox_open(dgram->inbox, ep, false);
 	if (!err)
 		err = open_qp(dgram);
 	if (!err)
@@ -145,7 +145,7 @@ static void stop(struct weft_dgram *dgram)
 	weft_list_remove(&dgram->membership);
 	weft_cm_close(&dgram->listener);
 	close_qp(dgram);
-	weft_inbox_close(&dgram->own_inbox);
+	weft_dgram_inbox_close(&dgram->own_inbox);
 	weft_senders_destroy(&dgram->senders);
 }
 

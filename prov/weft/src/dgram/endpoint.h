@@ -21,7 +21,7 @@ struct weft_destination {
 struct weft_dgram {
 	struct weft_ep ep;
 	struct weft_qp qp;
-	struct weft_inbox *inbox;
+	struct weft_dgram_inbox *inbox;
 	struct weft_destination **destinations; /* by index in the address vector */
 	size_t destination_count;
 	int64_t now; /* as of the last tick */
@@ -33,7 +33,7 @@ struct weft_dgram {
 	struct weft_cm listener;
 	struct weft_av_user av_user;
 	struct weft_work tick;
-	struct weft_inbox own_inbox;
+	struct weft_dgram_inbox own_inbox;
 };
 
 static inline struct weft_dgram *weft_dgram_of(struct weft_ep *ep)
@@ -42,6 +42,6 @@ static inline struct weft_dgram *weft_dgram_of(struct weft_ep *ep)
 }
 
 /* The inbox of a shared receive context. */
-struct weft_inbox *weft_dgram_srx_inbox(struct weft_ep *srx);
+struct weft_dgram_inbox *weft_dgram_srx_inbox(struct weft_ep *srx);
 
 #endif

@@ -5,7 +5,7 @@
 
 enum { HEADER_STRIDE = 64 };
 
-static struct weft_dgram *addressee(const struct weft_inbox *inbox, const struct ibv_wc *wc)
+static struct weft_dgram *addressee(const struct weft_dgram_inbox *inbox, const struct ibv_wc *wc)
 {
 	struct weft_qp *qp;
 
@@ -28,7 +28,8 @@ static fi_addr_t source_of(struct weft_dgram *dgram, const struct weft_recv *rec
 }
 
 /* How many of a datagram's `len` bytes went to scratch memory. */
-static size_t overflow_of(const struct weft_inbox *inbox, const struct weft_recv *recv, size_t len)
+static size_t overflow_of(const struct weft_dgram_inbox *inbox, const struct weft_recv *recv,
+			  size_t len)
 {
 	int last = recv->wr.num_sge - 1;
 
@@ -41,14 +42,14 @@ static size_t overflow_of(const struct weft_inbox *inbox, const struct weft_recv
 
 /* A shared buffer that no endpoint can report: the datagram is lost, and the buffer stays posted.
  */
-WEFT_COLD static void repost(struct weft_inbox *inbox, struct weft_slot *slot)
+WEFT_COLD static void repost(struct weft_dgram_inbox *inbox, struct weft_slot *slot)
 {
 	weft_recvq_recycle(&inbox->queue, slot);
 	weft_engine_defer(inbox->queue.engine, &inbox->queue.flush);
 }
 
 /* For a shared buffer that failed before any endpoint took it: the oldest endpoint hears of it. */
-static struct weft_ep *witness(const struct weft_inbox *inbox)
+static struct weft_ep *witness(const struct weft_dgram_inbox *inbox)
 {
 	if (weft_list_empty(&inbox->members))
 		return inbox->owner;
@@ -57,7 +58,7 @@ static struct weft_ep *witness(const struct weft_inbox *inbox)
 
 static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
-	struct weft_inbox *inbox = slot->owner;
+	struct weft_dgram_inbox *inbox = slot->owner;
 	struct weft_dgram *dgram = addressee(inbox, wc);
 	const struct weft_recv *recv = weft_recv_of(slot);
 	struct fi_cq_tagged_entry entry = { .op_context = slot->context,
@@ -92,7 +93,7 @@ static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 	weft_report_received(&dgram->ep, entry, slot->flags, source_of(dgram, recv, wc));
 }
 
-int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared)
+int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner, bool shared)
 {
 	struct weft_domain *domain = owner->domain;
 	size_t depth = owner->info->rx_attr->size, mtu = domain->port.mtu;
@@ -100,7 +101,7 @@ int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared
 	size_t scratch_len = mtu + depth * HEADER_STRIDE;
 	int err;
 
-	*inbox = (struct weft_inbox){ .owner = owner, .mtu = mtu };
+	*inbox = (struct weft_dgram_inbox){ .owner = owner, .mtu = mtu };
 	weft_list_init(&inbox->members);
 	err = weft_region_alloc(&inbox->scratch, &domain->device, scratch_len);
 	if (err && weft_cache_trim(domain->cache))
@@ -113,7 +114,7 @@ int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared
 	err = weft_recvq_open(&inbox->queue, owner->engine, depth, max_sge, shared, on_receive,
 			      inbox);
 	if (err) {
-		weft_inbox_close(inbox);
+		weft_dgram_inbox_close(inbox);
 		return err;
 	}
 	for (size_t i = 0; i < depth; i++)
@@ -123,7 +124,7 @@ int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared
 	return 0;
 }
 
-void weft_inbox_close(struct weft_inbox *inbox)
+void weft_dgram_inbox_close(struct weft_dgram_inbox *inbox)
 {
 	if (!inbox->owner)
 		return;
@@ -131,7 +132,8 @@ void weft_inbox_close(struct weft_inbox *inbox)
 	weft_region_free(&inbox->scratch, &inbox->owner->domain->device);
 }
 
-int weft_inbox_post(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer)
+int weft_dgram_inbox_post(struct weft_dgram_inbox *inbox, struct weft_ep *ep,
+			  const struct weft_xfer *xfer)
 {
 	size_t count = xfer->local.count;
 	struct weft_xfer padded;

@@ -8,7 +8,7 @@
 
 #include "core/ep.h"
 
-struct weft_inbox {
+struct weft_dgram_inbox {
 	struct weft_recvq queue;
 	struct weft_ep *owner; /* the endpoint, or the shared context */
 	struct weft_region scratch; /* room for an overflow, then a header for each entry */
@@ -16,9 +16,11 @@ struct weft_inbox {
 	struct weft_list members; /* the enabled endpoints that receive through it */
 };
 
-int weft_inbox_open(struct weft_inbox *inbox, struct weft_ep *owner, bool shared);
-void weft_inbox_close(struct weft_inbox *inbox); /* may be repeated, and on a zeroed one */
+int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner, bool shared);
+void weft_dgram_inbox_close(
+	struct weft_dgram_inbox *inbox); /* may be repeated, and on a zeroed one */
 
-int weft_inbox_post(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer);
+int weft_dgram_inbox_post(struct weft_dgram_inbox *inbox, struct weft_ep *ep,
+			  const struct weft_xfer *xfer);
 
 #endif

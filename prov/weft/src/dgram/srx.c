@@ -6,17 +6,17 @@
 
 struct srx {
 	struct weft_ep ep;
-	struct weft_inbox inbox;
+	struct weft_dgram_inbox inbox;
 };
 
-struct weft_inbox *weft_dgram_srx_inbox(struct weft_ep *ep)
+struct weft_dgram_inbox *weft_dgram_srx_inbox(struct weft_ep *ep)
 {
 	return &weft_container(ep, struct srx, ep)->inbox;
 }
 
 static ssize_t receive(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
-	return weft_inbox_post(weft_dgram_srx_inbox(ep), ep, xfer);
+	return weft_dgram_inbox_post(weft_dgram_srx_inbox(ep), ep, xfer);
 }
 
 static int cancel(struct weft_ep *ep, void *context)
@@ -36,7 +36,7 @@ static int enable(struct weft_ep *ep)
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);
-	err = weft_inbox_open(weft_dgram_srx_inbox(ep), ep, true);
+	err = weft_dgram_inbox_open(weft_dgram_srx_inbox(ep), ep, true);
 	weft_gate_leave(ep->gate);
 	if (err)
 		weft_ep_stop(ep);
@@ -47,7 +47,7 @@ static void close_srx(struct weft_ep *ep)
 {
 	if (ep->enabled) {
 		weft_gate_enter(ep->gate);
-		weft_inbox_close(weft_dgram_srx_inbox(ep));
+		weft_dgram_inbox_close(weft_dgram_srx_inbox(ep));
 		weft_gate_leave(ep->gate);
 	}
 	weft_ep_destroy(ep);
@@ -65,23 +65,6 @@ int weft_dgram_srx_open(struct weft_domain *domain, const struct fi_rx_attr *att
 			struct fid_ep **fid, void *context)
 {
 	struct srx *srx = calloc(1, sizeof(*srx));
-	struct fi_info info = *domain->info;
-	struct fi_rx_attr rx_attr = *attr;
-	int err;
 
-	if (!srx)
-		return -FI_ENOMEM;
-	info.rx_attr = &rx_attr;
-	err = weft_ep_init(&srx->ep, &srx_class, domain, &info, FI_CLASS_SRX_CTX, context);
-	if (err) {
-		free(srx);
-		return err;
-	}
-	err = weft_ep_enable(&srx->ep);
-	if (err) {
-		weft_ep_close(&srx->ep);
-		return err;
-	}
-	*fid = &srx->ep.handle.fid;
-	return 0;
+	return srx ? weft_srx_open(&srx->ep, &srx_class, domain, attr, fid, context) : -FI_ENOMEM;
 }

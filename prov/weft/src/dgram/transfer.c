@@ -53,7 +53,7 @@ ssize_t weft_dgram_receive(struct weft_ep *ep, const struct weft_xfer *xfer)
 
 	if (!ep->srx && !dgram->qp.sendq.qp)
 		return dgram->qp.error;
-	return weft_inbox_post(dgram->inbox, ep, xfer);
+	return weft_dgram_inbox_post(dgram->inbox, ep, xfer);
 }
 
 int weft_dgram_cancel(struct weft_ep *ep, void *context)

@@ -245,6 +245,38 @@ int weft_cm_bind(struct weft_cm *cm, const union weft_addr *addr)
 	return err;
 }
 
+int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+		       union weft_addr *name, weft_cm_handler *handler)
+{
+	int err = weft_cm_open(cm, channel, datagram, handler);
+
+	if (!err)
+		err = weft_cm_bind(cm, name);
+	if (err)
+		weft_cm_close(cm);
+	else
+		weft_addr_set_port(name, ntohs(rdma_get_src_port(cm->id)));
+	return err;
+}
+
+int weft_cm_rebind(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+		   union weft_addr *name, const union weft_addr *wanted)
+{
+	union weft_addr chosen = *wanted;
+	struct weft_cm fresh;
+	int err;
+
+	if (cm->id && !weft_addr_compare(name, wanted))
+		return 0;
+	err = weft_cm_open_bound(&fresh, channel, datagram, &chosen, NULL);
+	if (err)
+		return err;
+	weft_cm_close(cm);
+	weft_cm_adopt(cm, &fresh, cm->handler);
+	*name = chosen;
+	return 0;
+}
+
 static int apply_tclass(struct weft_cm *cm)
 {
 	uint8_t tclass = (uint8_t)cm->tclass;
@@ -297,6 +329,11 @@ void weft_cm_disconnect(struct weft_cm *cm)
 {
 	if (cm->id)
 		rdma_disconnect(cm->id);
+}
+
+int64_t weft_cm_deadline(void)
+{
+	return weft_now_ms() + weft_peer_timeout_ms() - WEFT_TICK_MS;
 }
 
 static void copy_addr(union weft_addr *addr, const struct sockaddr *from)

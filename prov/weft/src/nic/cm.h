@@ -68,6 +68,15 @@ void weft_cm_adopt(struct weft_cm *cm, struct weft_cm *from, weft_cm_handler *ha
 int weft_cm_move(struct weft_cm *cm, struct weft_cm_channel *channel);
 
 int weft_cm_bind(struct weft_cm *cm, const union weft_addr *addr);
+
+/* Opens and binds, and puts the port that was chosen in *name. On error it is closed. */
+int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+		       union weft_addr *name, weft_cm_handler *handler);
+
+/* For fi_setname: replaces *name and its identifier, if any. On error both are as they were. */
+int weft_cm_rebind(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+		   union weft_addr *name, const union weft_addr *wanted);
+
 int weft_cm_listen(struct weft_cm *cm, int backlog);
 
 /*
@@ -81,6 +90,9 @@ int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_add
 int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, size_t len);
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len);
 void weft_cm_disconnect(struct weft_cm *cm);
+
+/* When to give up on a connection that is begun now, so that a tick finds that in time. */
+int64_t weft_cm_deadline(void);
 
 void weft_cm_local(const struct weft_cm *cm, union weft_addr *addr);
 void weft_cm_peer(const struct weft_cm *cm, union weft_addr *addr);

@@ -9,6 +9,7 @@ enum {
 	RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever */
 	RNR_FOR_EVER = 7, /* a slow peer is not dead */
 	RNR_DELAY_1280_US = 14,
+	PROBES_PER_TIMEOUT = 4,
 	STOP_WAIT_MS = 2000,
 	QUIET_WAIT_MS = 10, /* on a device that never says when a pair is done with its SRQ */
 };
@@ -148,6 +149,18 @@ void weft_qp_fail(struct weft_qp *qp, int err)
 	qp->error = err;
 	weft_sendq_hold(&qp->sendq, WEFT_HOLD_DOWN, true);
 	weft_engine_defer(qp->sendq.engine, &qp->on_failure);
+}
+
+void weft_qp_probe(struct weft_qp *qp)
+{
+	int64_t now = weft_now_ms();
+
+	if (!qp->probed_at)
+		qp->probed_at = now;
+	if (now - qp->probed_at < weft_peer_timeout_ms() / PROBES_PER_TIMEOUT)
+		return;
+	qp->probed_at = now;
+	weft_sendq_mark(&qp->sendq);
 }
 
 enum weft_debt weft_qp_debt(struct weft_qp *qp)

@@ -13,6 +13,7 @@ struct weft_qp {
 	size_t reserved;
 	int error; /* why it failed, or 0 */
 	bool datagram;
+	int64_t probed_at;
 	bool parting; /* weft_qp_debt has posted its marker */
 	bool live; /* it has been able to receive */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
@@ -49,6 +50,9 @@ void weft_qp_stop(struct weft_qp *qp);
  * gives the device time to acknowledge what it has received.
  */
 enum weft_debt weft_qp_debt(struct weft_qp *qp);
+
+/* Call at each tick: now and then posts a marker, which fails if the peer is gone or cut off. */
+void weft_qp_probe(struct weft_qp *qp);
 
 /* Stops it and frees the rest. Harmless on a zeroed one. */
 void weft_qp_close(struct weft_qp *qp);

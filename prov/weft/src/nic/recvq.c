@@ -226,4 +226,5 @@ void weft_recvq_abandon(struct weft_recvq *queue)
 		if (recv->order != WEFT_RECV_IDLE)
 			recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
 	}
+	queue->free = NULL;
 }

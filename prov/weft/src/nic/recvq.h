@@ -44,7 +44,7 @@ bool weft_recvq_holds(const struct weft_recvq *queue, const void *context);
 
 int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 
-/* For nic/: ends with errors what a destroyed queue pair's own queue still had. */
+/* For nic/: ends with errors what a destroyed queue pair's own queue still had. It stays full. */
 void weft_recvq_abandon(struct weft_recvq *queue);
 
 /*
@@ -57,6 +57,11 @@ void weft_recvq_suspect(struct weft_recvq *queue);
 static inline struct weft_recv *weft_recv_of(struct weft_slot *slot)
 {
 	return weft_container(slot, struct weft_recv, slot);
+}
+
+static inline size_t weft_recvq_room(const struct weft_recvq *queue)
+{
+	return queue->depth - (size_t)(queue->posted - queue->ended);
 }
 
 /* Returns NULL when the queue is full. */

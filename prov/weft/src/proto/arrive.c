@@ -1,0 +1,245 @@
+/* Hands each packet to its handler, and takes messages in. */
+#include "proto/arrive.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "proto/atomic.h"
+#include "proto/flow.h"
+#include "proto/post.h"
+#include "proto/receive.h"
+#include "proto/rendezvous.h"
+#include "proto/rma.h"
+#include "proto/send.h"
+
+static struct weft_message describe(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	bool offered = packet->type == WEFT_PACKET_OFFER;
+
+	return (struct weft_message){
+		.waiting.tag = packet->flags & WEFT_PACKET_SPACE ? packet->word : 0,
+		.origin = conn->origin,
+		.data = packet->data,
+		.len = offered ? packet->total : packet->number,
+		.offer = packet->number,
+		.flags = packet->flags,
+		.segment_count = packet->segment_count,
+		.offered = offered,
+	};
+}
+
+/* The sender has been told that the message arrived, so losing it must break the connection. */
+static struct weft_message *keep(struct weft_conn *conn, const struct weft_message *message)
+{
+	struct weft_message *kept = weft_message_keep(conn->inbox, message);
+
+	if (!kept) {
+		weft_warn(
+			"no memory for an unexpected message from %s, with %zu bytes of them kept; "
+			"lower FI_WEFT_UNEXPECTED_MAX",
+			weft_addr_str(&conn->origin->name), conn->inbox->kept_bytes);
+		conn->input = WEFT_INPUT_DEAF;
+		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+		weft_report_failure(conn->ep, NULL, FI_RECV, -FI_ENOMEM, NULL);
+	}
+	return kept;
+}
+
+static void queue(struct weft_conn *conn, struct weft_message *kept, unsigned cost)
+{
+	weft_match_queue(weft_message_match(conn->inbox, kept), &kept->waiting);
+	weft_flow_charge_kept(conn, cost);
+}
+
+static const char *on_offer(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_message message = describe(conn, packet), *kept;
+	struct weft_receive *receive;
+
+	if (message.len > WEFT_MESSAGE_MAX)
+		return "an offer longer than any message";
+	receive = weft_receive_take(conn->inbox, &message);
+	if (receive) {
+		weft_receive_deliver(conn->inbox, receive, &message, packet->segments);
+		weft_flow_charge(conn, 1);
+	} else if ((kept = keep(conn, &message))) {
+		memcpy(weft_message_body(kept), packet->segments, weft_message_body_len(kept));
+		queue(conn, kept, 1);
+	}
+	return NULL;
+}
+
+/* `late` says that receives may have been posted since the message began. */
+static void finish_assembly(struct weft_conn *conn, bool late)
+{
+	struct weft_assembly *assembly = &conn->assembly;
+	struct weft_message *message = &assembly->message, *kept = assembly->kept;
+	unsigned cost = weft_packet_cost(message->len);
+	struct weft_inbox *inbox = conn->inbox;
+	struct weft_receive *receive = assembly->receive;
+
+	conn->input = WEFT_INPUT_READY;
+	assembly->receive = NULL;
+	assembly->kept = NULL;
+	weft_inbox_refresh(inbox);
+	if (receive) {
+		weft_receive_finish(inbox, receive, message, 0, NULL);
+	} else if (late && (receive = weft_receive_take(inbox, kept))) {
+		weft_receive_deliver(inbox, receive, kept, weft_message_body(kept));
+		weft_message_free(inbox, kept);
+	}
+	if (receive)
+		weft_flow_charge(conn, cost);
+	else
+		queue(conn, kept, cost);
+	if (message->flags & WEFT_PACKET_WANTS_REPLY)
+		weft_post_control(conn, WEFT_PACKET_REPLY, 0, WEFT_OUTCOME_OK);
+}
+
+static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_assembly *assembly = &conn->assembly;
+
+	if (assembly->receive)
+		weft_buffers_scatter(&assembly->receive->buffers, assembly->offset, packet->body,
+				     packet->body_len);
+	else
+		memcpy((char *)weft_message_body(assembly->kept) + assembly->offset, packet->body,
+		       packet->body_len);
+	assembly->offset += packet->body_len;
+	if (assembly->offset == assembly->message.len)
+		finish_assembly(conn, packet->type == WEFT_PACKET_MORE);
+}
+
+static const char *on_eager(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_assembly *assembly = &conn->assembly;
+
+	if (packet->number > weft_settings.eager_size)
+		return "an eager message over the agreed size";
+	assembly->message = describe(conn, packet);
+	assembly->offset = 0;
+	assembly->receive = weft_receive_take(conn->inbox, &assembly->message);
+	if (!assembly->receive) {
+		assembly->kept = keep(conn, &assembly->message);
+		if (!assembly->kept)
+			return NULL;
+	}
+	conn->input = WEFT_INPUT_ASSEMBLING;
+	assemble(conn, packet);
+	return NULL;
+}
+
+static const char *on_more(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	const struct weft_assembly *assembly = &conn->assembly;
+
+	if (conn->input != WEFT_INPUT_ASSEMBLING ||
+	    packet->body_len > assembly->message.len - assembly->offset)
+		return "more of a message than it has";
+	assemble(conn, packet);
+	return NULL;
+}
+
+void weft_arrive_abandon(struct weft_conn *conn)
+{
+	struct weft_assembly *assembly = &conn->assembly;
+
+	if (assembly->receive)
+		weft_receive_finish(conn->inbox, assembly->receive, &assembly->message,
+				    weft_conn_error(conn), NULL);
+	if (assembly->kept)
+		weft_message_free(conn->inbox, assembly->kept);
+	assembly->receive = NULL;
+	assembly->kept = NULL;
+}
+
+static const struct handler {
+	const char *(*handle)(struct weft_conn *conn, const struct weft_packet *packet);
+	bool starts; /* an operation, so it can't come in the middle of a message */
+} handlers[] = {
+	[WEFT_PACKET_EAGER] = { on_eager, true },
+	[WEFT_PACKET_MORE] = { on_more, false },
+	[WEFT_PACKET_OFFER] = { on_offer, true },
+	[WEFT_PACKET_PULL] = { weft_rendezvous_on_pull, false },
+	[WEFT_PACKET_CHUNK] = { weft_rendezvous_on_chunk, false },
+	[WEFT_PACKET_DONE] = { weft_rendezvous_on_done, false },
+	[WEFT_PACKET_ATOMIC] = { weft_atomic_on_request, true },
+	[WEFT_PACKET_REPLY] = { weft_send_on_reply, false },
+	[WEFT_PACKET_NOTICE] = { weft_rma_on_notice, true },
+	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
+};
+
+WEFT_NOINLINE static void handle(struct weft_conn *conn, const void *data, const struct ibv_wc *wc)
+{
+	struct fi_rma_iov segments[WEFT_SEGMENTS_MAX];
+	struct weft_packet packet;
+	const char *fault;
+
+	if (conn->input == WEFT_INPUT_DEAF)
+		return;
+	fault = wc->opcode == IBV_WC_RECV ?
+			weft_packet_decode(&packet, segments, data, wc->byte_len) :
+			"a write with immediate data";
+	if (!fault && handlers[packet.type].starts && conn->input == WEFT_INPUT_ASSEMBLING)
+		fault = "an operation in the middle of a message";
+	if (!fault)
+		fault = handlers[packet.type].handle(conn, &packet);
+	if (fault)
+		weft_conn_reject(conn, fault);
+}
+
+/* The common case: a short message whose receive is posted and is one buffer that it fits. */
+WEFT_INLINE bool deliver_short(struct weft_inbox *inbox, struct weft_conn *conn, const void *data,
+			       const struct ibv_wc *wc)
+{
+	struct weft_ep *ep = conn->ep;
+	struct weft_receive *receive;
+	struct weft_wanted *wanted;
+	struct weft_packet packet;
+	struct weft_match *match;
+
+	if (unlikely(conn->input || wc->opcode != IBV_WC_RECV ||
+		     !weft_packet_decode_short(&packet, data, wc->byte_len)))
+		return false;
+	weft_inbox_refresh(inbox);
+	match = &inbox->match[packet.flags & WEFT_PACKET_TAGGED];
+	wanted = weft_match_find_wanted(match, packet.word, conn->origin->addr);
+	if (unlikely(!wanted))
+		return false;
+	receive = weft_receive_of(wanted);
+	if (unlikely((ssize_t)packet.body_len > receive->room))
+		return false;
+	weft_match_unpost(match, wanted);
+	weft_copy_short(receive->buffers.iov[0].iov_base, packet.body, packet.body_len);
+	weft_traffic_add(&ep->stats.received, packet.body_len);
+	weft_report_received(
+		ep,
+		(struct fi_cq_tagged_entry){
+			.op_context = receive->context,
+			.flags = (receive->flags & WEFT_KIND_FLAGS) |
+				 (packet.flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0),
+			.len = packet.body_len,
+			.data = packet.data,
+			.tag = packet.word },
+		receive->flags, conn->origin->addr);
+	weft_pool_put(&inbox->receives, receive);
+	weft_flow_charge(conn, 1);
+	return true;
+}
+
+void weft_arrive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+{
+	struct weft_inbox *inbox = slot->owner;
+	struct weft_qp *qp;
+
+	if (unlikely(err)) {
+		weft_recvq_recycle(&inbox->recvq, slot);
+		weft_engine_retry(inbox->engine, &inbox->recvq.flush);
+		return;
+	}
+	qp = weft_qp_find(inbox->engine, wc->qp_num);
+	if (likely(qp) && !deliver_short(inbox, weft_conn_of(qp), slot->context, wc))
+		handle(weft_conn_of(qp), slot->context, wc);
+	weft_recvq_recycle(&inbox->recvq, slot);
+	if (unlikely(inbox->recvq.chained >= inbox->refill_batch))
+		weft_inbox_refill(inbox);
+}

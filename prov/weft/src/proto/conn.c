@@ -1,0 +1,179 @@
+/* A connection's life: opening, agreeing terms, watching the peer, and ending what it carried. */
+#include "proto/conn.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "proto/arrive.h"
+#include "proto/flow.h"
+#include "proto/op.h"
+
+/* With the slot for draining this is a power of two, which is how devices allocate. */
+enum { SEND_DEPTH = 63, SEND_SGES = 16 };
+
+static void on_failure(struct weft_work *work)
+{
+	struct weft_conn *conn = weft_conn_of(weft_container(work, struct weft_qp, on_failure));
+	uint64_t errors = conn->ep->stats.errors;
+	union weft_addr name = conn->origin->name;
+	int err = conn->qp.error;
+
+	weft_conn_close(conn);
+	if (conn->ep->stats.errors != errors)
+		weft_warn("the connection to %s has ended (%s), and with it %zu more operations; "
+			  "check that peer and the link",
+			  weft_addr_str(&name), fi_strerror(-err),
+			  (size_t)(conn->ep->stats.errors - errors));
+	else
+		weft_info("the connection to %s has ended: %s", weft_addr_str(&name),
+			  fi_strerror(-err));
+	conn->ended(conn, err);
+}
+
+static void pump(struct weft_work *work)
+{
+	weft_op_pump(weft_container(work, struct weft_conn, pump));
+}
+
+static int open_qp(struct weft_conn *conn)
+{
+	struct weft_domain *domain = conn->inbox->domain;
+	const struct weft_limits *limits = &domain->device.limits;
+	struct weft_qp_attr attr = {
+		.port = domain->port.number,
+		.depth = weft_min(SEND_DEPTH, limits->max_send_wr - 1),
+		.max_sge = weft_min(SEND_SGES, limits->max_sge),
+		.max_inline = weft_min(WEFT_INLINE_MAX, limits->max_inline),
+		.recvq = &conn->inbox->recvq,
+		.owner = conn->ep,
+		.failed = on_failure,
+	};
+	int err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
+
+	/* Most devices pin their queues, under the same limit as the cache. */
+	if (err == -FI_ENOMEM && weft_cache_trim(domain->cache))
+		err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
+	conn->qp.sendq.flush_error = -FI_ECONNABORTED;
+	return err;
+}
+
+int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox *inbox,
+		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err))
+{
+	int err;
+
+	*conn = (struct weft_conn){ .ep = ep, .inbox = inbox, .ended = ended };
+	weft_list_init(&conn->urgent);
+	weft_list_init(&conn->backlog);
+	weft_list_init(&conn->replies);
+	weft_list_init(&conn->offers);
+	weft_list_init(&conn->streams);
+	weft_list_init(&conn->throttle_link);
+	weft_work_init(&conn->pump, pump);
+	err = open_qp(conn);
+	if (err)
+		return err;
+	conn->origin = weft_origin_open(inbox, ep, conn, name);
+	if (!conn->origin) {
+		weft_qp_close(&conn->qp);
+		return -FI_ENOMEM;
+	}
+	return 0;
+}
+
+int weft_conn_error(const struct weft_conn *conn)
+{
+	switch (-conn->qp.error) {
+	/* These describe the one operation that broke the connection. */
+	case FI_EACCES:
+	case FI_EINVAL:
+	case FI_EKEYREJECTED:
+	case FI_EMSGSIZE:
+	case FI_EREMOTEIO:
+	case FI_ETRUNC:
+		return -FI_ECONNABORTED;
+	default:
+		return conn->qp.error;
+	}
+}
+
+void weft_conn_close(struct weft_conn *conn)
+{
+	struct weft_origin *origin = conn->origin;
+
+	if (!origin)
+		return;
+	weft_qp_fail(&conn->qp, -FI_ECANCELED);
+	conn->qp.sendq.flush_error = weft_conn_error(conn);
+	weft_qp_stop(&conn->qp);
+	weft_arrive_abandon(conn);
+	weft_list_remove(&conn->throttle_link);
+	weft_op_abandon_all(conn);
+	weft_work_cancel(&conn->pump);
+	weft_sendq_count(&conn->qp.sendq, &conn->ep->post_counts);
+	weft_qp_close(&conn->qp);
+	conn->origin = NULL;
+	origin->conn = NULL;
+	weft_origin_tidy(origin);
+}
+
+struct weft_terms weft_conn_terms(const struct weft_conn *conn)
+{
+	return (struct weft_terms){
+		.packet_size = (uint32_t)conn->inbox->buffer_size,
+		.eager_size = (uint32_t)weft_settings.eager_size,
+		.credits = WEFT_CREDITS,
+		.device_atomics = conn->inbox->domain->device_atomics,
+		.rma_events = conn->ep->caps & FI_RMA_EVENT,
+	};
+}
+
+void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms)
+{
+	size_t max_inline = conn->qp.sendq.max_inline;
+	size_t header = WEFT_HEADER_BYTES + WEFT_DATA_BYTES;
+
+	conn->terms = *terms;
+	conn->terms.packet_size = (uint32_t)weft_min(terms->packet_size, conn->inbox->buffer_size);
+	conn->terms.eager_size = (uint32_t)weft_min(terms->eager_size, weft_settings.eager_size);
+	conn->credits = terms->credits;
+	conn->short_limit = max_inline >= header ? max_inline - header + 1 : 0;
+	conn->short_write_limit = terms->rma_events ? 0 : max_inline + 1;
+	conn->short_atomics = terms->device_atomics && !terms->rma_events &&
+			      conn->inbox->domain->device.limits.atomics;
+}
+
+void weft_conn_reject(struct weft_conn *conn, const char *fault)
+{
+	weft_warn("dropping the connection to %s, which sent %s; check that it runs a sound weft",
+		  weft_addr_str(&conn->origin->name), fault);
+	conn->input = WEFT_INPUT_DEAF;
+	weft_qp_fail(&conn->qp, -FI_EIO);
+}
+
+static bool awaits_peer(const struct weft_conn *conn)
+{
+	return conn->unfinished || conn->input == WEFT_INPUT_ASSEMBLING ||
+	       !weft_list_empty(&conn->streams);
+}
+
+void weft_conn_tick(struct weft_conn *conn)
+{
+	if (weft_conn_up(conn) && awaits_peer(conn))
+		weft_qp_probe(&conn->qp);
+}
+
+static bool any_owed(struct weft_list *queue)
+{
+	weft_list_each (queue, struct weft_op, link, op)
+		if (op->xfer.flags & WEFT_OWED)
+			return true;
+	return false;
+}
+
+enum weft_debt weft_conn_debt(struct weft_conn *conn)
+{
+	if (conn->qp.error)
+		return WEFT_DEBT_NONE;
+	if (any_owed(&conn->urgent) || any_owed(&conn->backlog))
+		return WEFT_DEBT_OWED;
+	return weft_qp_debt(&conn->qp);
+}

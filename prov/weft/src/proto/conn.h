@@ -1,0 +1,86 @@
+/*
+ * One connection that speaks weft's packets. Its owner connects `qp`; operations may be queued
+ * before that is done. When it fails, each of them ends in an error. Inside the gate.
+ */
+#ifndef WEFT_PROTO_CONN_H
+#define WEFT_PROTO_CONN_H
+
+#include "proto/message.h"
+#include "wire/greeting.h"
+
+enum weft_input {
+	WEFT_INPUT_READY,
+	WEFT_INPUT_ASSEMBLING, /* between the packets of an eager message */
+	WEFT_INPUT_DEAF, /* the peer has broken the protocol */
+};
+
+/* The eager message that is arriving, into either a receive or a kept copy. */
+struct weft_assembly {
+	struct weft_message message;
+	struct weft_receive *receive;
+	struct weft_message *kept;
+	size_t offset;
+};
+
+struct weft_conn {
+	struct weft_qp qp;
+	struct weft_ep *ep;
+	struct weft_inbox *inbox;
+	struct weft_origin *origin;
+	enum weft_input input;
+	unsigned credits; /* that we may spend */
+	unsigned owed, held; /* that the peer has spent: to give back, and to hold back for now */
+
+	/* What the short ways may do, once the terms are known. */
+	size_t short_limit; /* shorter messages go inline */
+	size_t short_write_limit; /* shorter writes go inline; 0 if each needs a notice */
+	bool short_atomics;
+
+	struct weft_terms terms; /* the peer's, narrowed to what we can send */
+	struct weft_list urgent; /* operations that answer the peer, and so need no credit */
+	struct weft_list backlog; /* the application's, in order */
+	struct weft_list replies; /* operations that await a reply, in order */
+	struct weft_list offers; /* sends that await DONE */
+	struct weft_list streams; /* receives that await chunks, in order */
+	size_t unfinished, backlogged; /* the application's operations */
+	size_t bounces; /* borrowed */
+	bool pumping, crediting;
+	struct weft_work pump;
+	struct weft_assembly assembly;
+	struct weft_list throttle_link;
+	void (*ended)(struct weft_conn *conn, int err); /* after a failure; may free it */
+};
+
+/* `name` is the peer's, as address vectors hold it. */
+int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox *inbox,
+		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err));
+
+/* Ends everything on it, without calling `ended`. Not from a slot's `done`. May be repeated. */
+void weft_conn_close(struct weft_conn *conn);
+
+/* The terms to greet a peer with, and the taking of the peer's. */
+struct weft_terms weft_conn_terms(const struct weft_conn *conn);
+void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms);
+
+/* Drops the connection over something that the peer sent. */
+void weft_conn_reject(struct weft_conn *conn, const char *fault);
+
+/* At each tick: probes a peer that we are waiting on. */
+void weft_conn_tick(struct weft_conn *conn);
+
+enum weft_debt weft_conn_debt(struct weft_conn *conn);
+
+/* The error for operations that a failure swept away. */
+int weft_conn_error(const struct weft_conn *conn);
+
+static inline struct weft_conn *weft_conn_of(struct weft_qp *qp)
+{
+	return weft_container(qp, struct weft_conn, qp);
+}
+
+static inline bool weft_conn_up(const struct weft_conn *conn)
+{
+	return !(conn->qp.sendq.holds & WEFT_HOLD_DOWN);
+}
+
+#endif

@@ -1,0 +1,84 @@
+/* The receiving side of a rendezvous. */
+#include "proto/post.h"
+#include "proto/receive.h"
+#include "proto/rendezvous.h"
+#include "proto/rma.h"
+
+static void end(struct weft_op *op)
+{
+	struct ibv_wc wc = { .status = op->status, .vendor_err = op->vendor_err };
+	struct weft_conn *conn = op->conn;
+
+	if (!conn->qp.error)
+		weft_post_control(conn, WEFT_PACKET_DONE, op->fetch.message.offer,
+				  op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
+	weft_op_unpin(op, 0);
+	weft_inbox_refresh(conn->inbox);
+	weft_receive_finish(conn->inbox, op->fetch.receive, &op->fetch.message, op->err,
+			    op->err ? &wc : NULL);
+}
+
+static int step_pull(struct weft_op *op)
+{
+	struct weft_packet packet = { .type = WEFT_PACKET_PULL,
+				      .number = op->fetch.message.offer,
+				      .word = op->xfer.len };
+	int err = weft_post_packet(op, &packet, 0, 0, 0);
+
+	if (!err)
+		weft_op_await(op, &op->conn->streams);
+	return err;
+}
+
+void weft_rendezvous_fetch(struct weft_inbox *inbox, struct weft_receive *receive,
+			   const struct weft_message *offer, const struct fi_rma_iov *segments)
+{
+	struct weft_conn *conn = offer->origin->conn;
+	struct weft_op *op;
+
+	if (!conn) {
+		weft_receive_finish(inbox, receive, offer, -FI_ECONNRESET, NULL);
+		return;
+	}
+	op = weft_op_alloc(conn, offer->segment_count ? weft_rma_step_transfer : step_pull, end,
+			   FI_RMA | FI_READ);
+	if (!op) {
+		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+		weft_receive_finish(inbox, receive, offer, -FI_ENOMEM, NULL);
+		return;
+	}
+	op->fetch.receive = receive;
+	op->fetch.message = *offer;
+	op->xfer.local = receive->buffers;
+	op->xfer.len = weft_min(offer->len, receive->buffers.len);
+	op->xfer.remote_count = offer->segment_count;
+	for (size_t i = 0; i < offer->segment_count; i++)
+		op->xfer.remote[i] = segments[i];
+	if (op->xfer.len)
+		weft_op_urge(op);
+	else
+		weft_op_release(op);
+}
+
+void weft_rendezvous_decline(const struct weft_message *offer)
+{
+	if (offer->origin->conn)
+		weft_post_control(offer->origin->conn, WEFT_PACKET_DONE, offer->offer,
+				  WEFT_OUTCOME_OK);
+}
+
+const char *weft_rendezvous_on_chunk(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_op *op = weft_op_first_awaiting(&conn->streams);
+
+	if (!op || op->fetch.message.offer != packet->number || op->offset != packet->word ||
+	    packet->body_len > op->xfer.len - op->offset)
+		return "a chunk that we had not pulled";
+	weft_buffers_scatter(&op->xfer.local, op->offset, packet->body, packet->body_len);
+	op->offset += packet->body_len;
+	if (op->offset == op->xfer.len) {
+		weft_op_stop_awaiting(op);
+		weft_op_release(op);
+	}
+	return NULL;
+}

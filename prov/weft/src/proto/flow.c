@@ -1,0 +1,78 @@
+/* Gives credits back, holds them back, and takes them. */
+#include "proto/flow.h"
+#include "base/settings.h"
+#include "proto/post.h"
+
+static bool overspent(struct weft_conn *conn)
+{
+	if (conn->owed + conn->held <= WEFT_CREDITS)
+		return false;
+	weft_conn_reject(conn, "more than it had credit for");
+	return true;
+}
+
+static int step_credit(struct weft_op *op)
+{
+	struct weft_packet packet = { .type = WEFT_PACKET_CREDIT, .number = op->conn->owed };
+	int err = weft_post_packet(op, &packet, 0, 0, 0);
+
+	if (!err) {
+		op->conn->owed = 0;
+		op->conn->crediting = false;
+	}
+	return err;
+}
+
+void weft_flow_repay(struct weft_conn *conn)
+{
+	struct weft_op *op;
+
+	if (overspent(conn) || conn->crediting)
+		return;
+	op = weft_op_control(conn, step_credit, 0);
+	if (op) {
+		conn->crediting = true;
+		weft_op_urge(op);
+	}
+}
+
+void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost)
+{
+	struct weft_inbox *inbox = conn->inbox;
+
+	if (inbox->kept_bytes <= weft_settings.unexpected_max) {
+		weft_flow_charge(conn, cost);
+		return;
+	}
+	conn->held += cost;
+	if (!overspent(conn) && weft_list_empty(&conn->throttle_link))
+		weft_list_append(&inbox->throttled, &conn->throttle_link);
+}
+
+static void let_go(struct weft_conn *conn)
+{
+	unsigned held = conn->held;
+
+	weft_list_remove(&conn->throttle_link);
+	conn->held = 0;
+	weft_flow_charge(conn, held);
+}
+
+void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin)
+{
+	if (inbox->kept_bytes <= weft_settings.unexpected_max) {
+		while (!weft_list_empty(&inbox->throttled))
+			let_go(weft_list_first(&inbox->throttled, struct weft_conn, throttle_link));
+	} else if (origin->conn && !origin->messages) {
+		let_go(origin->conn);
+	}
+}
+
+const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	if (!packet->number || packet->number > conn->terms.credits - conn->credits)
+		return "credits that we had not spent";
+	conn->credits += packet->number;
+	weft_op_pump(conn);
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/*
+ * Credits, which bound what a peer can make us keep. They go back as its packets are handled,
+ * except while the inbox is over its cap and that peer has messages waiting in it.
+ */
+#ifndef WEFT_PROTO_FLOW_H
+#define WEFT_PROTO_FLOW_H
+
+#include "proto/conn.h"
+
+enum { WEFT_CREDITS = WEFT_CREDITS_MIN, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
+
+void weft_flow_repay(struct weft_conn *conn);
+
+/* Accounts for a packet that had to be kept. */
+void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost);
+
+/* After one of this origin's kept messages has gone. */
+void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin);
+
+/* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
+const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);
+
+/* Accounts for a packet that has been dealt with. */
+WEFT_INLINE void weft_flow_charge(struct weft_conn *conn, unsigned cost)
+{
+	conn->owed += cost;
+	if (unlikely(conn->owed >= WEFT_CREDIT_BATCH))
+		weft_flow_repay(conn);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * What RDM endpoints, framed MSG endpoints and their shared receive contexts have in common: an
+ * inbox, a way from addresses to connections, and the class functions built on those.
+ */
+#ifndef WEFT_PROTO_FRAMED_H
+#define WEFT_PROTO_FRAMED_H
+
+#include "proto/conn.h"
+
+struct weft_framed {
+	struct weft_ep ep;
+	struct weft_inbox *inbox; /* its own, or its shared receive context's */
+	/* Connections by weft_framed_index, or NULL where `dial` must be asked. */
+	struct weft_conn **routes;
+	size_t route_count;
+	unsigned lane_bits; /* at the top of an address */
+	uint64_t index_mask; /* 0 if every address leads to the one peer */
+	fi_addr_t any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, else 0 */
+	/* Finds or starts a connection that has not failed. Inside the gate. */
+	int (*dial)(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn);
+	struct weft_list member;
+};
+
+/* Opens an inbox of that many buffers, or joins ep.srx's; then weft_ep_start. Outside any gate. */
+int weft_framed_start(struct weft_framed *framed, size_t buffers);
+
+/* Undoes that, if it was done, once its connections are closed. Outside any gate. */
+void weft_framed_stop(struct weft_framed *framed);
+
+/* For struct weft_ep_class. */
+ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer);
+ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer);
+int weft_framed_cancel(struct weft_ep *ep, void *context);
+int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
+void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
+		       struct weft_post_counts *posts);
+size_t weft_framed_room(struct weft_ep *ep, bool receive);
+void weft_framed_tune(struct weft_handle *handle);
+
+int weft_framed_srx_open(struct weft_domain *domain, const struct fi_rx_attr *attr,
+			 struct fid_ep **srx, void *context);
+
+static inline struct weft_framed *weft_framed_of(struct weft_ep *ep)
+{
+	return weft_container(ep, struct weft_framed, ep);
+}
+
+/* Turns an address so that its lane is in the low bits, which makes it a small number. */
+WEFT_INLINE size_t weft_framed_index(const struct weft_framed *framed, fi_addr_t addr)
+{
+	unsigned bits = framed->lane_bits;
+
+	return (addr << bits | addr >> (-bits & 63)) & framed->index_mask;
+}
+
+WEFT_INLINE struct weft_conn *weft_framed_conn(const struct weft_framed *framed, fi_addr_t addr)
+{
+	size_t index = weft_framed_index(framed, addr);
+
+	return likely(index < framed->route_count) ? framed->routes[index] : NULL;
+}
+
+#endif

@@ -1,0 +1,208 @@
+/* The sending side of a rendezvous. */
+#include "proto/post.h"
+#include "proto/rendezvous.h"
+#include "proto/send.h"
+
+static void put_windows(struct weft_op *op, bool revoked)
+{
+	while (op->offer.window_count) {
+		struct weft_window *window = op->offer.windows[--op->offer.window_count];
+
+		if (window)
+			weft_window_put(&op->conn->qp, window, revoked);
+	}
+}
+
+static void end(struct weft_op *op)
+{
+	put_windows(op, !op->err);
+	/* A peer that has the message may close at once, which revokes the keys just as well. */
+	if (op->offer.taken)
+		op->err = 0;
+	/* Before the report, on which the application may close its region. */
+	weft_op_unpin(op, 0);
+	weft_op_report(op);
+}
+
+/* Lends a buffer through a window, or failing that through a region made for this one transfer. */
+static bool lend(struct weft_op *op, size_t index)
+{
+	const struct iovec *iov = &op->xfer.local.iov[index];
+	struct weft_window **window = &op->offer.windows[index];
+	struct weft_qp *qp = &op->conn->qp;
+	struct weft_region *region;
+
+	*window = NULL;
+	op->offer.window_count = index + 1;
+	op->xfer.remote[index] = (struct fi_rma_iov){ (uintptr_t)iov->iov_base, iov->iov_len, 0 };
+	if (qp->sendq.engine->device->limits.windows && iov->iov_len <= WEFT_WINDOW_MAX) {
+		region = weft_op_pin(op, index, iov->iov_len, WEFT_PIN_SOURCE);
+		if (!region)
+			return false;
+		if (region->bindable && !weft_window_get(qp, window))
+			return true;
+		weft_op_unpin(op, index);
+	}
+	region = weft_op_pin(op, index, iov->iov_len, WEFT_PIN_EXPOSED);
+	if (region)
+		op->xfer.remote[index].key = region->rkey;
+	return region != NULL;
+}
+
+static void lend_all(struct weft_op *op)
+{
+	/* A short message is offered only to learn of its match, and isn't worth pinning. */
+	size_t count = op->xfer.local.len > op->conn->terms.eager_size ? op->xfer.local.count : 0;
+
+	op->xfer.remote_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (!lend(op, i)) {
+			put_windows(op, false);
+			weft_op_unpin(op, 0);
+			return;
+		}
+	}
+	op->xfer.remote_count = count;
+}
+
+static int bind_all(struct weft_op *op)
+{
+	for (; op->offset < op->offer.window_count; op->offset++) {
+		struct weft_window *window = op->offer.windows[op->offset];
+		const struct iovec *iov = &op->xfer.local.iov[op->offset];
+		int err;
+
+		if (!window)
+			continue;
+		err = weft_window_bind(&op->conn->qp, window, op->regions[op->offset],
+				       iov->iov_base, iov->iov_len, FI_REMOTE_READ,
+				       weft_post_control_done, NULL, FI_MORE | WEFT_SILENT);
+		if (err)
+			return weft_post_result(op->conn, err);
+		op->xfer.remote[op->offset].key = window->key;
+	}
+	return 0;
+}
+
+static int step_offer(struct weft_op *op)
+{
+	struct weft_conn *conn = op->conn;
+	struct weft_inbox *inbox = conn->inbox;
+	const struct weft_xfer *xfer = &op->xfer;
+	struct weft_packet packet = {
+		.type = WEFT_PACKET_OFFER,
+		.flags = weft_send_flags(xfer),
+		.segment_count = (uint8_t)xfer->remote_count,
+		.word = xfer->tag,
+		.data = xfer->flags & FI_REMOTE_CQ_DATA ? xfer->data : 0,
+		.total = xfer->local.len,
+		.segments = xfer->remote,
+	};
+	int err = bind_all(op);
+
+	if (err)
+		return err;
+	while (weft_hash_find(&inbox->offers, inbox->next_offer))
+		inbox->next_offer++;
+	packet.number = inbox->next_offer++;
+	err = weft_post_packet(op, &packet, 0, 0, xfer->flags & FI_MORE);
+	if (err)
+		return err;
+	conn->credits--;
+	weft_hash_insert(&inbox->offers, &op->offer.node, packet.number);
+	weft_op_await(op, &conn->offers);
+	weft_traffic_add(xfer->remote_count ? &conn->ep->stats.rendezvous : &conn->ep->stats.copied,
+			 xfer->local.len);
+	return 0;
+}
+
+int weft_rendezvous_step(struct weft_op *op)
+{
+	if (!op->conn->credits)
+		return WEFT_NO_CREDIT;
+	op->offer.window_count = 0;
+	op->offer.wanted = 0;
+	op->offer.taken = false;
+	op->end = end;
+	op->step = step_offer;
+	lend_all(op);
+	return step_offer(op);
+}
+
+static struct weft_op *find_offer(struct weft_conn *conn, uint32_t number)
+{
+	struct weft_hash_node *node = weft_hash_find(&conn->inbox->offers, number);
+	struct weft_op *op = node ? weft_container(node, struct weft_op, offer.node) : NULL;
+
+	return op && op->conn == conn && !weft_op_queued(op) ? op : NULL;
+}
+
+static int step_chunks(struct weft_op *op)
+{
+	struct weft_packet packet = { .type = WEFT_PACKET_CHUNK,
+				      .number = (uint32_t)op->offer.node.key };
+	size_t most = op->conn->terms.packet_size - weft_packet_size(&packet);
+
+	while (op->offset < op->offer.wanted) {
+		size_t left = op->offer.wanted - op->offset, len = weft_min(left, most);
+		int err;
+
+		packet.word = op->offset;
+		err = weft_post_packet(op, &packet, op->offset, len, len < left ? FI_MORE : 0);
+		if (err)
+			return err;
+		op->offset += len;
+	}
+	return 0;
+}
+
+const char *weft_rendezvous_on_pull(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_op *op = find_offer(conn, packet->number);
+
+	if (!op || op->xfer.remote_count || op->offer.wanted)
+		return "a pull of nothing that we offered so";
+	if (!packet->word || packet->word > op->xfer.local.len)
+		return "a pull of the wrong length";
+	op->offer.wanted = packet->word;
+	op->offset = 0;
+	op->step = step_chunks;
+	op->holds++;
+	weft_op_urge(op);
+	return NULL;
+}
+
+static int step_revoke(struct weft_op *op)
+{
+	for (; op->offset < op->offer.window_count; op->offset++) {
+		struct weft_window *window = op->offer.windows[op->offset];
+		int err;
+
+		if (!window)
+			continue;
+		op->holds++;
+		err = weft_window_revoke(&op->conn->qp, window, weft_post_op_done, op, 0);
+		if (err) {
+			op->holds--;
+			return weft_post_result(op->conn, err);
+		}
+	}
+	return 0;
+}
+
+const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_op *op = find_offer(conn, packet->number);
+
+	if (!op)
+		return "the end of nothing that we offered";
+	weft_hash_remove(&conn->inbox->offers, &op->offer.node);
+	weft_op_stop_awaiting(op);
+	if (packet->word != WEFT_OUTCOME_OK)
+		weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);
+	op->offer.taken = !op->err;
+	op->offset = 0;
+	op->step = step_revoke;
+	weft_op_urge(op);
+	return NULL;
+}

@@ -1,0 +1,258 @@
+/* Queues, steps and ends operations. */
+#include "proto/op.h"
+
+struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
+			      void (*end)(struct weft_op *op), uint64_t flags)
+{
+	struct weft_op *op = weft_pool_get(&conn->inbox->ops);
+
+	if (!op)
+		return NULL;
+	weft_list_init(&op->link);
+	weft_list_init(&op->awaiting);
+	op->conn = conn;
+	op->step = step;
+	op->end = end;
+	op->holds = 1;
+	op->err = 0;
+	op->offset = 0;
+	op->copy = NULL;
+	op->region_count = 0;
+	op->xfer.flags = flags;
+	return op;
+}
+
+struct weft_op *weft_op_control(struct weft_conn *conn, weft_step *step, uint64_t flags)
+{
+	struct weft_op *op = weft_op_alloc(conn, step, NULL, flags);
+
+	if (!op)
+		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+	return op;
+}
+
+void *weft_op_space(struct weft_op *op, size_t len)
+{
+	if (len <= sizeof(op->small_copy))
+		return op->small_copy;
+	op->copy = weft_pool_get(&op->conn->inbox->copies);
+	return op->copy;
+}
+
+void weft_op_fail(struct weft_op *op, int err, const struct ibv_wc *wc)
+{
+	if (op->err)
+		return;
+	op->err = err;
+	op->status = wc ? wc->status : IBV_WC_SUCCESS;
+	op->vendor_err = wc ? wc->vendor_err : 0;
+}
+
+void weft_op_release(struct weft_op *op)
+{
+	struct weft_inbox *inbox = op->conn->inbox;
+
+	if (--op->holds)
+		return;
+	if (op->end)
+		op->end(op);
+	weft_op_unpin(op, 0);
+	if (op->copy)
+		weft_pool_put(&inbox->copies, op->copy);
+	weft_pool_put(&inbox->ops, op);
+}
+
+void weft_op_report(struct weft_op *op)
+{
+	struct weft_conn *conn = op->conn;
+
+	conn->unfinished--;
+	if (likely(!op->err)) {
+		weft_report_sent(conn->ep, op->xfer.context, op->xfer.flags);
+	} else {
+		struct ibv_wc wc = { .status = op->status, .vendor_err = op->vendor_err };
+
+		weft_report_failure(conn->ep, op->xfer.context, op->xfer.flags, op->err, &wc);
+	}
+}
+
+void weft_op_await(struct weft_op *op, struct weft_list *list)
+{
+	op->holds++;
+	weft_list_append(list, &op->awaiting);
+}
+
+void weft_op_stop_awaiting(struct weft_op *op)
+{
+	weft_list_remove(&op->awaiting);
+}
+
+struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len, enum weft_pin_use use)
+{
+	struct weft_domain *domain = op->conn->inbox->domain;
+	struct weft_region *region = domain->trust_desc ? op->xfer.local.desc[index] : NULL;
+	void *buf = op->xfer.local.iov[index].iov_base;
+	bool writable = region && region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
+
+	op->region_count = index + 1;
+	op->pinned[index] = false;
+	if (!region || !weft_region_holds(region, (uintptr_t)buf, len) || use == WEFT_PIN_EXPOSED ||
+	    (use == WEFT_PIN_SINK && !writable)) {
+		op->pinned[index] = !weft_cache_pin(domain->cache, buf, len, use, &region);
+		if (!op->pinned[index])
+			region = NULL;
+	}
+	op->regions[index] = region;
+	return region;
+}
+
+void weft_op_unpin(struct weft_op *op, size_t from_index)
+{
+	while (op->region_count > from_index) {
+		size_t i = --op->region_count;
+
+		if (op->pinned[i])
+			weft_cache_unpin(op->conn->inbox->domain->cache, op->regions[i]);
+	}
+}
+
+/* The head of the backlog may start once all that went before it has ended. */
+static bool fence_passed(struct weft_op *op)
+{
+	struct weft_conn *conn = op->conn;
+	struct weft_sendq *sendq = &conn->qp.sendq;
+	int64_t in_flight = (int64_t)(sendq->depth - weft_sendq_room(sendq));
+
+	if (op->fence < 0)
+		op->fence = sendq->posted;
+	if (sendq->posted - in_flight < op->fence) {
+		weft_sendq_mark(sendq);
+		return false;
+	}
+	if (conn->unfinished > conn->backlogged)
+		return false;
+	op->xfer.flags &= ~FI_FENCE;
+	return true;
+}
+
+static void dequeue(struct weft_op *op, bool backlogged, int err)
+{
+	if (err)
+		weft_op_fail(op, err, NULL);
+	op->conn->backlogged -= backlogged;
+	weft_list_remove(&op->link);
+	weft_op_release(op);
+}
+
+/* Returns 0 when both queues are empty, or what the first in line is waiting for. */
+static int step_all(struct weft_conn *conn)
+{
+	while (weft_conn_up(conn)) {
+		bool backlogged = weft_list_empty(&conn->urgent);
+		struct weft_list *queue = backlogged ? &conn->backlog : &conn->urgent;
+		struct weft_op *op;
+		int result;
+
+		if (weft_list_empty(queue))
+			return 0;
+		op = weft_list_first(queue, struct weft_op, link);
+		if ((op->xfer.flags & FI_FENCE) && !fence_passed(op))
+			return -FI_EAGAIN;
+		result = op->step(op);
+		if (result == -FI_EAGAIN || result == WEFT_NO_CREDIT || result == -FI_ENOTCONN)
+			return result;
+		dequeue(op, backlogged, result);
+	}
+	return -FI_ENOTCONN;
+}
+
+void weft_op_pump(struct weft_conn *conn)
+{
+	int result;
+
+	if (conn->pumping)
+		return;
+	conn->pumping = true;
+	result = step_all(conn);
+	conn->pumping = false;
+	weft_sendq_hold(&conn->qp.sendq, WEFT_HOLD_OWNER, conn->backlogged);
+	if (result)
+		weft_sendq_flush(conn->inbox->engine);
+	if (result == -FI_EAGAIN)
+		weft_engine_retry(conn->inbox->engine, &conn->pump);
+}
+
+void weft_op_urge(struct weft_op *op)
+{
+	weft_list_append(&op->conn->urgent, &op->link);
+	weft_op_pump(op->conn);
+}
+
+static void move_to(struct weft_buffers *buffers, uint8_t **space)
+{
+	weft_buffers_gather(buffers, 0, *space, buffers->len);
+	weft_buffers_one(buffers, *space, buffers->len, NULL);
+	*space += buffers->len;
+}
+
+static bool copy_operands(struct weft_op *op)
+{
+	struct weft_xfer *xfer = &op->xfer;
+	bool compares = (xfer->flags & FI_ATOMIC) && xfer->form == WEFT_ATOMIC_COMPARE;
+	uint8_t *space = weft_op_space(op, xfer->local.len + (compares ? xfer->compare.len : 0));
+
+	if (!space)
+		return false;
+	move_to(&xfer->local, &space);
+	if (compares)
+		move_to(&xfer->compare, &space);
+	return true;
+}
+
+int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_step *step)
+{
+	struct weft_op *op = weft_op_alloc(conn, step, NULL, 0);
+	bool fills_local = (xfer->flags & (FI_RMA | FI_READ)) == (FI_RMA | FI_READ);
+
+	if (!op)
+		return -FI_ENOMEM;
+	memcpy(&op->xfer, xfer,
+	       xfer->flags & FI_SEND ? offsetof(struct weft_xfer, remote_count) : sizeof(*xfer));
+	if ((xfer->flags & FI_INJECT) && !fills_local && !copy_operands(op)) {
+		weft_op_release(op);
+		return -FI_ENOMEM;
+	}
+	op->end = weft_op_report;
+	op->fence = -1;
+	conn->unfinished++;
+	conn->backlogged++;
+	weft_list_append(&conn->backlog, &op->link);
+	weft_op_pump(conn);
+	return 0;
+}
+
+static void abandon_awaiting(struct weft_list *list, int err)
+{
+	struct weft_op *op;
+
+	while ((op = weft_op_first_awaiting(list))) {
+		weft_op_stop_awaiting(op);
+		weft_op_fail(op, err, NULL);
+		weft_op_release(op);
+	}
+}
+
+void weft_op_abandon_all(struct weft_conn *conn)
+{
+	int err = weft_conn_error(conn);
+
+	weft_list_each (&conn->offers, struct weft_op, awaiting, op)
+		weft_hash_remove(&conn->inbox->offers, &op->offer.node);
+	abandon_awaiting(&conn->offers, err);
+	abandon_awaiting(&conn->replies, err);
+	abandon_awaiting(&conn->streams, err);
+	while (!weft_list_empty(&conn->urgent))
+		dequeue(weft_list_first(&conn->urgent, struct weft_op, link), false, err);
+	while (!weft_list_empty(&conn->backlog))
+		dequeue(weft_list_first(&conn->backlog, struct weft_op, link), true, err);
+}

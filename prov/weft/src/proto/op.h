@@ -1,0 +1,117 @@
+/*
+ * An operation that takes more than one call to finish: it waits its turn on a connection, is
+ * stepped until it has posted all that it needs to, and ends when nothing holds it. Inside the
+ * gate.
+ */
+#ifndef WEFT_PROTO_OP_H
+#define WEFT_PROTO_OP_H
+
+#include "nic/window.h"
+#include "proto/conn.h"
+
+enum {
+	WEFT_INLINE_MAX = 512,
+	WEFT_COPY_MAX = WEFT_INJECT_SIZE,
+	WEFT_NO_CREDIT = 1, /* from a step: call again when credits come */
+};
+
+struct weft_op;
+
+/*
+ * Posts as much as it can. Returns 0 when the operation may leave its queue, -FI_EAGAIN to be
+ * called again after a poll, WEFT_NO_CREDIT, or an error that fails this operation alone.
+ */
+typedef int weft_step(struct weft_op *op);
+
+struct weft_op {
+	struct weft_list link; /* in `urgent` or `backlog` */
+	struct weft_list awaiting; /* in `replies`, `offers` or `streams` */
+	struct weft_conn *conn;
+	weft_step *step;
+	void (*end)(struct weft_op *op); /* reports it; NULL for a control packet */
+	unsigned holds; /* one for each of those lists, and for each request that the device has */
+	int err;
+	uint32_t vendor_err;
+	enum ibv_wc_status status;
+	size_t offset; /* how far the step has come */
+	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 before that is known
+			*/
+	void *copy; /* from the inbox's pool of copies */
+	size_t region_count;
+	struct weft_region *regions[WEFT_IOV_LIMIT]; /* of xfer.local, where there is one */
+	bool pinned[WEFT_IOV_LIMIT]; /* that region is ours to give back to the cache */
+	union {
+		struct weft_packet control;
+		struct {
+			struct weft_hash_node node;
+			struct weft_window *windows[WEFT_IOV_LIMIT];
+			size_t window_count; /* how many are set, some perhaps to NULL */
+			bool taken; /* the peer has it all */
+			size_t wanted; /* bytes that the peer has pulled */
+		} offer;
+		struct {
+			struct weft_receive *receive;
+			struct weft_message message;
+		} fetch;
+		struct {
+			uint64_t guess, found;
+			bool tried;
+		} swap;
+	};
+	uint64_t small_copy[8];
+	struct weft_xfer xfer;
+};
+
+/* Returns an operation with xfer.flags set and nothing else of xfer; or NULL. */
+struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
+			      void (*end)(struct weft_op *op), uint64_t flags);
+
+/* The same for a control packet. The peer may wait for it, so without memory the connection fails.
+ */
+struct weft_op *weft_op_control(struct weft_conn *conn, weft_step *step, uint64_t flags);
+
+/* Returns `len` bytes, at most WEFT_COPY_MAX, that last as long as the operation; or NULL. */
+void *weft_op_space(struct weft_op *op, size_t len);
+
+/* Queues one of the application's transmits, copying what it may reuse, and steps it if it can. */
+int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_step *step);
+
+/* Queues an operation ahead of the application's. The caller's hold, or the first, goes with it. */
+void weft_op_urge(struct weft_op *op);
+
+/* Steps what is queued, in order, as far as it will go. */
+void weft_op_pump(struct weft_conn *conn);
+
+/* Holds it in a list until weft_op_stop_awaiting, which leaves that hold to the caller. */
+void weft_op_await(struct weft_op *op, struct weft_list *list);
+void weft_op_stop_awaiting(struct weft_op *op);
+
+/* Keeps the first error. `wc` may be NULL. */
+void weft_op_fail(struct weft_op *op, int err, const struct ibv_wc *wc);
+void weft_op_release(struct weft_op *op);
+
+/* Reports one of the application's transmits. */
+void weft_op_report(struct weft_op *op);
+
+/* Fails all that a stopped connection still has. */
+void weft_op_abandon_all(struct weft_conn *conn);
+
+/*
+ * Finds a region for buffer `index` of xfer.local, from its descriptor or the cache, to cover `len`
+ * bytes of it. Call it for each index in turn. Returns NULL if the memory can't be pinned.
+ */
+struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len,
+				enum weft_pin_use use);
+void weft_op_unpin(struct weft_op *op, size_t from_index);
+
+static inline bool weft_op_queued(const struct weft_op *op)
+{
+	return !weft_list_empty(&op->link);
+}
+
+static inline struct weft_op *weft_op_first_awaiting(struct weft_list *list)
+{
+	return weft_list_empty(list) ? NULL : weft_list_first(list, struct weft_op, awaiting);
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* The application's receives: posted, matched with messages, and completed. Inside the gate. */
+#ifndef WEFT_PROTO_RECEIVE_H
+#define WEFT_PROTO_RECEIVE_H
+
+#include "proto/message.h"
+
+struct weft_receive {
+	struct weft_wanted wanted;
+	void *context;
+	uint64_t flags;
+	ssize_t room; /* the length of its one buffer; -1 if it needs more than a copy */
+	struct weft_buffers buffers;
+	/* The rest is set only with the flags that need it. */
+	struct weft_ep *ep; /* WEFT_HOOKED: whose it is */
+	struct weft_receive *whole; /* WEFT_PART: the multi-receive buffer that it was cut from */
+	size_t used, least, parts; /* FI_MULTI_RECV */
+	bool retired; /* FI_MULTI_RECV: it takes no more */
+};
+
+/* A receive's flag, in the place of one that only sends have. */
+#define WEFT_PART WEFT_OWED
+
+/* Any form of receive call. Entries that belong to no message go to `ep`. */
+int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer,
+		      fi_addr_t source, size_t min_multi_recv);
+int weft_receive_cancel(struct weft_inbox *inbox, struct weft_ep *ep, void *context);
+
+/* Cancels every posted receive. */
+void weft_receive_cancel_all(struct weft_inbox *inbox, struct weft_ep *ep);
+
+/* Cancels the provider's own receives for an endpoint that is closing. */
+void weft_receive_cancel_hooked(struct weft_inbox *inbox, struct weft_ep *ep);
+
+/* Takes the receive that this message is for, or returns NULL. */
+struct weft_receive *weft_receive_take(struct weft_inbox *inbox,
+				       const struct weft_message *message);
+
+/* Gives a message, with its body, to a receive that has been taken. */
+void weft_receive_deliver(struct weft_inbox *inbox, struct weft_receive *receive,
+			  const struct weft_message *message, const void *body);
+
+/* Reports and frees a receive that has been taken, and filled unless `err`. `wc` may be NULL. */
+void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
+			 const struct weft_message *message, int err, const struct ibv_wc *wc);
+
+/* Gives it the oldest waiting message that it matches, if there is one. */
+bool weft_receive_from_waiting(struct weft_inbox *inbox, struct weft_match *match,
+			       struct weft_receive *receive);
+
+/* Posts a filled-in receive that is not FI_MULTI_RECV. */
+WEFT_INLINE void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
+				   struct weft_receive *receive)
+{
+	if (likely(!match->queued) || !weft_receive_from_waiting(inbox, match, receive))
+		weft_match_post(match, &receive->wanted);
+}
+
+static inline struct weft_receive *weft_receive_of(struct weft_wanted *wanted)
+{
+	return weft_container(wanted, struct weft_receive, wanted);
+}
+
+/* The space in which an operation's messages match, as packet flags. */
+static inline unsigned weft_space_of(uint64_t flags)
+{
+	if (flags & FI_COLLECTIVE)
+		return WEFT_PACKET_COLLECTIVE;
+	return flags & FI_TAGGED ? WEFT_PACKET_TAGGED : 0;
+}
+
+#endif

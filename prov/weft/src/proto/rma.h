@@ -1,0 +1,26 @@
+/* Reads and writes, straight on the device, and the notices that tell a target of them. */
+#ifndef WEFT_PROTO_RMA_H
+#define WEFT_PROTO_RMA_H
+
+#include "proto/op.h"
+
+/* The first step of the application's reads and writes. */
+weft_step weft_rma_step;
+
+/* Moves xfer.len bytes between xfer.local and xfer.remote, through bounce buffers if it must. */
+weft_step weft_rma_step_transfer;
+
+/* The last step of an access that the device has made: a notice, if the target needs one. */
+weft_step weft_rma_step_notice;
+
+const char *weft_rma_on_notice(struct weft_conn *conn, const struct weft_packet *packet);
+
+/* Tells the application that a peer has accessed packet->segments. `kind` is as entries show it. */
+void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind);
+
+static inline bool weft_rma_needs_notice(const struct weft_op *op)
+{
+	return op->conn->terms.rma_events || (op->xfer.flags & FI_REMOTE_CQ_DATA);
+}
+
+#endif

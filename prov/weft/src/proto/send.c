@@ -1,0 +1,118 @@
+/* The sending side of eager messages. */
+#include "proto/send.h"
+#include "proto/post.h"
+#include "proto/receive.h"
+#include "proto/rendezvous.h"
+
+/* For a message, reaching the peer's memory is as far as committing goes. */
+#define WANTS_REPLY (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)
+
+uint8_t weft_send_flags(const struct weft_xfer *xfer)
+{
+	return (uint8_t)(weft_space_of(xfer->flags) |
+			 (xfer->flags & FI_REMOTE_CQ_DATA ? WEFT_PACKET_HAS_DATA : 0));
+}
+
+static struct weft_packet first_packet(const struct weft_xfer *xfer)
+{
+	return (struct weft_packet){
+		.type = WEFT_PACKET_EAGER,
+		.flags = weft_send_flags(xfer),
+		.number = (uint32_t)xfer->local.len,
+		.word = xfer->tag,
+		.data = xfer->flags & FI_REMOTE_CQ_DATA ? xfer->data : 0,
+	};
+}
+
+int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer)
+{
+	struct weft_packet packet = first_packet(xfer);
+	size_t len = xfer->local.len;
+	unsigned cost = weft_packet_cost(len);
+	struct weft_outgoing out;
+	int err;
+
+	if (!weft_conn_up(conn) || conn->backlogged || len > conn->terms.eager_size ||
+	    weft_packet_size(&packet) + len > conn->terms.packet_size || conn->credits < cost ||
+	    xfer->flags & (FI_FENCE | FI_MATCH_COMPLETE | WANTS_REPLY))
+		return -FI_EAGAIN;
+	err = weft_post_start(&out, conn, &packet, len);
+	if (err)
+		return err;
+	weft_buffers_gather(&xfer->local, 0, out.body, len);
+	err = weft_post_for_xfer(&out, xfer);
+	if (err)
+		return err == -FI_ENOTCONN ? -FI_EAGAIN : err;
+	conn->credits -= cost;
+	weft_traffic_add(&conn->ep->stats.eager, len);
+	return 0;
+}
+
+static int send_piece(struct weft_op *op, const struct weft_packet *packet)
+{
+	size_t left = op->xfer.local.len - op->offset;
+	size_t len = weft_min(left, op->conn->terms.packet_size - weft_packet_size(packet));
+	int err = weft_post_packet(op, packet, op->offset, len,
+				   len < left ? FI_MORE : op->xfer.flags & FI_MORE);
+
+	if (!err)
+		op->offset += len;
+	return err;
+}
+
+static int step_rest(struct weft_op *op)
+{
+	const struct weft_packet packet = { .type = WEFT_PACKET_MORE };
+
+	while (op->offset < op->xfer.local.len) {
+		int err = send_piece(op, &packet);
+
+		if (err)
+			return err;
+	}
+	if (op->xfer.flags & WANTS_REPLY)
+		weft_op_await(op, &op->conn->replies);
+	return 0;
+}
+
+int weft_send_step(struct weft_op *op)
+{
+	struct weft_packet packet = first_packet(&op->xfer);
+	struct weft_conn *conn = op->conn;
+	size_t len = op->xfer.local.len;
+	int err;
+
+	if (len > conn->terms.eager_size || (op->xfer.flags & FI_MATCH_COMPLETE))
+		return weft_rendezvous_step(op);
+	if (conn->credits < weft_packet_cost(len))
+		return WEFT_NO_CREDIT;
+	if (op->xfer.flags & WANTS_REPLY)
+		packet.flags |= WEFT_PACKET_WANTS_REPLY;
+	err = send_piece(op, &packet);
+	if (err)
+		return err;
+	conn->credits -= weft_packet_cost(len);
+	weft_traffic_add(&conn->ep->stats.eager, len);
+	op->step = step_rest;
+	return step_rest(op);
+}
+
+const char *weft_send_on_reply(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	struct weft_op *op = weft_op_first_awaiting(&conn->replies);
+	bool fetched;
+
+	if (!op)
+		return "a reply to nothing";
+	fetched = (op->xfer.flags & FI_ATOMIC) && op->xfer.form != WEFT_ATOMIC_PLAIN &&
+		  packet->word == WEFT_OUTCOME_OK;
+	if (packet->body_len != (fetched ? op->xfer.len : 0))
+		return "a reply of the wrong length";
+	if (fetched)
+		weft_buffers_scatter(&op->xfer.result, 0, packet->body, packet->body_len);
+	if (packet->word != WEFT_OUTCOME_OK)
+		weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);
+	weft_op_stop_awaiting(op);
+	weft_op_release(op);
+	return NULL;
+}

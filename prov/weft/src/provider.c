@@ -1,0 +1,69 @@
+/* The plug-in's entry point, and the choice of constructor for each kind of endpoint. */
+#include "base/log.h"
+#include "base/settings.h"
+#include "config.h"
+#include "dgram/dgram.h"
+#include "msg/msg.h"
+#include "proto/framed.h"
+#include "rdm/rdm.h"
+
+#define NEWEST_TESTED_API FI_VERSION(2, 6)
+
+static int open_endpoint(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
+			 void *context)
+{
+	switch (weft_info_flavor(info)) {
+	case WEFT_RDM:
+		return weft_rdm_open(domain, info, ep, context);
+	case WEFT_DGRAM:
+		return weft_dgram_open(domain, info, ep, context);
+	default:
+		return weft_msg_open(domain, info, ep, context);
+	}
+}
+
+static int open_scalable(struct weft_domain *domain, struct fi_info *info, struct fid_ep **sep,
+			 void *context)
+{
+	if (weft_info_flavor(info) == WEFT_RDM)
+		return weft_scalable_open(domain, info, sep, context);
+	weft_warn("only FI_EP_RDM endpoints are scalable");
+	return -FI_EOPNOTSUPP;
+}
+
+static int open_shared_rx(struct weft_domain *domain, const struct fi_rx_attr *attr,
+			  struct fid_ep **srx, void *context)
+{
+	switch (weft_info_flavor(domain->info)) {
+	case WEFT_MSG_PLAIN:
+		return weft_plain_srx_open(domain, attr, srx, context);
+	case WEFT_DGRAM:
+		return weft_dgram_srx_open(domain, attr, srx, context);
+	default:
+		return weft_framed_srx_open(domain, attr, srx, context);
+	}
+}
+
+const struct weft_constructors weft_constructors = {
+	.endpoint = open_endpoint,
+	.scalable = open_scalable,
+	.shared_rx = open_shared_rx,
+	.passive = weft_passive_open,
+};
+
+struct fi_provider weft_provider = {
+	.name = "weft",
+	.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR),
+	.getinfo = weft_getinfo,
+	.fabric = weft_fabric_open,
+};
+
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
+
+struct fi_provider *fi_prov_ini(void)
+{
+	/* libfabric skips a provider older than the application, and MPICH asks for the newest. */
+	weft_provider.fi_version = (uint32_t)weft_min(fi_version(), NEWEST_TESTED_API);
+	weft_settings_load();
+	return &weft_provider;
+}

@@ -1,0 +1,195 @@
+/* Connects RDM peers: asking until the deadline, accepting, and settling requests that cross. */
+#include "base/log.h"
+#include "base/settings.h"
+#include "core/greet.h"
+#include "proto/op.h"
+#include "rdm/peer.h"
+
+static struct weft_greeting greeting_for(const struct weft_peer *peer)
+{
+	const struct weft_rdm *rdm = peer->rdm;
+
+	return (struct weft_greeting){
+		.kind = WEFT_GREETING_RDM,
+		.terms = weft_conn_terms(&peer->conn),
+		.identity = { .instance = rdm->instance,
+			      .attempt = rdm->attempts,
+			      .port = weft_addr_port(&rdm->name),
+			      .lane = rdm->lane,
+			      .target_lane = peer->lane },
+	};
+}
+
+static void agree(struct weft_peer *peer, const struct weft_greeting *greeting)
+{
+	peer->identity = greeting->identity;
+	weft_conn_agree(&peer->conn, &greeting->terms);
+}
+
+static void wait_to_ask(struct weft_peer *peer, int err)
+{
+	weft_cm_close(&peer->cm);
+	peer->state = WEFT_PEER_WAITING;
+	peer->port = weft_addr_port(&peer->name);
+	peer->last_error = err;
+}
+
+static void on_connected(struct weft_peer *peer, const struct weft_cm_event *event)
+{
+	struct weft_greeting answer;
+
+	if (peer->state == WEFT_PEER_ASKING) {
+		if (!weft_greet_read_answer(event, WEFT_GREETING_RDM, &peer->name, &answer)) {
+			weft_qp_fail(&peer->conn.qp, -FI_ECONNABORTED);
+			return;
+		}
+		agree(peer, &answer);
+	}
+	peer->state = WEFT_PEER_CONNECTED;
+	peer->conn.ep->stats.connects++;
+	weft_op_pump(&peer->conn);
+}
+
+static void on_refusal(struct weft_peer *peer, const struct weft_greeting *refusal)
+{
+	bool first_hop = peer->port == weft_addr_port(&peer->name);
+
+	wait_to_ask(peer, -FI_ECONNREFUSED);
+	if (refusal->reason == WEFT_REFUSED_ELSEWHERE) {
+		if (first_hop && refusal->other_port != peer->port) {
+			peer->port = refusal->other_port;
+			weft_peer_ask(peer);
+		}
+	} else if (refusal->reason != WEFT_REFUSED_CROSSED &&
+		   refusal->reason != WEFT_REFUSED_BUSY) {
+		weft_warn("%s refused to connect because %s", weft_addr_str(&peer->name),
+			  weft_refusal_text(refusal->reason));
+		weft_qp_fail(&peer->conn.qp, -FI_ECONNREFUSED);
+	}
+}
+
+static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
+{
+	struct weft_peer *peer = weft_container(cm, struct weft_peer, cm);
+	struct weft_greeting refusal;
+
+	if (peer->conn.qp.error)
+		return;
+	if (event->kind == WEFT_CM_CONNECTED)
+		on_connected(peer, event);
+	else if (peer->conn.qp.live)
+		weft_qp_fail(&peer->conn.qp, event->err);
+	else if (weft_greet_read_refusal(event, &refusal))
+		on_refusal(peer, &refusal);
+	else
+		wait_to_ask(peer, event->err); /* it may not have started yet */
+}
+
+void weft_peer_ask(struct weft_peer *peer)
+{
+	struct weft_rdm *rdm = peer->rdm;
+	union weft_addr source = rdm->name, dest = peer->name;
+	struct weft_greeting greeting;
+	int err = weft_cm_open(&peer->cm, &rdm->framed.ep.engine->cm, false, on_event);
+
+	rdm->attempts++;
+	greeting = greeting_for(peer);
+	weft_addr_set_port(&source, 0);
+	weft_addr_set_port(&dest, peer->port);
+	peer->cm.tclass = rdm->tclass;
+	peer->state = WEFT_PEER_ASKING;
+	if (!err)
+		err = weft_greet_connect(&peer->cm, &peer->conn.qp, &source, &dest, &greeting);
+	if (err)
+		wait_to_ask(peer, err);
+}
+
+void weft_peer_tick(struct weft_peer *peer)
+{
+	if (peer->conn.qp.error)
+		return;
+	if (peer->state == WEFT_PEER_CONNECTED) {
+		weft_conn_tick(&peer->conn);
+	} else if (weft_now_ms() >= peer->deadline) {
+		weft_warn("cannot connect to %s within %zu s: %s; check that it is running and "
+			  "reachable, or raise FI_WEFT_PEER_TIMEOUT",
+			  weft_addr_str(&peer->name), weft_settings.peer_timeout,
+			  fi_strerror(-peer->last_error));
+		weft_qp_fail(&peer->conn.qp, peer->last_error);
+	} else if (peer->state == WEFT_PEER_WAITING) {
+		weft_peer_ask(peer);
+	}
+}
+
+/* Of two requests that cross, the one from the greater name and lane counts. */
+static bool ours_counts(const struct weft_peer *peer)
+{
+	int order = weft_addr_compare(&peer->rdm->name, &peer->name);
+
+	return order ? order > 0 : peer->rdm->lane > peer->lane;
+}
+
+/* Whether a request was made before the connection that we now have with its sender. */
+static bool is_stale(const struct weft_peer *peer, const struct weft_identity *identity)
+{
+	return identity->instance == peer->identity.instance &&
+	       (int32_t)(identity->attempt - peer->identity.attempt) <= 0;
+}
+
+/* Finds the peer that a request should connect. Returns 0, or the reason to refuse. */
+static enum weft_refusal admit(struct weft_rdm *rdm, const union weft_addr *name,
+			       const struct weft_identity *identity, struct weft_peer **admitted)
+{
+	bool own = identity->instance == rdm->instance;
+	struct weft_peer *peer = own ? NULL : weft_peer_find(rdm, name, identity->lane);
+
+	if (identity->target_lane != rdm->lane)
+		return WEFT_REFUSED_NO_LANE;
+	if (peer && peer->state == WEFT_PEER_ASKING && ours_counts(peer))
+		return WEFT_REFUSED_CROSSED;
+	if (peer && peer->conn.qp.live) {
+		if (is_stale(peer, identity))
+			return WEFT_REFUSED_CROSSED;
+		/* It has restarted, or has lost the connection and we haven't heard yet. */
+		weft_qp_fail(&peer->conn.qp, -FI_ECONNRESET);
+	}
+	/* All that came over an earlier connection must be taken in before this one starts. */
+	weft_engine_settle(rdm->framed.ep.engine);
+	peer = own ? NULL : weft_peer_find(rdm, name, identity->lane);
+	if (!peer && weft_peer_open(&peer, rdm, name, identity->lane, !own))
+		return WEFT_REFUSED_BUSY;
+	*admitted = peer;
+	return 0;
+}
+
+void weft_peer_on_request(struct weft_cm *listener, const struct weft_cm_event *event)
+{
+	struct weft_rdm *rdm = weft_container(listener, struct weft_rdm, listener);
+	struct weft_greeting greeting;
+	enum weft_refusal reason;
+	struct weft_peer *peer;
+	union weft_addr name;
+
+	if (event->kind != WEFT_CM_REQUEST) {
+		weft_warn("%s can take no more connections: %s; reopen the endpoint",
+			  weft_addr_str(&rdm->name), fi_strerror(-event->err));
+		return;
+	}
+	if (!weft_greet_read_request(event, WEFT_GREETING_RDM, &greeting))
+		return;
+	weft_cm_peer(event->request, &name);
+	weft_addr_set_port(&name, greeting.identity.port);
+	reason = admit(rdm, &name, &greeting.identity, &peer);
+	if (reason) {
+		weft_greet_refuse(event->request, (struct weft_greeting){ .reason = reason });
+		return;
+	}
+	weft_cm_close(&peer->cm);
+	weft_cm_adopt(&peer->cm, event->request, on_event);
+	peer->state = WEFT_PEER_ACCEPTING;
+	peer->deadline = weft_cm_deadline();
+	agree(peer, &greeting);
+	greeting = greeting_for(peer);
+	if (weft_greet_accept(&peer->cm, &peer->conn.qp, &greeting))
+		weft_qp_fail(&peer->conn.qp, -FI_ECONNABORTED);
+}

@@ -1,0 +1,263 @@
+/*
+ * Scalable endpoints. Each context is an RDM endpoint of its own, sharing no lock with the others.
+ * The scalable endpoint only holds the name, and sends each request on to its context's port.
+ */
+#include "base/log.h"
+#include "core/greet.h"
+#include "rdm/endpoint.h"
+#include "rdm/rdm.h"
+#include <stdlib.h>
+
+#define TX_CAPS (FI_SEND | FI_READ | FI_WRITE)
+#define RX_CAPS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct weft_scalable {
+	struct weft_ep ep; /* never enabled, so it refuses transfers */
+	struct fi_ops fid_ops;
+	struct fi_ops_ep ep_ops;
+	struct weft_ep_class context_class;
+	union weft_addr name;
+	struct weft_gate gate; /* of all below */
+	struct weft_cm_channel channel;
+	struct weft_cm listener;
+	size_t tx_count, rx_count;
+	struct weft_rdm *contexts[WEFT_FIRST_TX_LANE + WEFT_LANES_MAX]; /* by lane */
+	uint16_t ports[WEFT_LANES_MAX]; /* 0 until that receive context is enabled */
+};
+
+static struct weft_scalable *scalable_of(struct fid *fid)
+{
+	return weft_container(weft_ep_of(fid), struct weft_scalable, ep);
+}
+
+static void on_request(struct weft_cm *listener, const struct weft_cm_event *event)
+{
+	struct weft_scalable *sep = weft_container(listener, struct weft_scalable, listener);
+	struct weft_greeting greeting, refusal = { .reason = WEFT_REFUSED_NO_LANE };
+
+	if (event->kind != WEFT_CM_REQUEST ||
+	    !weft_greet_read_request(event, WEFT_GREETING_RDM, &greeting))
+		return;
+	if (greeting.identity.target_lane < sep->rx_count) {
+		refusal.other_port = sep->ports[greeting.identity.target_lane];
+		refusal.reason = refusal.other_port ? WEFT_REFUSED_ELSEWHERE : WEFT_REFUSED_BUSY;
+	}
+	weft_greet_refuse(event->request, refusal);
+}
+
+static int enable_context(struct weft_ep *ep)
+{
+	struct weft_rdm *rdm = weft_rdm_of(ep);
+	struct weft_scalable *sep = rdm->parent;
+	union weft_addr own = rdm->name;
+	int err = 0;
+
+	if (rdm->lane >= WEFT_FIRST_TX_LANE)
+		return weft_rdm_class.enable(ep);
+	weft_addr_set_port(&own, 0);
+	weft_cm_close(&rdm->listener);
+	err = weft_cm_open_bound(&rdm->listener, NULL, false, &own, NULL);
+	if (!err)
+		err = weft_rdm_class.enable(ep);
+	if (err)
+		return err;
+	weft_gate_enter(&sep->gate);
+	sep->ports[rdm->lane] = weft_addr_port(&own);
+	weft_gate_leave(&sep->gate);
+	return 0;
+}
+
+static void close_context(struct weft_ep *ep)
+{
+	struct weft_rdm *rdm = weft_rdm_of(ep);
+	struct weft_scalable *sep = rdm->parent;
+
+	weft_gate_enter(&sep->gate);
+	if (sep->contexts[rdm->lane] == rdm) {
+		sep->contexts[rdm->lane] = NULL;
+		if (rdm->lane < WEFT_FIRST_TX_LANE)
+			sep->ports[rdm->lane] = 0;
+	}
+	weft_gate_leave(&sep->gate);
+	weft_rdm_class.close(ep);
+	sep->ep.users--;
+}
+
+static int claim_lane(struct weft_scalable *sep, struct weft_rdm *rdm)
+{
+	bool taken;
+
+	weft_gate_enter(&sep->gate);
+	taken = sep->contexts[rdm->lane];
+	if (!taken)
+		sep->contexts[rdm->lane] = rdm;
+	weft_gate_leave(&sep->gate);
+	if (taken) {
+		weft_warn("that context is already open; close it first, or use another index");
+		return -FI_EBUSY;
+	}
+	return sep->ep.av ? weft_ep_bind(&rdm->framed.ep, &sep->ep.av->fid.fid, 0) : 0;
+}
+
+static int open_context(struct weft_scalable *sep, const struct fi_info *info, bool transmit,
+			int index, struct fid_ep **fid, void *context)
+{
+	size_t count = transmit ? sep->tx_count : sep->rx_count;
+	struct weft_rdm *rdm;
+	struct weft_ep *ep;
+	int err;
+
+	if (index < 0 || (size_t)index >= count || !fid) {
+		weft_warn("there is no context %d of %zu; raise ep_attr's count", index, count);
+		return -FI_EINVAL;
+	}
+	err = weft_rdm_alloc(&rdm, &sep->context_class, sep->ep.domain, info,
+			     transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, context);
+	if (err)
+		return err;
+	ep = &rdm->framed.ep;
+	ep->caps &= transmit ? ~(RX_CAPS | FI_RMA_EVENT) : ~TX_CAPS;
+	ep->unable |= FI_COLLECTIVE | (transmit ? FI_RECV : TX_CAPS);
+	ep->min_multi_recv = sep->ep.min_multi_recv;
+	rdm->name = sep->name;
+	rdm->lane = (uint8_t)(transmit ? WEFT_FIRST_TX_LANE + index : index);
+	rdm->parent = sep;
+	sep->ep.users++;
+	err = claim_lane(sep, rdm);
+	if (err)
+		weft_ep_close(ep);
+	else
+		*fid = &ep->handle.fid;
+	return err;
+}
+
+static int open_tx(struct fid_ep *fid, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
+		   void *context)
+{
+	struct weft_scalable *sep = scalable_of(&fid->fid);
+	struct fi_info info = *sep->ep.info;
+
+	info.tx_attr = attr ? attr : info.tx_attr;
+	return open_context(sep, &info, true, index, tx, context);
+}
+
+static int open_rx(struct fid_ep *fid, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
+		   void *context)
+{
+	struct weft_scalable *sep = scalable_of(&fid->fid);
+	struct fi_info info = *sep->ep.info;
+
+	info.rx_attr = attr ? attr : info.rx_attr;
+	return open_context(sep, &info, false, index, rx, context);
+}
+
+static int scalable_bind(struct fid *fid, struct fid *bound, uint64_t flags)
+{
+	struct weft_scalable *sep = scalable_of(fid);
+	int err;
+
+	if (!bound || (bound->fclass != FI_CLASS_AV && bound->fclass != FI_CLASS_EQ)) {
+		weft_warn(
+			"a scalable endpoint takes an address vector and an event queue; bind the "
+			"rest to its contexts");
+		return -FI_EINVAL;
+	}
+	err = weft_ep_bind(&sep->ep, bound, flags);
+	for (size_t i = 0; !err && bound->fclass == FI_CLASS_AV && i < weft_count(sep->contexts);
+	     i++)
+		if (sep->contexts[i] && !sep->contexts[i]->framed.ep.av)
+			err = weft_ep_bind(&sep->contexts[i]->framed.ep, bound, flags);
+	return err;
+}
+
+/* It listens from the start, and its contexts are enabled one by one. */
+static int scalable_control(struct fid *fid, int command, void *arg)
+{
+	if (command != FI_ENABLE)
+		return -FI_ENOSYS;
+	return scalable_of(fid)->ep.av ? 0 : -FI_ENOAV;
+}
+
+static int scalable_getname(struct fid *fid, void *addr, size_t *len)
+{
+	return weft_addr_get(&scalable_of(fid)->name, addr, len);
+}
+
+static void close_scalable(struct weft_ep *ep)
+{
+	struct weft_scalable *sep = weft_container(ep, struct weft_scalable, ep);
+
+	weft_gate_enter(&sep->gate);
+	weft_cm_close(&sep->listener);
+	weft_gate_leave(&sep->gate);
+	weft_cm_channel_close(&sep->channel);
+	weft_gate_destroy(&sep->gate);
+	weft_ep_destroy(ep);
+	free(sep);
+}
+
+static struct fi_ops_cm cm_ops = { .size = sizeof(struct fi_ops_cm), .getname = scalable_getname };
+static const struct weft_ep_class scalable_class = { .close = close_scalable, .cm = &cm_ops };
+
+static void set_tables(struct weft_scalable *sep)
+{
+	struct fid_ep *fid = &sep->ep.handle.fid;
+
+	sep->fid_ops = *fid->fid.ops;
+	sep->fid_ops.bind = scalable_bind;
+	sep->fid_ops.control = scalable_control;
+	fid->fid.ops = &sep->fid_ops;
+	sep->ep_ops = *fid->ops;
+	sep->ep_ops.tx_ctx = open_tx;
+	sep->ep_ops.rx_ctx = open_rx;
+	fid->ops = &sep->ep_ops;
+	sep->context_class = weft_rdm_class;
+	sep->context_class.enable = enable_context;
+	sep->context_class.close = close_context;
+}
+
+static int start_listening(struct weft_scalable *sep, const struct fi_info *info)
+{
+	int err = weft_ep_choose_name(&sep->ep, info->src_addr, info->src_addrlen, &sep->name);
+
+	if (!err)
+		err = weft_cm_channel_open(&sep->channel, &sep->gate);
+	if (err)
+		return err;
+	weft_gate_enter(&sep->gate);
+	err = weft_cm_open_bound(&sep->listener, &sep->channel, false, &sep->name, on_request);
+	if (!err)
+		err = weft_cm_listen(&sep->listener, WEFT_LISTEN_BACKLOG);
+	weft_gate_leave(&sep->gate);
+	return err;
+}
+
+int weft_scalable_open(struct weft_domain *domain, struct fi_info *info, struct fid_ep **fid,
+		       void *context)
+{
+	struct weft_scalable *sep = calloc(1, sizeof(*sep));
+	int err =
+		sep ? weft_ep_init(&sep->ep, &scalable_class, domain, info, FI_CLASS_SEP, context) :
+		      -FI_ENOMEM;
+
+	if (err) {
+		free(sep);
+		return err;
+	}
+	weft_gate_init(&sep->gate, false);
+	set_tables(sep);
+	sep->tx_count = weft_max(1, sep->ep.info->ep_attr->tx_ctx_cnt);
+	sep->rx_count = weft_max(1, sep->ep.info->ep_attr->rx_ctx_cnt);
+	if (weft_max(sep->tx_count, sep->rx_count) > WEFT_LANES_MAX) {
+		weft_warn("a scalable endpoint has 1 to %d contexts of each kind, none shared",
+			  WEFT_LANES_MAX);
+		err = -FI_EINVAL;
+	}
+	if (!err)
+		err = start_listening(sep, info);
+	if (err)
+		weft_ep_close(&sep->ep);
+	else
+		*fid = &sep->ep.handle.fid;
+	return err;
+}

@@ -1,0 +1,118 @@
+/* The packets of RDM and framed MSG connections. See docs/wire.md. */
+#ifndef WEFT_WIRE_PACKET_H
+#define WEFT_WIRE_PACKET_H
+
+#include "wire/bytes.h"
+#include <rdma/fi_rma.h>
+
+enum weft_packet_type {
+	WEFT_PACKET_EAGER = 1, /* number: the message's length; word: tag; body: its first bytes */
+	WEFT_PACKET_MORE, /* body: its next bytes */
+	WEFT_PACKET_OFFER, /* number: names it; word: tag; total; segments to read it from, if any
+			    */
+	WEFT_PACKET_PULL, /* number: an offer with no segments; word: how many bytes to send */
+	WEFT_PACKET_CHUNK, /* number: that offer; word: offset; body */
+	WEFT_PACKET_DONE, /* number: an offer; word: outcome */
+	WEFT_PACKET_ATOMIC, /* number: what to do; segments; body: operands, then comparands */
+	WEFT_PACKET_REPLY, /* to the oldest packet that wants one. word: outcome; body: old values
+			    */
+	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
+	WEFT_PACKET_CREDIT, /* number: how many */
+};
+
+enum {
+	WEFT_PACKET_TAGGED = 1 << 0, /* these two bits number the spaces in which messages match */
+	WEFT_PACKET_COLLECTIVE = 1 << 1,
+	WEFT_PACKET_WANTS_REPLY = 1 << 2,
+	WEFT_PACKET_HAS_DATA = 1 << 3,
+	WEFT_PACKET_WAS_READ = 1 << 4,
+	WEFT_PACKET_WAS_ATOMIC = 1 << 5,
+	WEFT_PACKET_SPACE = WEFT_PACKET_TAGGED | WEFT_PACKET_COLLECTIVE,
+};
+
+enum weft_outcome {
+	WEFT_OUTCOME_OK,
+	WEFT_OUTCOME_DENIED,
+	WEFT_OUTCOME_UNSUPPORTED,
+	WEFT_OUTCOME_FAILED,
+};
+
+enum {
+	WEFT_SPACES = 3,
+	WEFT_HEADER_BYTES = 16,
+	WEFT_DATA_BYTES = 8,
+	WEFT_SEGMENT_BYTES = 24,
+	WEFT_SEGMENTS_MAX = 4,
+	WEFT_SHORT_MAX = 4096, /* an eager message this long needs one packet and one credit */
+	WEFT_CREDIT_BYTES = 8192,
+};
+
+struct weft_packet {
+	uint8_t type, flags;
+	uint8_t segment_count;
+	uint32_t number;
+	uint64_t word;
+	uint64_t data; /* with WEFT_PACKET_HAS_DATA */
+	uint64_t total; /* an offer's length; after decoding others, that of the segments */
+	const struct fi_rma_iov *segments;
+	const uint8_t *body; /* these two are only decoded */
+	size_t body_len;
+};
+
+/* The size of all that comes before the body. */
+size_t weft_packet_size(const struct weft_packet *packet);
+
+/* Returns where the body goes. */
+uint8_t *weft_packet_encode(const struct weft_packet *packet, uint8_t *out);
+
+/* Checks all that can be checked without the connection. Returns NULL, or else what is wrong. */
+const char *weft_packet_decode(struct weft_packet *packet,
+			       struct fi_rma_iov segments[WEFT_SEGMENTS_MAX], const void *data,
+			       size_t len);
+
+/* The credits that an eager message costs. An offer, an atomic or a notice costs one. */
+static inline unsigned weft_packet_cost(size_t len)
+{
+	return 1 + (unsigned)(len / WEFT_CREDIT_BYTES);
+}
+
+/* An atomic packet's number. Its parts are a byte each. */
+static inline uint32_t weft_packet_atomic(unsigned op, unsigned datatype, unsigned form)
+{
+	return op | datatype << 8 | form << 16;
+}
+
+/* The same bytes as weft_packet_encode gives for a whole eager message. */
+WEFT_INLINE uint8_t *weft_packet_encode_short(uint8_t *out, unsigned flags, size_t len,
+					      uint64_t tag, uint64_t data)
+{
+	weft_put(&out, WEFT_PACKET_EAGER | flags << 8, 4);
+	weft_put(&out, len, 4);
+	weft_put(&out, tag, 8);
+	if (flags & WEFT_PACKET_HAS_DATA)
+		weft_put(&out, data, 8);
+	return out;
+}
+
+/*
+ * Whether these `len` bytes, in a buffer of a header's size at least, are a whole short message,
+ * tagged or not, that wants no reply. If so it sets flags, word, data, body and body_len.
+ */
+WEFT_INLINE bool weft_packet_decode_short(struct weft_packet *packet, const uint8_t *at,
+					  uint32_t len)
+{
+	const uint64_t optional = (WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA) << 8;
+	uint64_t head = weft_get(&at, 8);
+
+	packet->flags = (uint8_t)(head >> 8);
+	len -= WEFT_HEADER_BYTES + (packet->flags & WEFT_PACKET_HAS_DATA ? WEFT_DATA_BYTES : 0);
+	if (len > WEFT_SHORT_MAX || (head & ~optional) != (WEFT_PACKET_EAGER | (uint64_t)len << 32))
+		return false;
+	packet->word = weft_get(&at, 8);
+	packet->data = packet->flags & WEFT_PACKET_HAS_DATA ? weft_get(&at, 8) : 0;
+	packet->body = at;
+	packet->body_len = len;
+	return true;
+}
+
+#endif
