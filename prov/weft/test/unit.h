@@ -18,6 +18,9 @@
 		return cmocka_run_group_tests(tests, NULL, NULL) != 0; \
 	}
 
+/* In place of cmocka_unit_test, for a program that has its own set_up and tear_down. */
+#define unit_with_fixture(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
 /* The next number below `bound` in the sequence that *seed stands for. */
 static inline uint64_t unit_random(uint64_t *seed, uint64_t bound)
 {
