@@ -21,7 +21,7 @@ TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE autogen.sh
 
-dist_man_MANS += man/fi_weft_keys.3 man/fi_weft_protect.3 man/fi_weft_stats.3
+dist_man_MANS += man/fi_weft.7 man/fi_weft_keys.3 man/fi_weft_protect.3 man/fi_weft_stats.3
 dist_doc_DATA = $(wildcard $(srcdir)/README.md $(srcdir)/docs/*.md)
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/rules debian/source/format
 

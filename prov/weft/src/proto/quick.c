@@ -253,7 +253,7 @@ static ssize_t atomic_readwrite(struct fid_ep *fid, const void *buf, size_t coun
 
 static void tune_transmits(struct weft_handle *handle)
 {
-	const uint64_t answered = FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE | FI_MATCH_COMPLETE;
+	const uint64_t answered = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
 	if (handle->tx_flags & FI_FENCE)
 		return;

@@ -4,9 +4,6 @@
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 
-/* For a message, reaching the peer's memory is as far as committing goes. */
-#define WANTS_REPLY (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)
-
 uint8_t weft_send_flags(const struct weft_xfer *xfer)
 {
 	return (uint8_t)(weft_space_of(xfer->flags) |
@@ -34,7 +31,7 @@ int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer)
 
 	if (!weft_conn_up(conn) || conn->backlogged || len > conn->terms.eager_size ||
 	    weft_packet_size(&packet) + len > conn->terms.packet_size || conn->credits < cost ||
-	    xfer->flags & (FI_FENCE | FI_MATCH_COMPLETE | WANTS_REPLY))
+	    xfer->flags & (FI_FENCE | FI_MATCH_COMPLETE | FI_DELIVERY_COMPLETE))
 		return -FI_EAGAIN;
 	err = weft_post_start(&out, conn, &packet, len);
 	if (err)
@@ -70,7 +67,7 @@ static int step_rest(struct weft_op *op)
 		if (err)
 			return err;
 	}
-	if (op->xfer.flags & WANTS_REPLY)
+	if (op->xfer.flags & FI_DELIVERY_COMPLETE)
 		weft_op_await(op, &op->conn->replies);
 	return 0;
 }
@@ -86,7 +83,7 @@ int weft_send_step(struct weft_op *op)
 		return weft_rendezvous_step(op);
 	if (conn->credits < weft_packet_cost(len))
 		return WEFT_NO_CREDIT;
-	if (op->xfer.flags & WANTS_REPLY)
+	if (op->xfer.flags & FI_DELIVERY_COMPLETE)
 		packet.flags |= WEFT_PACKET_WANTS_REPLY;
 	err = send_piece(op, &packet);
 	if (err)
