@@ -309,8 +309,9 @@ static int msg_shutdown(struct fid_ep *fid, uint64_t flags)
 	if (msg->state == WEFT_MSG_IDLE) {
 		err = -FI_ENOTCONN;
 	} else {
-		/* FI_SHUTDOWN is for the peer alone. */
-		msg->state = WEFT_MSG_ENDED;
+		/* This end gets FI_SHUTDOWN too, which programs written for verbs wait for. */
+		if (msg->state != WEFT_MSG_CONNECTED)
+			msg->state = WEFT_MSG_ENDED;
 		weft_qp_fail(&msg->qp, -FI_ECANCELED);
 		weft_engine_settle(msg->ep.engine);
 	}

@@ -152,7 +152,7 @@ static void on_failure(struct weft_work *work)
 	struct weft_msg *msg = weft_container(work, struct weft_msg, qp.on_failure);
 	int err = msg->qp.error;
 
-	if (err != -FI_ECONNRESET && msg->state == WEFT_MSG_CONNECTED)
+	if (err != -FI_ECONNRESET && err != -FI_ECANCELED && msg->state == WEFT_MSG_CONNECTED)
 		weft_warn("the connection to %s has failed: %s; see the error entries at both ends",
 			  weft_addr_str(&msg->peer), fi_strerror(-err));
 	weft_qp_stop(&msg->qp);
