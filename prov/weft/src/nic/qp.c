@@ -106,12 +106,13 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 }
 
 /*
- * The largest exponent for which every try, at 4.096 us times two to its power, fits in a quarter
- * of the peer timeout: a device may take up to four times the nominal time.
+ * The largest exponent for which every try, at 4.096 us times two to its power, fits in a third
+ * of the peer timeout. That leaves room for the wait until a probe, and for devices that take twice
+ * the nominal time.
  */
 static uint8_t ack_timeout(void)
 {
-	uint64_t units = (uint64_t)weft_peer_timeout_ms() * 1000000 / 4096 / (RETRIES + 1) / 4;
+	uint64_t units = (uint64_t)weft_peer_timeout_ms() * 1000000 / 4096 / (RETRIES + 1) / 3;
 
 	return (uint8_t)weft_min(31, 63 - (size_t)__builtin_clzll(units));
 }
