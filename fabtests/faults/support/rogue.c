@@ -1,0 +1,198 @@
+/* Connects to the provider by hand, and sends and receives raw packets. */
+#include "rogue.h"
+
+#include <fcntl.h>
+
+void bytes_set(struct bytes *bytes, size_t offset, uint64_t value, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		bytes->data[offset + i] = (uint8_t)(value >> 8 * i);
+}
+
+void bytes_add(struct bytes *bytes, uint64_t value, size_t size)
+{
+	bytes_set(bytes, bytes->len, value, size);
+	bytes->len += size;
+}
+
+uint64_t bytes_get(const struct bytes *bytes, size_t offset, size_t size)
+{
+	uint64_t value = 0;
+
+	while (size--)
+		value = value << 8 | bytes->data[offset + size];
+	return value;
+}
+
+struct bytes rogue_greeting(void)
+{
+	static uint64_t instance;
+	struct bytes bytes = { .data = { 'w', 0x11, test_kind == RDM ? 3 : test_kind, 0 },
+			       .len = 4 };
+
+	if (test_kind & MATCHING) {
+		bytes_add(&bytes, ROGUE_BUFFER, 4);
+		bytes_add(&bytes, 64 * KIB, 4);
+		bytes_add(&bytes, 128, 2);
+		bytes_add(&bytes, 0, 2);
+	}
+	if (test_kind == RDM) {
+		bytes_add(&bytes, ++instance, 8);
+		bytes_add(&bytes, 1, 4);
+		bytes_add(&bytes, ROGUE_PORT, 2);
+		bytes_add(&bytes, 0, 2);
+	}
+	return bytes;
+}
+
+void rogue_expect(struct rogue *rogue, enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+
+	WAIT_UNTIL(!rdma_get_cm_event(rogue->channel, &event));
+	if (event->event != type)
+		FAIL("the rogue got %s, not %s", rdma_event_str(event->event),
+		     rdma_event_str(type));
+	rdma_ack_cm_event(event);
+}
+
+static void post_buffer(struct rogue *rogue, uint64_t index)
+{
+	struct ibv_sge sge = { (uintptr_t)rogue->memory[index], ROGUE_BUFFER, rogue->mr->lkey };
+	struct ibv_recv_wr wr = { .wr_id = index, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	CHECK_EQ(ibv_post_recv(rogue->id->qp, &wr, &bad), 0);
+}
+
+static void make_queues(struct rogue *rogue)
+{
+	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC,
+					 .cap = { 4, ROGUE_RECEIVES, 1, 1, 0 },
+					 .sq_sig_all = 1 };
+
+	init.send_cq = rogue->send_cq = ibv_create_cq(rogue->id->verbs, 8, NULL, NULL, 0);
+	init.recv_cq = rogue->recv_cq = ibv_create_cq(rogue->id->verbs, 64, NULL, NULL, 0);
+	CHECK(init.send_cq && init.recv_cq);
+	CHECK_EQ(rdma_create_qp(rogue->id, NULL, &init), 0);
+	rogue->mr = ibv_reg_mr(rogue->id->pd, rogue->memory, sizeof(rogue->memory),
+			       IBV_ACCESS_LOCAL_WRITE);
+	CHECK(rogue->mr);
+	for (uint64_t i = 1; i <= ROGUE_RECEIVES; i++)
+		post_buffer(rogue, i);
+}
+
+struct rogue *rogue_ask(struct node *victim, const struct bytes *greeting)
+{
+	struct rdma_conn_param param = { .private_data = greeting->data,
+					 .private_data_len = (uint8_t)greeting->len,
+					 .responder_resources = 1,
+					 .initiator_depth = 1,
+					 .retry_count = 3,
+					 .rnr_retry_count = 7 };
+	struct address address = node_address(victim);
+	struct rogue *rogue = calloc(1, sizeof(*rogue));
+	uint8_t ack_timeout = 16;
+
+	CHECK(rogue);
+	rogue->channel = rdma_create_event_channel();
+	CHECK(rogue->channel);
+	CHECK_EQ(fcntl(rogue->channel->fd, F_SETFL, O_NONBLOCK), 0);
+	CHECK_EQ(rdma_create_id(rogue->channel, &rogue->id, NULL, RDMA_PS_TCP), 0);
+	CHECK_EQ(rdma_set_option(rogue->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT,
+				 &ack_timeout, sizeof(ack_timeout)),
+		 0);
+	CHECK_EQ(rdma_resolve_addr(rogue->id, NULL, &address.any, 30000), 0);
+	rogue_expect(rogue, RDMA_CM_EVENT_ADDR_RESOLVED);
+	CHECK_EQ(rdma_resolve_route(rogue->id, 30000), 0);
+	rogue_expect(rogue, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	make_queues(rogue);
+	CHECK_EQ(rdma_connect(rogue->id, &param), 0);
+	return rogue;
+}
+
+static void accept_request(struct node *node)
+{
+	struct fi_info *request = expect_event(node, FI_CONNREQ).info;
+
+	node_open_ep(node, request);
+	fi_freeinfo(request);
+	CHECK_OK(fi_accept(node->ep, NULL, 0));
+}
+
+struct rogue *rogue_connect(struct node *node)
+{
+	struct bytes greeting = rogue_greeting();
+	struct rogue *rogue = rogue_ask(node, &greeting);
+	struct address address = node_address(node);
+
+	if (node_is(node, CONNECTED))
+		accept_request(node);
+	rogue_expect(rogue, RDMA_CM_EVENT_ESTABLISHED);
+	if (node_is(node, CONNECTED)) {
+		expect_event(node, FI_CONNECTED);
+	} else {
+		address.in.sin_port = htons(ROGUE_PORT);
+		node_dial(node, &address);
+	}
+	return rogue;
+}
+
+void rogue_close(struct rogue *rogue)
+{
+	rdma_destroy_qp(rogue->id);
+	ibv_dereg_mr(rogue->mr);
+	ibv_destroy_cq(rogue->send_cq);
+	ibv_destroy_cq(rogue->recv_cq);
+	rdma_destroy_id(rogue->id);
+	rdma_destroy_event_channel(rogue->channel);
+	free(rogue);
+}
+
+bool rogue_post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, struct window window)
+{
+	struct ibv_sge sge = { (uintptr_t)rogue->memory[0], (uint32_t)len, rogue->mr->lkey };
+	struct ibv_send_wr *bad, wr = { .opcode = opcode,
+					.sg_list = &sge,
+					.num_sge = len != 0,
+					.wr.rdma = { window.addr, (uint32_t)window.key } };
+	struct ibv_wc wc;
+
+	CHECK_EQ(ibv_post_send(rogue->id->qp, &wr, &bad), 0);
+	WAIT_UNTIL(ibv_poll_cq(rogue->send_cq, 1, &wc) == 1);
+	return wc.status == IBV_WC_SUCCESS;
+}
+
+bool rogue_send(struct rogue *rogue, struct packet packet)
+{
+	struct bytes bytes = { .data = { packet.type, packet.flags }, .len = 2 };
+
+	bytes_add(&bytes, packet.segments, 2);
+	bytes_add(&bytes, packet.number, 4);
+	bytes_add(&bytes, packet.word, 8);
+	if (packet.type == OFFER)
+		bytes_add(&bytes, packet.total, 8);
+	if (packet.segment.len) {
+		bytes_add(&bytes, packet.segment.addr, 8);
+		bytes_add(&bytes, packet.segment.len, 8);
+		bytes_add(&bytes, packet.segment.key, 8);
+	}
+	memset(bytes.data + bytes.len, 1, packet.body);
+	bytes.len = packet.cut ?: bytes.len + packet.body;
+	memcpy(rogue->memory[0], bytes.data, bytes.len);
+	return rogue_post(rogue, IBV_WR_SEND, bytes.len, (struct window){ 0 });
+}
+
+struct bytes rogue_receive(struct rogue *rogue, uint8_t type)
+{
+	struct bytes bytes;
+	struct ibv_wc wc;
+
+	do {
+		WAIT_UNTIL(ibv_poll_cq(rogue->recv_cq, 1, &wc) == 1);
+		CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+		bytes.len = wc.byte_len;
+		memcpy(bytes.data, rogue->memory[wc.wr_id], sizeof(bytes.data));
+		post_buffer(rogue, wc.wr_id);
+	} while (bytes.data[0] != type);
+	return bytes;
+}
