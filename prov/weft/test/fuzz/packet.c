@@ -1,0 +1,25 @@
+/* Fuzzes the packet decoders: the two agree, and what they accept encodes to the same bytes. */
+#include "wire/packet.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+{
+	struct fi_rma_iov segments[WEFT_SEGMENTS_MAX];
+	struct weft_packet packet, quick;
+	const char *fault = weft_packet_decode(&packet, segments, data, len);
+	uint8_t out[256];
+	size_t size;
+
+	if (len >= WEFT_HEADER_BYTES && weft_packet_decode_short(&quick, data, (uint32_t)len)) {
+		REQUIRE(!fault && packet.type == WEFT_PACKET_EAGER);
+		REQUIRE(packet.flags == quick.flags && packet.number == quick.body_len);
+		REQUIRE(packet.word == quick.word && packet.data == quick.data);
+		REQUIRE(packet.body == quick.body && packet.body_len == quick.body_len);
+	}
+	if (fault)
+		return 0;
+	size = (size_t)(weft_packet_encode(&packet, out) - out);
+	REQUIRE(packet.body == data + size && size + packet.body_len == len);
+	REQUIRE(!memcmp(out, data, size));
+	return 0;
+}
