@@ -188,9 +188,9 @@ TEST(waiting_on_a_counter_wakes_for_additions_and_errors)
 	thread_join(helper);
 }
 
-TEST(counter_without_a_wait_object_cannot_be_waited_on)
+TEST(counter_without_a_wait_object_is_polled_until_the_timeout)
 {
-	CHECK_REFUSED(fi_cntr_wait(node_add_cntr(NODE()), 1, LONG_WAIT_MS));
+	CHECK_ERR(fi_cntr_wait(node_add_cntr(NODE()), 1, 20), FI_ETIMEDOUT);
 }
 
 TEST(truncation_counts_as_an_error, .kinds = MATCHING)

@@ -36,6 +36,13 @@ void progress_for(double seconds)
 	}
 }
 
+static double patience(void)
+{
+	const char *setting = getenv("WEFT_TEST_PATIENCE");
+
+	return setting ? strtod(setting, NULL) : PATIENCE_SECONDS;
+}
+
 void waiter_step(struct waiter *waiter, const char *what)
 {
 	progress_all();
@@ -46,7 +53,7 @@ void waiter_step(struct waiter *waiter, const char *what)
 	}
 	usleep(NAP_MICROSECONDS);
 	if (waiter->rounds == BUSY_ROUNDS)
-		waiter->deadline = seconds_now() + PATIENCE_SECONDS;
+		waiter->deadline = seconds_now() + patience();
 	else if (seconds_now() > waiter->deadline)
 		FAIL("gave up waiting for %s", what);
 }

@@ -38,7 +38,7 @@ double seconds_now(void);
 /* Progresses each of this thread's unpaused nodes once, consuming no entry. */
 void progress_all(void);
 void progress_for(double seconds);
-/* One round of a wait; start with a zeroed waiter. Fails the case after a minute of rounds. */
+/* One round of a wait, from a zeroed waiter. Fails after $WEFT_TEST_PATIENCE seconds, or 60. */
 void waiter_step(struct waiter *waiter, const char *what);
 
 #define WAIT_UNTIL(condition) \
