@@ -85,7 +85,9 @@ WEFT_INLINE ssize_t receive_buffer(struct fid_ep *fid, void *buf, size_t len, vo
 				   void *context)
 {
 	struct weft_xfer xfer;
-	int err = weft_submit_buffer(&xfer.local, buf, len, desc);
+	/* Programs written for verbs post NULL, with any length, to take an empty message. */
+	bool empty = !buf && weft_handle_of(fid)->ep->flavor == WEFT_MSG_PLAIN;
+	int err = weft_submit_buffer(&xfer.local, buf, empty ? 0 : len, desc);
 
 	return receive_body(fid, &xfer, err, receive_defaults(fid, kind), addr, tag, ignore,
 			    context);
