@@ -61,7 +61,7 @@ AS_IF([test "$have_isal" = yes],
 AM_CONDITIONAL([HAVE_ISAL], [test "$have_isal" = yes])
 
 have_jansson=no
-AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_object_update_new], [have_jansson=yes])])
+AC_CHECK_HEADER([jansson.h], [AC_CHECK_LIB([jansson], [json_sprintf], [have_jansson=yes])])
 AS_IF([test "$have_jansson" = no],
 	[AC_MSG_NOTICE([no Jansson (libjansson-dev): weft-perf will not be built])])
 AM_CONDITIONAL([HAVE_JANSSON], [test "$have_jansson" = yes])
