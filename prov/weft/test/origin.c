@@ -17,13 +17,13 @@ static union weft_addr parse(int family, const char *host)
 static void expect_origin(const uint8_t *grh, union weft_addr sender, uint16_t lid)
 {
 	struct ibv_wc wc = { .src_qp = QP_NUMBER, .slid = lid ? lid : 0xdead };
-	struct weft_origin expected, found;
+	struct weft_ud_origin expected, found;
 
-	weft_origin_of_sender(&expected, &sender, lid, QP_NUMBER);
-	weft_origin_of_datagram(&found, &wc, grh, sender.any.sa_family, lid ? 1 : 0);
+	weft_ud_origin_of_sender(&expected, &sender, lid, QP_NUMBER);
+	weft_ud_origin_of_datagram(&found, &wc, grh, sender.any.sa_family, lid ? 1 : 0);
 	assert_memory_equal(&found, &expected, sizeof(found));
 	wc.src_qp++;
-	weft_origin_of_datagram(&found, &wc, grh, sender.any.sa_family, lid ? 1 : 0);
+	weft_ud_origin_of_datagram(&found, &wc, grh, sender.any.sa_family, lid ? 1 : 0);
 	assert_memory_not_equal(&found, &expected, sizeof(found));
 }
 

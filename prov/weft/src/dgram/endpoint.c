@@ -4,7 +4,6 @@
 #include "dgram/resolve.h"
 #include "dgram/transfer.h"
 #include <stdlib.h>
-#include <string.h>
 
 enum { BACKLOG = 1024 };
 
@@ -72,46 +71,12 @@ static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
 	weft_gate_leave(dgram->ep.gate);
 }
 
-static int check_device(const struct weft_cm *listener, const union weft_addr *name,
-			const char *device)
-{
-	const char *found = weft_cm_device(listener);
-
-	if (found && !strcmp(found, device))
-		return 0;
-	weft_warn("%s is not an address of %s; open the domain that fi_getinfo gives for it",
-		  weft_addr_str(name), device);
-	return -FI_EADDRNOTAVAIL;
-}
-
-/* The port's address stands in for a missing or wildcard host. */
 static int take_name(struct weft_dgram *dgram, const void *addr, size_t len)
 {
-	union weft_addr name = dgram->ep.domain->port.addr, asked;
-	struct weft_cm listener;
-	int err = addr ? weft_addr_set(&asked, addr, len) : 0;
+	union weft_addr name;
+	int err = weft_ep_choose_name(&dgram->ep, addr, len, &name);
 
-	if (err)
-		return err;
-	if (addr && !weft_addr_is_any(&asked))
-		name = asked;
-	else if (addr)
-		weft_addr_set_port(&name, weft_addr_port(&asked));
-	if (dgram->listener.id && !weft_addr_compare(&name, &dgram->name))
-		return 0;
-	err = weft_cm_open(&listener, NULL, true, NULL);
-	if (!err)
-		err = weft_cm_bind(&listener, &name);
-	if (!err)
-		err = check_device(&listener, &name, dgram->ep.domain->device.name);
-	if (err) {
-		weft_cm_close(&listener);
-		return err;
-	}
-	weft_cm_close(&dgram->listener);
-	weft_cm_adopt(&dgram->listener, &listener, weft_resolve_answer);
-	weft_cm_local(&dgram->listener, &dgram->name);
-	return 0;
+	return err ? err : weft_cm_rebind(&dgram->listener, NULL, true, &dgram->name, &name);
 }
 
 /* Inside the gate, like stop. */
@@ -211,6 +176,13 @@ static void close_endpoint(struct weft_ep *ep)
 	free(dgram);
 }
 
+static size_t room(struct weft_ep *ep, bool receive)
+{
+	struct weft_dgram *dgram = weft_dgram_of(ep);
+
+	return receive ? weft_recvq_room(&dgram->inbox->queue) : weft_sendq_room(&dgram->qp.sendq);
+}
+
 static void count(struct weft_ep *ep, struct fi_weft_stats *stats, struct weft_post_counts *posts)
 {
 	const struct weft_sendq *queue = &weft_dgram_of(ep)->qp.sendq;
@@ -243,6 +215,7 @@ static const struct weft_ep_class dgram_class = {
 	.transmit = weft_dgram_transmit,
 	.receive = weft_dgram_receive,
 	.cancel = weft_dgram_cancel,
+	.room = room,
 	.count = count,
 	.enable = enable,
 	.tune = weft_dgram_tune,
@@ -261,6 +234,7 @@ int weft_dgram_open(struct weft_domain *domain, struct fi_info *info, struct fid
 	weft_list_init(&dgram->retired_paths);
 	weft_list_init(&dgram->membership);
 	weft_work_init(&dgram->tick, on_tick);
+	dgram->listener.handler = weft_resolve_answer;
 	dgram->av_user.forget = on_address_removed;
 	err = weft_ep_init(&dgram->ep, &dgram_class, domain, info, FI_CLASS_EP, context);
 	if (err) {

@@ -18,12 +18,12 @@ static struct weft_dgram *addressee(const struct weft_dgram_inbox *inbox, const 
 static fi_addr_t source_of(struct weft_dgram *dgram, const struct weft_recv *recv,
 			   const struct ibv_wc *wc)
 {
-	struct weft_origin origin;
+	struct weft_ud_origin origin;
 
 	if (!(dgram->ep.caps & FI_SOURCE))
 		return FI_ADDR_NOTAVAIL;
-	weft_origin_of_datagram(&origin, wc, (const uint8_t *)(uintptr_t)recv->sge[0].addr,
-				dgram->name.any.sa_family, dgram->lid);
+	weft_ud_origin_of_datagram(&origin, wc, (const uint8_t *)(uintptr_t)recv->sge[0].addr,
+				   dgram->name.any.sa_family, dgram->lid);
 	return weft_senders_find(&dgram->senders, &origin);
 }
 
@@ -40,12 +40,11 @@ static size_t overflow_of(const struct weft_dgram_inbox *inbox, const struct wef
 	return len;
 }
 
-/* A shared buffer that no endpoint can report: the datagram is lost, and the buffer stays posted.
- */
+/* With no endpoint to report it, the datagram is lost and the shared buffer stays posted. */
 WEFT_COLD static void repost(struct weft_dgram_inbox *inbox, struct weft_slot *slot)
 {
 	weft_recvq_recycle(&inbox->queue, slot);
-	weft_engine_defer(inbox->queue.engine, &inbox->queue.flush);
+	weft_engine_retry(inbox->queue.engine, &inbox->queue.flush);
 }
 
 /* For a shared buffer that failed before any endpoint took it: the oldest endpoint hears of it. */

@@ -17,8 +17,9 @@ struct weft_dgram_inbox {
 };
 
 int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner, bool shared);
-void weft_dgram_inbox_close(
-	struct weft_dgram_inbox *inbox); /* may be repeated, and on a zeroed one */
+
+/* May be repeated, and is harmless on a zeroed one. */
+void weft_dgram_inbox_close(struct weft_dgram_inbox *inbox);
 
 int weft_dgram_inbox_post(struct weft_dgram_inbox *inbox, struct weft_ep *ep,
 			  const struct weft_xfer *xfer);

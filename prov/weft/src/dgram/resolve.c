@@ -197,14 +197,14 @@ static int meet(struct weft_dgram *dgram, const union weft_addr *name,
 		const struct weft_introduction *peer)
 {
 	struct weft_destination *to = known(dgram, weft_av_find(dgram->ep.av, name));
-	struct weft_origin origin;
+	struct weft_ud_origin origin;
 
 	/* It has restarted, and our reply to what it sends next must not go to its old self. */
 	if (to && to->path && to->path->qp_number != peer->qp_number)
 		drop_path(to);
 	if (!(dgram->ep.caps & FI_SOURCE))
 		return 0;
-	weft_origin_of_sender(&origin, name, peer->lid, peer->qp_number);
+	weft_ud_origin_of_sender(&origin, name, peer->lid, peer->qp_number);
 	return weft_senders_add(&dgram->senders, &origin, name);
 }
 

@@ -8,7 +8,7 @@ enum { MEMORY_MS = 3 * WEFT_RESOLUTION_LIFE_MS };
 
 struct sender {
 	struct weft_hash_node origin_node, name_node;
-	struct weft_origin origin;
+	struct weft_ud_origin origin;
 	fi_addr_t index;
 	unsigned generation; /* of the address vectors, when `index` was looked up */
 	union weft_addr name;
@@ -42,7 +42,7 @@ void weft_senders_destroy(struct weft_senders *senders)
 	weft_hash_destroy(&senders->by_name);
 }
 
-static uint64_t key_of(const struct weft_origin *origin)
+static uint64_t key_of(const struct weft_ud_origin *origin)
 {
 	uint64_t host[2];
 
@@ -50,7 +50,7 @@ static uint64_t key_of(const struct weft_origin *origin)
 	return (host[0] * 0x100000001b3ULL + host[1]) * 0x100000001b3ULL + origin->qp_number;
 }
 
-static struct sender *with_origin(struct weft_senders *senders, const struct weft_origin *origin)
+static struct sender *with_origin(struct weft_senders *senders, const struct weft_ud_origin *origin)
 {
 	uint64_t key = key_of(origin);
 
@@ -90,7 +90,7 @@ static fi_addr_t index_of(struct weft_senders *senders, struct sender *sender)
 	return sender->index;
 }
 
-int weft_senders_add(struct weft_senders *senders, const struct weft_origin *origin,
+int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *origin,
 		     const union weft_addr *name)
 {
 	struct sender *sender = malloc(sizeof(*sender));
@@ -109,7 +109,7 @@ int weft_senders_add(struct weft_senders *senders, const struct weft_origin *ori
 	return 0;
 }
 
-fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_origin *origin)
+fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_origin *origin)
 {
 	struct sender *sender = with_origin(senders, origin);
 

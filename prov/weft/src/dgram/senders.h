@@ -18,11 +18,11 @@ void weft_senders_init(struct weft_senders *senders, struct weft_av *av);
 void weft_senders_destroy(struct weft_senders *senders);
 
 /* Replaces what was known of this origin, and of this name. */
-int weft_senders_add(struct weft_senders *senders, const struct weft_origin *origin,
+int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *origin,
 		     const union weft_addr *name);
 
 /* Returns FI_ADDR_NOTAVAIL for an unknown origin, or one whose name is not in the vector. */
-fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_origin *origin);
+fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_origin *origin);
 
 /* Forgets those that are not in the vector, and would have to ask again before they could send. */
 void weft_senders_expire(struct weft_senders *senders, int64_t now);

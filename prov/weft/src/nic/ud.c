@@ -71,14 +71,15 @@ int weft_ud_reply(struct weft_cm *request, const struct weft_qp *qp, const void 
 	return weft_status_call(rdma_accept(request->id, &param));
 }
 
-static void set_origin(struct weft_origin *origin, uint32_t qp_number, const void *host, size_t len)
+static void set_origin(struct weft_ud_origin *origin, uint32_t qp_number, const void *host,
+		       size_t len)
 {
-	*origin = (struct weft_origin){ .qp_number = qp_number };
+	*origin = (struct weft_ud_origin){ .qp_number = qp_number };
 	memcpy(origin->host, host, len);
 }
 
-void weft_origin_of_sender(struct weft_origin *origin, const union weft_addr *addr, uint16_t lid,
-			   uint32_t qp_number)
+void weft_ud_origin_of_sender(struct weft_ud_origin *origin, const union weft_addr *addr,
+			      uint16_t lid, uint32_t qp_number)
 {
 	if (lid)
 		set_origin(origin, qp_number, &lid, sizeof(lid));
@@ -88,8 +89,8 @@ void weft_origin_of_sender(struct weft_origin *origin, const union weft_addr *ad
 		set_origin(origin, qp_number, &addr->in6.sin6_addr, sizeof(struct in6_addr));
 }
 
-void weft_origin_of_datagram(struct weft_origin *origin, const struct ibv_wc *wc,
-			     const uint8_t grh[WEFT_GRH_BYTES], int family, uint16_t own_lid)
+void weft_ud_origin_of_datagram(struct weft_ud_origin *origin, const struct ibv_wc *wc,
+				const uint8_t grh[WEFT_GRH_BYTES], int family, uint16_t own_lid)
 {
 	/* RoCE v1 has this part of an IPv4-mapped GID there, and no host has it as an address. */
 	static const uint8_t mapped[] = { 0, 0, 0xff, 0xff };

@@ -16,7 +16,7 @@ struct weft_path {
 };
 
 /* Where a datagram came from, as far as the device tells. Compares and hashes as bytes. */
-struct weft_origin {
+struct weft_ud_origin {
 	uint32_t qp_number;
 	uint8_t host[16]; /* an IP address, or on InfiniBand a LID */
 };
@@ -39,12 +39,12 @@ int weft_ud_lid(struct weft_device *device, uint8_t port, uint16_t *lid);
 int weft_ud_reply(struct weft_cm *request, const struct weft_qp *qp, const void *data, size_t len);
 
 /* What a sender's datagrams will show. `lid` is 0 on Ethernet. */
-void weft_origin_of_sender(struct weft_origin *origin, const union weft_addr *addr, uint16_t lid,
-			   uint32_t qp_number);
+void weft_ud_origin_of_sender(struct weft_ud_origin *origin, const union weft_addr *addr,
+			      uint16_t lid, uint32_t qp_number);
 
 /* What a datagram does show, to a receiver with this address family and LID. */
-void weft_origin_of_datagram(struct weft_origin *origin, const struct ibv_wc *wc,
-			     const uint8_t grh[WEFT_GRH_BYTES], int family, uint16_t own_lid);
+void weft_ud_origin_of_datagram(struct weft_ud_origin *origin, const struct ibv_wc *wc,
+				const uint8_t grh[WEFT_GRH_BYTES], int family, uint16_t own_lid);
 
 WEFT_INLINE void weft_path_apply(const struct weft_path *path, struct ibv_send_wr *wr)
 {
