@@ -63,3 +63,93 @@ TEST(datagram_too_long_for_its_buffer_harms_nothing_else, .kinds = DGRAM)
 	CHECK_PATTERN(((struct buffer *)entry.context)->data, 100, 2);
 	CHECK_ZEROS(small->data + 100, 100);
 }
+
+TEST(short_buffer_gets_the_prefix_and_learns_how_much_was_lost, .kinds = DGRAM)
+{
+	for (int shared = 0; shared < 2; shared++) {
+		struct pair pair = PAIR(.shared_rx = shared);
+		struct buffer *small = buffer_new(pair.b, 200);
+		struct entry entry;
+
+		RECV(pair.b, small, .len = 100);
+		send_pattern(pair.a, 150, 1);
+		entry = expect_error(pair.b->rx_cq, small, FI_ETRUNC);
+		CHECK(entry.len == 100 && entry.olen == 50);
+		CHECK_PATTERN(small->data, 100, 1);
+		CHECK_ZEROS(small->data + 100, 100);
+		transfer(pair.a, pair.b, 100);
+	}
+}
+
+static fi_addr_t source_seen(struct node *from, struct node *to)
+{
+	struct buffer *in = buffer_new(to, 8);
+
+	post_recv(to, in);
+	send_pattern(from, 8, 1);
+	return expect_done(to->rx_cq, in).source;
+}
+
+TEST(source_is_known_just_while_its_name_is_in_the_vector, .kinds = DGRAM)
+{
+	struct node *server = NODE(.caps = FI_SOURCE), *stranger = NODE();
+	struct node *client = node_add_client(server, &(struct setup){ 0 });
+	struct address address = node_address(server);
+	fi_addr_t first = server->peer, second;
+
+	node_dial(stranger, &address);
+	CHECK_EQ(source_seen(stranger, server), FI_ADDR_NOTAVAIL);
+	address = node_address(stranger);
+	second = node_dial(server, &address);
+	CHECK_EQ(source_seen(stranger, server), second);
+	CHECK_EQ(source_seen(client, server), first);
+	CHECK_OK(fi_av_remove(server->av, &first, 1, 0));
+	CHECK_EQ(source_seen(client, server), FI_ADDR_NOTAVAIL);
+}
+
+TEST(first_reply_to_a_restarted_client_arrives, .kinds = DGRAM)
+{
+	struct node *server = NODE(.caps = FI_SOURCE);
+
+	for (int life = 0; life < 3; life++) {
+		struct node *client =
+			node_add_client(server, &(struct setup){ .service = "47593" });
+
+		CHECK_EQ(source_seen(client, server), server->peer);
+		transfer(server, client, 8);
+		node_close(client);
+	}
+}
+
+TEST(datagrams_flow_while_the_address_is_resolved_again, .kinds = DGRAM,
+     .env = "FI_WEFT_PEER_TIMEOUT=3")
+{
+	struct pair pair = PAIR();
+	struct buffer *in = buffer_new(pair.b, 8);
+
+	transfer(pair.a, pair.b, 8);
+	for (int i = 0; i < 25; i++) {
+		post_recv(pair.b, in);
+		CHECK_OK(fi_inject(pair.a->ep, "payload", 8, pair.a->peer));
+		expect_done(pair.b->rx_cq, in);
+		progress_for(0.1);
+	}
+	CHECK_EQ(node_stats(pair.a).connects, 1);
+}
+
+TEST(endpoint_works_on_after_the_device_fails_a_send, .kinds = DGRAM)
+{
+	struct pair pair = PAIR(.caps = FI_SOURCE);
+	struct buffer *small = buffer_new(pair.a, 8), *posted = buffer_new(pair.a, 8);
+	struct buffer outside = *buffer_new(pair.a, ONE_PIECE);
+
+	transfer(pair.a, pair.b, 8);
+	transfer(pair.b, pair.a, 8);
+	post_recv(pair.a, posted);
+	outside.desc = small->desc;
+	SEND(pair.a, &outside);
+	CHECK(next_entry(pair.a->tx_cq).err);
+	expect_error(pair.a->rx_cq, posted, FI_ECANCELED);
+	CHECK_EQ(source_seen(pair.a, pair.b), pair.b->peer);
+	transfer(pair.b, pair.a, 8);
+}

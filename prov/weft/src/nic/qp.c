@@ -78,7 +78,7 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 	qp->sendq.max_sge = attr->max_sge;
 	qp->sendq.max_inline = attr->max_inline;
 	if (!recvq->srq)
-		recvq->qp = qp->sendq.qp;
+		weft_recvq_attach(recvq, qp->sendq.qp);
 	weft_hash_insert(&qp->sendq.engine->qps, &qp->node, qp->sendq.qp->qp_num);
 	return 0;
 }

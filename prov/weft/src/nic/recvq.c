@@ -218,6 +218,16 @@ bool weft_recvq_holds(const struct weft_recvq *queue, const void *context)
 	return false;
 }
 
+void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp)
+{
+	queue->qp = qp;
+	queue->free = NULL;
+	for (size_t i = queue->depth; i--;) {
+		queue->entries[i]->slot.next = queue->free;
+		queue->free = &queue->entries[i]->slot;
+	}
+}
+
 void weft_recvq_abandon(struct weft_recvq *queue)
 {
 	for (size_t i = 0; i < queue->depth; i++) {

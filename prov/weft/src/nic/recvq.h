@@ -44,6 +44,9 @@ bool weft_recvq_holds(const struct weft_recvq *queue, const void *context);
 
 int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 
+/* For nic/: makes an idle, unshared queue this queue pair's own, with every entry free. */
+void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);
+
 /* For nic/: ends with errors what a destroyed queue pair's own queue still had. It stays full. */
 void weft_recvq_abandon(struct weft_recvq *queue);
 
