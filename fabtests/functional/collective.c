@@ -45,11 +45,11 @@ static struct fid_mc *start_join(struct node *node, struct fid_av_set *set)
 }
 
 /* Each member numbers the others differently in its AV. */
-static void team_open(struct team *team, size_t size)
+static void team_open_as(struct team *team, size_t size, const struct setup *setup)
 {
 	team->size = size;
 	EACH_RANK (team, rank)
-		team->nodes[rank] = NODE(.caps = FI_COLLECTIVE);
+		team->nodes[rank] = node_open(setup);
 	EACH_RANK (team, rank) {
 		EACH_RANK (team, i) {
 			size_t other = (rank + i) % size;
@@ -59,6 +59,11 @@ static void team_open(struct team *team, size_t size)
 		}
 		team->sets[rank] = set_of(team->nodes[rank], team->addrs[rank], size);
 	}
+}
+
+static void team_open(struct team *team, size_t size)
+{
+	team_open_as(team, size, &(struct setup){ .caps = FI_COLLECTIVE });
 }
 
 static void team_join(struct team *team)
@@ -175,12 +180,22 @@ TEST(every_operation_gives_the_right_data)
 	}
 }
 
-TEST(barrier_waits_for_the_last_and_takes_no_posted_receive)
+static struct fid_cntr *remote_writes; /* of the node opened last */
+
+static void count_remote_writes(struct node *node)
 {
+	remote_writes = node_add_cntr(node);
+	CHECK_OK(fi_ep_bind(node->ep, &remote_writes->fid, FI_REMOTE_WRITE));
+}
+
+TEST(barrier_waits_for_the_last_and_shows_nothing_else)
+{
+	struct setup setup = { .caps = FI_COLLECTIVE | FI_RMA | FI_RMA_EVENT,
+			       .before_enable = count_remote_writes };
 	struct team team;
 	struct buffer *any;
 
-	team_open(&team, 3);
+	team_open_as(&team, 3, &setup);
 	any = buffer_new(team.nodes[0], 64);
 	POST(fi_trecv(team.nodes[0]->ep, any->data, any->len, NULL, FI_ADDR_UNSPEC, 0, ~0ULL, any));
 	post_recv(team.nodes[0], any);
@@ -196,6 +211,7 @@ TEST(barrier_waits_for_the_last_and_takes_no_posted_receive)
 	start_barrier(&team, 2);
 	team_expect(&team, &team);
 	expect_quiet(team.nodes[0]->rx_cq);
+	CHECK_EQ(fi_cntr_read(remote_writes), 0);
 	team_leave(&team);
 }
 

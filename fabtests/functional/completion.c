@@ -290,3 +290,19 @@ TEST(closing_discards_outstanding_operations_silently, .kinds = EVERY_KIND)
 	expect_quiet(pair.a->tx_cq);
 	expect_quiet(pair.a->rx_cq);
 }
+
+TEST(match_complete_waits_for_the_receive, .kinds = MATCHING)
+{
+	struct pair pair = PAIR();
+	struct buffer *in = buffer_new(pair.b, 16), *out = buffer_filled(pair.a, 16, 5);
+	struct iovec iov = { out->data, out->len };
+	struct fi_msg msg = { &iov, &out->desc, 1, pair.a->peer, out, 0 };
+
+	transfer(pair.a, pair.b, 8);
+	POST(fi_sendmsg(pair.a->ep, &msg, FI_COMPLETION | FI_MATCH_COMPLETE));
+	expect_quiet(pair.a->tx_cq);
+	post_recv(pair.b, in);
+	expect_done(pair.b->rx_cq, in);
+	expect_done(pair.a->tx_cq, out);
+	CHECK_PATTERN(in->data, 16, 5);
+}

@@ -77,6 +77,25 @@ TEST(flooding_sender_is_held_back_and_others_flow, .kinds = RDM,
 	transfer(pair.a, pair.b, 8);
 }
 
+TEST(one_message_left_waiting_does_not_stall_its_sender_beside_a_flood, .kinds = RDM,
+     .env = "FI_WEFT_UNEXPECTED_MAX=256k")
+{
+	struct pair pair = PAIR();
+	struct node *other = node_add_client(pair.b, &pair.b->setup);
+	struct buffer *in = buffer_new(pair.b, 8), *out = buffer_new(other, 8);
+
+	transfer(pair.a, pair.b, 8);
+	flood(pair.a);
+	POST(fi_tinject(other->ep, NULL, 0, other->peer, 2));
+	for (size_t i = 0; i < 300; i++) {
+		post_tsend(other, out, 3);
+		expect_done(other->tx_cq, out);
+		progress_all();
+		post_trecv(pair.b, in, 3);
+		expect_done(pair.b->rx_cq, in);
+	}
+}
+
 TEST(held_back_sender_still_answers, .kinds = MATCHING, .env = "FI_WEFT_UNEXPECTED_MAX=256k")
 {
 	struct pair pair = PAIR(.tx_flags = FI_DELIVERY_COMPLETE);

@@ -93,6 +93,34 @@ TEST(buffers_outlive_an_endpoint_that_closes, .kinds = EVERY_KIND)
 	CHECK_ERR(fi_close(&group.members[0]->srx->fid), FI_EBUSY);
 }
 
+TEST(closing_endpoint_loses_no_shared_buffer_to_its_traffic, .kinds = RDM)
+{
+	struct group group = GROUP(.shared_rx = true);
+	struct node *first = group.members[0], *client = group.clients[1];
+	struct buffer *taken = buffer_new(first, 4 * MIB), *spare = buffer_new(first, SIZE);
+	struct buffer *out = buffer_new(client, SIZE);
+
+	transfer(client, group.members[1], SIZE);
+	for (size_t i = 0; i < MEMBERS; i++)
+		group.members[i]->paused = true;
+	post_trecv(first, spare, 2);
+	post_tsend(client, buffer_new(client, taken->len), 1);
+	post_tsend(client, out, 3);
+	expect_done(client->tx_cq, out);
+	fi_cq_read(first->rx_cq, NULL, 0);
+	/* One receive is being filled, and the other's message has come, when the endpoint closes.
+	 */
+	post_tsend(client, out, 2);
+	expect_done(client->tx_cq, out);
+	post_trecv(first, taken, 1);
+	node_close(group.members[1]);
+	first->paused = false;
+	expect_error(first->rx_cq, taken, FI_ECANCELED);
+	post_tsend(group.clients[0], buffer_filled(group.clients[0], SIZE, 7), 2);
+	expect_done(first->rx_cq, spare);
+	CHECK_PATTERN(spare->data, SIZE, 7);
+}
+
 TEST(one_failed_connection_leaves_the_others_working, .kinds = RELIABLE)
 {
 	struct group group = GROUP(.caps = FI_RMA, .shared_rx = true, .shared_tx = true);

@@ -127,7 +127,8 @@ static int bind_srx(struct weft_ep *ep, struct weft_ep *srx)
 		return -FI_EINVAL;
 	}
 	ep->srx = srx;
-	ep->unable |= FI_RECV;
+	/* Members of one group that shared a context would take each other's messages. */
+	ep->unable |= FI_RECV | FI_COLLECTIVE;
 	srx->users++;
 	return 0;
 }

@@ -84,7 +84,7 @@ static uint64_t beyond_flavor(const struct weft_ep *ep)
 		unable |= FI_SEND | FI_RMA | FI_ATOMIC | FI_COLLECTIVE;
 	if (weft_ep_framed(ep))
 		return unable;
-	unable |= FI_TAGGED | FI_MULTI_RECV;
+	unable |= FI_TAGGED | FI_MULTI_RECV | FI_MATCH_COMPLETE;
 	if (ep->flavor == WEFT_DGRAM)
 		unable |= FI_RMA | FI_ATOMIC;
 	if (!ep->info->domain_attr->cq_data_size)

@@ -5,7 +5,7 @@
 #include "core/calls.h"
 
 /* What a transmit takes as its flags argument. */
-#define WEFT_TX_FLAGS (WEFT_TX_DEFAULTS | FI_MORE | FI_REMOTE_CQ_DATA)
+#define WEFT_TX_FLAGS (WEFT_TX_DEFAULTS | FI_MORE | FI_REMOTE_CQ_DATA | FI_MATCH_COMPLETE)
 
 /* Ends a call with `err`, or with -FI_EOPBADSTATE before the endpoint is enabled. */
 ssize_t weft_submit_refuse(struct weft_ep *ep, int err);

@@ -197,7 +197,7 @@ WEFT_INLINE bool deliver_short(struct weft_inbox *inbox, struct weft_conn *conn,
 	struct weft_packet packet;
 	struct weft_match *match;
 
-	if (unlikely(conn->input || wc->opcode != IBV_WC_RECV ||
+	if (unlikely(conn->input || ep->closing || wc->opcode != IBV_WC_RECV ||
 		     !weft_packet_decode_short(&packet, data, wc->byte_len)))
 		return false;
 	weft_inbox_refresh(inbox);

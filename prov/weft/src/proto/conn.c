@@ -151,7 +151,8 @@ void weft_conn_reject(struct weft_conn *conn, const char *fault)
 
 static bool awaits_peer(const struct weft_conn *conn)
 {
-	return conn->unfinished || conn->input == WEFT_INPUT_ASSEMBLING ||
+	/* With no credit, an inject is refused, and so leaves nothing else to wait for. */
+	return conn->unfinished || !conn->credits || conn->input == WEFT_INPUT_ASSEMBLING ||
 	       !weft_list_empty(&conn->streams);
 }
 

@@ -2,6 +2,7 @@
 #include "proto/flow.h"
 #include "base/settings.h"
 #include "proto/post.h"
+#include <limits.h>
 
 static bool overspent(struct weft_conn *conn)
 {
@@ -27,7 +28,7 @@ void weft_flow_repay(struct weft_conn *conn)
 {
 	struct weft_op *op;
 
-	if (overspent(conn) || conn->crediting)
+	if (overspent(conn) || conn->crediting || !conn->owed)
 		return;
 	op = weft_op_control(conn, step_credit, 0);
 	if (op) {
@@ -45,26 +46,29 @@ void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost)
 		return;
 	}
 	conn->held += cost;
-	if (!overspent(conn) && weft_list_empty(&conn->throttle_link))
+	if (weft_list_empty(&conn->throttle_link))
 		weft_list_append(&inbox->throttled, &conn->throttle_link);
+	weft_flow_charge(conn, 0);
 }
 
-static void let_go(struct weft_conn *conn)
+static void let_go(struct weft_conn *conn, unsigned most)
 {
-	unsigned held = conn->held;
+	unsigned freed = (unsigned)weft_min(conn->held, most);
 
-	weft_list_remove(&conn->throttle_link);
-	conn->held = 0;
-	weft_flow_charge(conn, held);
+	conn->held -= freed;
+	if (!conn->held)
+		weft_list_remove(&conn->throttle_link);
+	weft_flow_charge(conn, freed);
 }
 
-void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin)
+void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsigned cost)
 {
 	if (inbox->kept_bytes <= weft_settings.unexpected_max) {
 		while (!weft_list_empty(&inbox->throttled))
-			let_go(weft_list_first(&inbox->throttled, struct weft_conn, throttle_link));
-	} else if (origin->conn && !origin->messages) {
-		let_go(origin->conn);
+			let_go(weft_list_first(&inbox->throttled, struct weft_conn, throttle_link),
+			       UINT_MAX);
+	} else if (origin->conn) {
+		let_go(origin->conn, origin->messages ? cost : UINT_MAX);
 	}
 }
 

@@ -1,6 +1,6 @@
 /*
  * Credits, which bound what a peer can make us keep. They go back as its packets are handled,
- * except while the inbox is over its cap and that peer has messages waiting in it.
+ * except while the inbox is over its cap: then those for kept messages go back as these are taken.
  */
 #ifndef WEFT_PROTO_FLOW_H
 #define WEFT_PROTO_FLOW_H
@@ -14,8 +14,8 @@ void weft_flow_repay(struct weft_conn *conn);
 /* Accounts for a packet that had to be kept. */
 void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost);
 
-/* After one of this origin's kept messages has gone. */
-void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin);
+/* After one of this origin's kept messages, which cost so many credits, has gone. */
+void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsigned cost);
 
 /* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);
@@ -24,7 +24,7 @@ const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet
 WEFT_INLINE void weft_flow_charge(struct weft_conn *conn, unsigned cost)
 {
 	conn->owed += cost;
-	if (unlikely(conn->owed >= WEFT_CREDIT_BATCH))
+	if (unlikely(conn->owed + conn->held >= WEFT_CREDIT_BATCH))
 		weft_flow_repay(conn);
 }
 

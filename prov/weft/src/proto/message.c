@@ -40,13 +40,14 @@ static void give_memory_back(struct weft_inbox *inbox)
 void weft_message_free(struct weft_inbox *inbox, struct weft_message *kept)
 {
 	struct weft_origin *origin = kept->origin;
+	unsigned cost = kept->offered ? 1 : weft_packet_cost(kept->len);
 
 	inbox->kept_messages--;
 	inbox->kept_bytes -= footprint(kept);
 	origin->messages--;
 	free(kept);
 	if (unlikely(!weft_list_empty(&inbox->throttled)))
-		weft_flow_ease(inbox, origin);
+		weft_flow_ease(inbox, origin, cost);
 	weft_origin_tidy(origin);
 	if (unlikely(inbox->recent_peak_bytes >= TRIM_AFTER_BYTES) &&
 	    inbox->kept_bytes <= inbox->recent_peak_bytes / 256)

@@ -1,6 +1,7 @@
 /* Pairs receives with messages: plain ones, multi-receive buffers, peeks, claims and cancels. */
 #include "proto/receive.h"
 #include "base/log.h"
+#include "proto/framed.h"
 #include "proto/rendezvous.h"
 
 static struct fi_cq_tagged_entry describe(const struct weft_message *message, void *context,
@@ -26,6 +27,15 @@ static bool end_part(struct weft_inbox *inbox, struct weft_receive *whole)
 	return true;
 }
 
+/* Who reports a shared context's receive that a closing endpoint had taken: another, if any. */
+static struct weft_ep *heir(struct weft_inbox *inbox, struct weft_ep *closing)
+{
+	weft_list_each (&inbox->members, struct weft_framed, member, framed)
+		if (!framed->ep.closing)
+			return &framed->ep;
+	return closing;
+}
+
 void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 			 const struct weft_message *message, int err, const struct ibv_wc *wc)
 {
@@ -42,6 +52,10 @@ void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 		}
 	}
 	weft_pool_put(&inbox->receives, receive);
+	if (unlikely(ep->closing)) {
+		ep = heir(inbox, ep);
+		err = -FI_ECANCELED;
+	}
 
 	if (!err)
 		weft_traffic_add(&ep->stats.received, weft_min(message->len, room));
@@ -122,6 +136,9 @@ struct weft_receive *weft_receive_take(struct weft_inbox *inbox, const struct we
 	struct weft_match *match = weft_message_match(inbox, message);
 	struct weft_receive *receive = NULL;
 
+	/* Receives on a shared context outlive an endpoint, which could no longer report them. */
+	if (message->origin->ep->closing)
+		return NULL;
 	weft_inbox_refresh(inbox);
 	while (!receive) {
 		struct weft_wanted *wanted =
