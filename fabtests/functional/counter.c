@@ -143,6 +143,10 @@ TEST(region_counter_counts_only_its_own_writes, .kinds = MATCHING)
 		expect_many(pair.a->tx_cq, 2);
 	}
 	TRACED(expect_count(cntr, 3));
+
+	/* Nothing but the counter drives the target now. */
+	post_write(pair.a, buffer_filled(pair.a, 8, 4), watched);
+	CHECK_OK(fi_cntr_wait(cntr, 4, 30000));
 }
 
 static void send_soon(void *node)

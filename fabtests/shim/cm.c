@@ -47,7 +47,15 @@ static struct rdma_conn_param *checked(struct rdma_conn_param *param)
 	return param;
 }
 
-SHIM_FALLIBLE(rdma_bind_addr, (struct rdma_cm_id * id, struct sockaddr *address), id, address)
+static int shim_rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *address)
+{
+	if (shim_inject(SHIM_CALL, "rdma_bind_addr") || rdma_bind_addr(id, address))
+		return -1;
+	if (id->verbs)
+		shim_disguise(id->verbs->device);
+	return 0;
+}
+
 SHIM_FALLIBLE(rdma_listen, (struct rdma_cm_id * id, int backlog), id, backlog)
 SHIM_FALLIBLE(rdma_resolve_addr,
 	      (struct rdma_cm_id * id, struct sockaddr *from, struct sockaddr *to, int timeout), id,

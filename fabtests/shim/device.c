@@ -119,6 +119,14 @@ static struct ibv_context *shim_ibv_open_device(struct ibv_device *device)
 	return shim_born(SHIM_CONTEXT, context, 0);
 }
 
+void shim_disguise(struct ibv_device *device)
+{
+	if (shim_quirks.iwarp) {
+		device->transport_type = IBV_TRANSPORT_IWARP;
+		device->node_type = IBV_NODE_RNIC;
+	}
+}
+
 static struct ibv_device **shim_ibv_get_device_list(int *count)
 {
 	struct ibv_device **list;
@@ -126,10 +134,8 @@ static struct ibv_device **shim_ibv_get_device_list(int *count)
 	if (shim_inject(SHIM_CALL, "ibv_get_device_list"))
 		return NULL;
 	list = ibv_get_device_list(count);
-	for (int i = 0; shim_quirks.iwarp && list && list[i]; i++) {
-		list[i]->transport_type = IBV_TRANSPORT_IWARP;
-		list[i]->node_type = IBV_NODE_RNIC;
-	}
+	for (int i = 0; list && list[i]; i++)
+		shim_disguise(list[i]);
 	return shim_born(SHIM_DEVICE_LIST, list, 0);
 }
 

@@ -75,6 +75,9 @@ int shim_destroyed(const char *name, int result);
 		return shim_inject(SHIM_CALL, #name) ? -1 : (name)(__VA_ARGS__); \
 	}
 
+/* Makes a device that the provider is about to see look like the kind being imitated. */
+void shim_disguise(struct ibv_device *device);
+
 static inline void *shim_refuse(int error)
 {
 	errno = error;

@@ -102,6 +102,22 @@ static void each_answer_serves_as_hints_and_passes_the_check(void **state)
 	fi_freeinfo(all);
 }
 
+static void the_adapter_is_described_and_outlives_a_copy(void **state)
+{
+	struct fi_info *copy;
+
+	ports[0].hardware = (struct weft_hardware){ .on_pci = true, .pci = { 0, 0x3b, 0, 1 } };
+	assert_kinds("RPFD");
+	copy = fi_dupinfo(found);
+	fi_freeinfo(found);
+	found = copy;
+	assert_string_equal(copy->nic->device_attr->name, "dev0");
+	assert_int_equal(copy->nic->bus_attr->bus_type, FI_BUS_PCI);
+	assert_int_equal(copy->nic->bus_attr->attr.pci.bus_id, 0x3b);
+	assert_int_equal(copy->nic->link_attr->mtu, 1024);
+	assert_non_null(strstr(fi_tostr(copy, FI_TYPE_INFO), "bus: PCI 0000:3b:00.1\n"));
+}
+
 static void what_costs_is_given_only_when_asked(void **state)
 {
 	assert_kinds("RPFD");
@@ -323,6 +339,7 @@ static void the_traffic_class_comes_from_the_setting_or_the_info(void **state)
 
 UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(each_answer_serves_as_hints_and_passes_the_check),
+	  unit_with_fixture(the_adapter_is_described_and_outlives_a_copy),
 	  unit_with_fixture(what_costs_is_given_only_when_asked),
 	  unit_with_fixture(capabilities_are_narrowed_to_those_asked),
 	  unit_with_fixture(memory_modes_decide_what_is_offered),

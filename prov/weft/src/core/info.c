@@ -3,6 +3,7 @@
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "core/adapter.h"
 #include "core/hints.h"
 #include "core/mr.h"
 #include <rdma/fi_ext_weft.h>
@@ -118,6 +119,9 @@ static int list_offer(struct query *query, const struct path *path, const struct
 	*query->end = info;
 	query->end = &info->next;
 	info->addr_format = port->addr.any.sa_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	info->nic = weft_adapter_describe(port);
+	if (!info->nic)
+		return -FI_ENOMEM;
 	err = give_address(&info->src_addr, &info->src_addrlen, &path->source, port);
 	if (!err && path->has_dest)
 		err = give_address(&info->dest_addr, &info->dest_addrlen, &path->dest, port);

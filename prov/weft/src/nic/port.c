@@ -101,6 +101,17 @@ static uint16_t find_partition(const struct rdma_cm_id *id)
 	return index < 0 ? 0 : (uint16_t)index;
 }
 
+/* The width and the speed of a lane are each a single bit, whose place picks from a table. */
+static uint64_t speed_of(const struct ibv_port_attr *attr)
+{
+	static const uint64_t lanes[] = { 0, 1, 4, 8, 12, 2, 0, 0, 0 };
+	static const uint64_t megabits[] = { 0,	    2500,  5000,  10000, 10000,
+					     14000, 25000, 50000, 100000 };
+
+	return lanes[__builtin_ffs(attr->active_width)] *
+	       megabits[__builtin_ffs(attr->active_speed)] * 1000000;
+}
+
 static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 {
 	struct ibv_port_attr attr;
@@ -120,7 +131,10 @@ static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 	if (attr.state != IBV_PORT_ACTIVE)
 		return leave_out(port, "port %u of %s is down", port->number, port->device);
 	port->mtu = (size_t)128 << attr.active_mtu;
-	if (attr.link_layer == IBV_LINK_LAYER_INFINIBAND)
+	port->speed = speed_of(&attr);
+	port->ethernet = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	inet_ntop(AF_INET6, &id->route.addr.addr.ibaddr.sgid, port->gid, sizeof(port->gid));
+	if (!port->ethernet)
 		port->pkey_index = find_partition(id);
 	err = choose_gid(port, id);
 	return err ? err : weft_probe(port, id->verbs->device);

@@ -23,6 +23,13 @@ struct weft_limits {
 	bool resizes_cqs; /* safely */
 };
 
+/* What a device is, and where it sits. */
+struct weft_hardware {
+	char vendor[12], part[12], revision[12], firmware[64];
+	bool on_pci;
+	struct fi_pci_attr pci;
+};
+
 struct weft_port {
 	char device[64];
 	char iface[IF_NAMESIZE];
@@ -32,8 +39,12 @@ struct weft_port {
 	uint8_t number;
 	uint16_t pkey_index; /* of the partition that addr is in */
 	int gid_index; /* of the GID that stands for addr, routable where there is a choice */
+	char gid[INET6_ADDRSTRLEN];
+	bool ethernet;
 	size_t mtu;
+	uint64_t speed; /* bits a second; 0 if unknown */
 	struct weft_limits limits;
+	struct weft_hardware hardware;
 };
 
 /*

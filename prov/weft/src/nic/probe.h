@@ -5,7 +5,8 @@
 #include "nic/port.h"
 #include <infiniband/verbs.h>
 
-/* Fills in port->limits. Only the first call for a device that succeeds does any work. */
+/* Fills in its limits and hardware. Only the first call for a device that succeeds does any work.
+ */
 int weft_probe(struct weft_port *port, struct ibv_device *device);
 
 #endif
