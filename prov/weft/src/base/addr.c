@@ -55,7 +55,8 @@ static bool service_valid(const char *service)
 static int look_up(union weft_addr *addr, const char *node, const char *service, int family,
 		   bool numeric)
 {
-	struct addrinfo *list, *best;
+	const struct addrinfo *best;
+	struct addrinfo *list;
 	struct addrinfo hints = {
 		.ai_flags = AI_PASSIVE | (numeric ? AI_NUMERICHOST : 0),
 		.ai_family = family,
@@ -70,10 +71,10 @@ static int look_up(union weft_addr *addr, const char *node, const char *service,
 	err = getaddrinfo(node && *node ? node : NULL, service, &hints, &list);
 	if (err)
 		return err == EAI_MEMORY ? -FI_ENOMEM : -FI_ENODATA;
-	for (best = list; best && best->ai_family != AF_INET;)
-		best = best->ai_next;
-	if (!best)
-		best = list;
+	best = list;
+	for (const struct addrinfo *at = list->ai_next; at; at = at->ai_next)
+		if (at->ai_family == AF_INET && best->ai_family != AF_INET)
+			best = at;
 	err = weft_addr_set(addr, best->ai_addr, best->ai_addrlen);
 	freeaddrinfo(list);
 	return err ? -FI_ENODATA : 0;
