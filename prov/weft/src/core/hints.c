@@ -331,7 +331,7 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 	domain->data_progress =
 		given_or(HINT(hints, domain_attr, data_progress), FI_PROGRESS_MANUAL);
 	domain->resource_mgmt = given_or(HINT(hints, domain_attr, resource_mgmt), FI_RM_ENABLED);
-	domain->av_type = given_or(HINT(hints, domain_attr, av_type), FI_AV_TABLE);
+	domain->av_type = HINT(hints, domain_attr, av_type); /* unspecified: either works */
 	domain->mr_mode = terms->mr_mode;
 	domain->cq_data_size = terms->cq_data_size;
 	domain->tclass = HINT(hints, domain_attr, tclass);
