@@ -56,15 +56,23 @@ TEST(private_data_crosses_both_ways, .kinds = CONNECTED)
 	CHECK_EQ(expect_event(server, FI_CONNECTED).fid, &server->ep->fid);
 }
 
-TEST(too_much_private_data_is_refused, .kinds = CONNECTED)
+TEST(too_much_private_data_is_truncated, .kinds = CONNECTED)
 {
 	struct node *server = NODE(), *client = client_with_endpoint();
 	struct address address = node_address(server);
-	uint8_t data[1024] = { 0 };
+	uint8_t data[1024];
+	struct event event;
 
-	CHECK_REFUSED(fi_connect(client->ep, &address.any, data, sizeof(data)));
-	node_connect(client, server);
-	transfer(client, server, 8);
+	pattern_fill(data, sizeof(data), 1);
+	CHECK_OK(fi_connect(client->ep, &address.any, data, sizeof(data)));
+	event = expect_event(server, FI_CONNREQ);
+	CHECK_EQ(event.data_len, cm_data_size(&client->ep->fid));
+	CHECK_PATTERN(event.data, event.data_len, 1);
+	CHECK_OK(fi_reject(server->pep, event.info->handle, data, sizeof(data)));
+	fi_freeinfo(event.info);
+	event = next_event(client);
+	CHECK_GE(event.data_len, cm_data_size(&client->ep->fid));
+	CHECK_PATTERN(event.data, event.data_len, 1);
 }
 
 TEST(rejection_carries_its_data_and_the_listener_goes_on, .kinds = CONNECTED)

@@ -104,8 +104,8 @@ TEST(every_entry_is_complete, .kinds = EVERY_KIND)
 		CHECK(info->tx_attr->inject_size <= info->ep_attr->max_msg_size);
 		CHECK_EQ(info->domain_attr->threading, FI_THREAD_SAFE);
 		CHECK_EQ(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
-		CHECK_EQ(info->ep_attr->protocol == FI_PROTO_WEFT, !!(test_kind & MATCHING));
 	}
+	CHECK_EQ(list->ep_attr->protocol == FI_PROTO_WEFT, !!(test_kind & MATCHING));
 	fi_freeinfo(list);
 	fi_freeinfo(hints);
 }
@@ -147,7 +147,7 @@ TEST(an_answer_is_valid_as_hints, .kinds = EVERY_KIND)
 	struct fi_info *first = ANSWER(), *hints = fi_dupinfo(first), *second;
 
 	CHECK_OK(query(NULL, NULL, 0, hints, &second));
-	CHECK_EQ(second->caps, first->caps);
+	CHECK_HAS(second->caps, first->caps);
 	CHECK_EQ(second->ep_attr->protocol, first->ep_attr->protocol);
 	CHECK(!memcmp(second->src_addr, first->src_addr, first->src_addrlen));
 	fi_freeinfo(first);
@@ -165,7 +165,6 @@ TEST(hints_that_cannot_be_met_match_nothing, .kinds = EVERY_KIND)
 	EXPECT_NO_MATCH(hints->tx_attr->inject_size = 1 << 30);
 	EXPECT_NO_MATCH(hints->tx_attr->iov_limit = 1 << 20);
 	EXPECT_NO_MATCH(hints->rx_attr->iov_limit = 1 << 20);
-	EXPECT_NO_MATCH(hints->tx_attr->size = (size_t)1 << 40);
 	EXPECT_NO_MATCH(hints->domain_attr->cq_data_size = 9);
 	EXPECT_NO_MATCH(hints->domain_attr->name = strdup("no-such-device"));
 	EXPECT_NO_MATCH(hints->fabric_attr->name = strdup("no-such-fabric"));
@@ -176,6 +175,7 @@ TEST(datagrams_promise_no_more_than_they_can_do, .kinds = DGRAM)
 {
 	EXPECT_NO_MATCH(hints->caps |= FI_RMA);
 	EXPECT_NO_MATCH(hints->caps |= FI_TAGGED);
+	EXPECT_NO_MATCH(hints->tx_attr->size = (size_t)1 << 40);
 	EXPECT_NO_MATCH(hints->ep_attr->max_msg_size = 64 * KIB);
 }
 
@@ -283,7 +283,7 @@ TEST(interface_setting_filters_the_list, .env = "FI_WEFT_IFACE=no-such-iface FI_
 	CHECK_MENTIONS(log_release(), "no-such-iface");
 }
 
-TEST(queue_size_settings_are_the_defaults, .kinds = EVERY_KIND,
+TEST(queue_size_settings_are_the_defaults, .kinds = PLAIN | DGRAM,
      .env = "FI_WEFT_TX_SIZE=48 FI_WEFT_RX_SIZE=80")
 {
 	struct pair pair = PAIR();

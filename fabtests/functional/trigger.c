@@ -9,7 +9,7 @@ static struct fi_triggered_context when(struct fid_cntr *cntr, size_t threshold)
 					      .trigger.threshold = { cntr, threshold } };
 }
 
-TEST(send_waits_for_its_threshold_and_reads_its_buffer_then, .kinds = RDM)
+TEST(send_waits_for_its_threshold_and_reads_its_buffer_then, .kinds = MATCHING)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fid_cntr *cntr = node_add_cntr(pair.a);
@@ -30,17 +30,20 @@ TEST(send_waits_for_its_threshold_and_reads_its_buffer_then, .kinds = RDM)
 	}
 }
 
-TEST(threshold_already_reached_fires_at_once, .kinds = RDM)
+TEST(threshold_already_reached_fires_at_once, .kinds = EVERY_KIND)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fi_triggered_context trigger = when(node_add_cntr(pair.a), 0);
+	struct buffer *in = buffer_new(pair.b, 8);
 
+	post_recv(pair.b, in);
 	SEND(pair.a, buffer_filled(pair.a, 8, 1), .flags = FI_TRIGGER, .context = &trigger);
-	recv_pattern(pair.b, 8, 1);
+	expect_done(pair.b->rx_cq, in);
+	CHECK_PATTERN(in->data, 8, 1);
 	expect_done(pair.a->tx_cq, &trigger);
 }
 
-TEST(triggers_fire_by_threshold_and_then_by_age, .kinds = RDM)
+TEST(triggers_fire_by_threshold_and_then_by_age, .kinds = RELIABLE)
 {
 	static const size_t thresholds[] = { 5, 2, 9, 2, 1, 5 }, places[] = { 3, 1, 5, 2, 0, 4 };
 	struct pair pair = PAIR(.caps = FI_TRIGGER, .order = FI_ORDER_SAS);
@@ -58,7 +61,7 @@ TEST(triggers_fire_by_threshold_and_then_by_age, .kinds = RDM)
 	expect_many(pair.a->tx_cq, COUNT_OF(triggers));
 }
 
-TEST(more_triggers_than_the_queue_holds_all_fire, .kinds = RDM)
+TEST(more_triggers_than_the_queue_holds_all_fire, .kinds = RELIABLE)
 {
 	enum { COUNT = 100 };
 	struct pair pair = PAIR(.caps = FI_TRIGGER, .tx_size = 8);
@@ -79,7 +82,7 @@ TEST(more_triggers_than_the_queue_holds_all_fire, .kinds = RDM)
 	expect_many(pair.a->tx_cq, accepted);
 }
 
-TEST(arrival_sets_off_a_chain_of_one_sided_operations, .kinds = RDM)
+TEST(arrival_sets_off_a_chain_of_one_sided_operations, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER | FI_RMA | FI_ATOMIC, .counters = true);
 	struct buffer *word = buffer_exposed(pair.b, 8, ACCESS_ALL);
@@ -100,7 +103,7 @@ TEST(arrival_sets_off_a_chain_of_one_sided_operations, .kinds = RDM)
 	CHECK_EQ(words(back)[0], 42);
 }
 
-TEST(receive_can_be_triggered, .kinds = RDM)
+TEST(receive_can_be_triggered, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fid_cntr *cntr = node_add_cntr(pair.b);
@@ -115,7 +118,7 @@ TEST(receive_can_be_triggered, .kinds = RDM)
 	CHECK_PATTERN(in->data, 8, 1);
 }
 
-TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RDM)
+TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fid_cntr *cntr = node_add_cntr(pair.a);
@@ -134,7 +137,7 @@ TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RDM)
 	expect_quiet(pair.b->rx_cq);
 }
 
-TEST(senseless_triggers_are_refused, .kinds = RDM)
+TEST(senseless_triggers_are_refused, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fi_triggered_context trigger = when(NULL, 1);
