@@ -23,7 +23,8 @@ test_every_setting_that_a_page_names_exists() {
 		settings FI_WEFT_
 		grep -oE 'FI_WEFT_[A-Z0-9_]+' "$src/include/rdma/fi_ext_weft.h"
 	} | sort -u >known
-	grep -rohE 'FI_WEFT_[A-Z0-9_]+' "$src"/{README.md,docs,man} | sort -u | comm -23 - known >unknown
+	grep -rhv '^\.TH' "$src"/{README.md,docs,man} >pages
+	grep -oE 'FI_WEFT_[A-Z0-9_]+' pages | sort -u | comm -23 - known >unknown
 	[[ ! -s unknown ]] || fail "no such setting: $(<unknown)"
 }
 
@@ -36,7 +37,7 @@ test_migration_table_has_each_setting_of_verbs_and_rxm() {
 }
 
 test_each_statistic_is_described() {
-	sed -nE '/^struct fi_weft_stats \{/,/^\}/s/^\t.* ([a-z_]+);.*/\1/p' \
+	sed -nE '/^struct fi_weft_stats \{/,/^\}/s/^\t[a-z0-9_ ]* ([a-z_]+);.*/\1/p' \
 		"$src/include/rdma/fi_ext_weft.h" >fields
 	expect_match fields pinned_bytes
 	while read -r name; do

@@ -88,13 +88,24 @@ static int list_addresses(struct fi_info **list)
 
 static void explain_no_address(int error)
 {
-	const char *device = getenv("FI_WEFT_DEVICE"), *iface = getenv("FI_WEFT_IFACE");
+	static const char *const filters[] = { "FI_WEFT_DEVICE", "FI_WEFT_IFACE",
+					       "FI_WEFT_GID_INDEX" };
+	size_t mark = report_mark();
 
-	report(STATUS_PROBLEM, "transfer", "weft offers no endpoint%s%s%s%s: %s",
-	       device ? " with FI_WEFT_DEVICE=" : "", device ? device : "",
-	       iface ? " with FI_WEFT_IFACE=" : "", iface ? iface : "", fi_strerror(-error));
-	report_cure("%s", device || iface ? "name a device or interface listed above, or unset it" :
-					    "'FI_LOG_LEVEL=info fi_info -p weft' says why");
+	for (size_t i = 0; i < sizeof(filters) / sizeof(*filters); i++) {
+		const char *value = getenv(filters[i]);
+
+		if (!value || !*value)
+			continue;
+		report(STATUS_PROBLEM, "transfer", "weft offers no endpoint with %s=%s", filters[i],
+		       value);
+		report_cure("name a device, interface and GID listed above, or unset %s",
+			    filters[i]);
+	}
+	if (report_mark() != mark)
+		return;
+	report(STATUS_PROBLEM, "transfer", "weft offers no endpoint: %s", fi_strerror(-error));
+	report_cure("'FI_LOG_LEVEL=info fi_info -p weft' says why");
 }
 
 void check_transfers(void)

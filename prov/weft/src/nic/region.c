@@ -60,8 +60,9 @@ int weft_region_close(struct weft_region *region, struct weft_device *device)
 	if (!region->mr)
 		return 0;
 	err = weft_status_call(ibv_dereg_mr(region->mr));
+	/* A window is still bound to it, which Soft-RoCE calls invalid and others busy. */
 	if (err)
-		return err;
+		return err == -FI_EINVAL ? -FI_EBUSY : err;
 	region->mr = NULL;
 	atomic_fetch_sub(&device->pinned, region->len);
 	return 0;

@@ -1,0 +1,65 @@
+/* The requests that bind and revoke a memory window, as the device would get them. */
+#include "nic/window.h"
+#include "unit.h"
+
+static struct ibv_send_wr posted;
+static int post_result;
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+int __wrap_weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
+			   void *context, uint64_t flags)
+{
+	posted = *wr;
+	return post_result;
+}
+
+static char memory[100];
+static struct ibv_mr mr;
+static struct weft_qp qp;
+static const struct weft_region region = { .mr = &mr, .bindable = true };
+
+static int bind_middle(struct weft_window *window, uint64_t access)
+{
+	return weft_window_bind(&qp, window, &region, memory + 10, 30, access, NULL, NULL, 0);
+}
+
+static void bind_gives_exactly_the_range_and_access(void **state)
+{
+	const struct ibv_mw_bind_info *info = &posted.bind_mw.bind_info;
+	struct weft_window window = { .key = 0x1200 };
+
+	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
+	assert_int_equal(posted.opcode, IBV_WR_BIND_MW);
+	assert_ptr_equal(info->mr, &mr);
+	assert_int_equal(info->addr, (uintptr_t)(memory + 10));
+	assert_int_equal(info->length, 30);
+	assert_int_equal(info->mw_access_flags, IBV_ACCESS_REMOTE_READ);
+	assert_int_equal(bind_middle(&window, FI_REMOTE_WRITE), 0);
+	assert_int_equal(info->mw_access_flags, IBV_ACCESS_REMOTE_WRITE);
+}
+
+static void each_bind_has_a_new_key_and_revoke_names_it(void **state)
+{
+	struct weft_window window = { .key = 0x12ff };
+
+	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
+	assert_int_equal(window.key, 0x1200);
+	assert_int_equal(weft_window_revoke(&qp, &window, NULL, NULL, 0), 0);
+	assert_int_equal(posted.opcode, IBV_WR_LOCAL_INV);
+	assert_int_equal(posted.invalidate_rkey, 0x1200);
+}
+
+static void refused_bind_leaves_the_window_as_it_was(void **state)
+{
+	struct weft_window window = { .key = 0x1200 };
+
+	post_result = -FI_EAGAIN;
+	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), -FI_EAGAIN);
+	post_result = 0;
+	assert_int_equal(window.key, 0x1200);
+	assert_false(window.bound);
+}
+
+UNIT_MAIN(cmocka_unit_test(bind_gives_exactly_the_range_and_access),
+	  cmocka_unit_test(each_bind_has_a_new_key_and_revoke_names_it),
+	  cmocka_unit_test(refused_bind_leaves_the_window_as_it_was))
