@@ -195,9 +195,9 @@ test_locked_memory_low_or_too_low() {
 	expect_finding warning memlock '8192 KiB' limits.conf
 	expect_finding ok transfer rxe0
 	ordinary_user 1 64
-	expect_finding problem memlock '64 KiB' limits.conf
-	ordinary_user 1 8192 FI_WEFT_RX_BUFFERS=4096
-	expect_finding problem transfer 'weft says: .*locked-memory limit' 'ulimit -l'
+	expect_finding problem transfer 'weft says: .*locked-memory limit is 64 KiB' 'ulimit -l'
+	ordinary_user 0 1024
+	expect_finding warning transfer 'weft says: could pin only' .
 }
 
 test_userfaultfd_forbidden() {

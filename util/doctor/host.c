@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/userfaultfd.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -17,8 +16,6 @@
 #define UFFD_USER_MODE_ONLY 1
 #endif
 
-/* What an endpoint's receive buffers take with the default settings. */
-#define DEFAULT_BUFFERS (2UL << 20)
 /* Above this, the limit is unlikely to be what keeps a message from being pinned. */
 #define AMPLE (1UL << 30)
 
@@ -30,9 +27,9 @@ static bool may_pin_without_limit(void)
 	return !syscall(SYS_capget, &header, data) && (data[0].effective & (1U << CAP_IPC_LOCK));
 }
 
+/* weft adapts to a low limit, so only the transfer can tell that one is too low. */
 void check_locked_memory(void)
 {
-	bool tuned = getenv("FI_WEFT_RX_BUFFERS") || getenv("FI_WEFT_BUFFER_SIZE");
 	struct rlimit limit = { 0 };
 	unsigned long long kib;
 
@@ -47,15 +44,10 @@ void check_locked_memory(void)
 		       limit.rlim_cur >= AMPLE ? "" : ", but does not bind this privileged user");
 		return;
 	}
-	if (limit.rlim_cur < DEFAULT_BUFFERS && !tuned)
-		report(STATUS_PROBLEM, "memlock",
-		       "the locked-memory limit is %llu KiB; receive buffers alone take %lu KiB",
-		       kib, DEFAULT_BUFFERS >> 10);
-	else
-		report(STATUS_WARNING, "memlock",
-		       "the locked-memory limit is %llu KiB; messages that do not fit are copied, "
-		       "and larger regions cannot be registered",
-		       kib);
+	report(STATUS_WARNING, "memlock",
+	       "the locked-memory limit is %llu KiB; messages that do not fit are copied, "
+	       "and larger regions cannot be registered",
+	       kib);
 	if (limit.rlim_max == RLIM_INFINITY)
 		report_cure("run 'ulimit -l unlimited' before the job");
 	else

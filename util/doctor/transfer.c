@@ -55,14 +55,17 @@ static void check_transfer(struct fi_info *info, struct outcome *outcome)
 	if (!failure) {
 		report(STATUS_OK, "transfer", "%s at %s: short and long messages arrive intact",
 		       device, host);
+		if ((said = log_next())) {
+			report(STATUS_WARNING, "transfer", "weft says: %s", said);
+			report_cure("as weft says; fi_weft(7) describes its limits and settings");
+		}
 		return;
 	}
 	said = log_next();
 	report(STATUS_PROBLEM, "transfer", "%s at %s: %s failed: %s%s%s", device, host,
 	       outcome->step, failure, said ? "; weft says: " : "", said ? said : "");
 	if (outcome->error == -FI_ENOMEM)
-		report_cure(
-			"raise the locked-memory limit (ulimit -l), or lower FI_WEFT_RX_BUFFERS");
+		report_cure("raise the locked-memory limit (ulimit -l)");
 	else
 		report_cure("try the port without weft ('rping -s' and 'rping -c -a %s'), look in "
 			    "dmesg, and let RoCE (UDP port 4791) through the firewall",

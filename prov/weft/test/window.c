@@ -15,6 +15,7 @@ int __wrap_weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, wef
 
 static char memory[100];
 static struct ibv_mr mr;
+static struct ibv_mw mw;
 static struct weft_qp qp;
 static const struct weft_region region = { .mr = &mr, .bindable = true };
 
@@ -26,7 +27,7 @@ static int bind_middle(struct weft_window *window, uint64_t access)
 static void bind_gives_exactly_the_range_and_access(void **state)
 {
 	const struct ibv_mw_bind_info *info = &posted.bind_mw.bind_info;
-	struct weft_window window = { .key = 0x1200 };
+	struct weft_window window = { .mw = &mw, .key = 0x1200 };
 
 	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
 	assert_int_equal(posted.opcode, IBV_WR_BIND_MW);
@@ -40,7 +41,7 @@ static void bind_gives_exactly_the_range_and_access(void **state)
 
 static void each_bind_has_a_new_key_and_revoke_names_it(void **state)
 {
-	struct weft_window window = { .key = 0x12ff };
+	struct weft_window window = { .mw = &mw, .key = 0x12ff };
 
 	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
 	assert_int_equal(window.key, 0x1200);
@@ -51,7 +52,7 @@ static void each_bind_has_a_new_key_and_revoke_names_it(void **state)
 
 static void refused_bind_leaves_the_window_as_it_was(void **state)
 {
-	struct weft_window window = { .key = 0x1200 };
+	struct weft_window window = { .mw = &mw, .key = 0x1200 };
 
 	post_result = -FI_EAGAIN;
 	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), -FI_EAGAIN);
