@@ -118,7 +118,8 @@ static enum weft_outcome execute(struct weft_conn *conn, const struct request *r
 	}
 	weft_rma_announce(
 		conn, request->packet,
-		FI_ATOMIC | (request->op == FI_ATOMIC_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE));
+		FI_ATOMIC | (request->op == FI_ATOMIC_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE),
+		result != NULL);
 	return WEFT_OUTCOME_OK;
 }
 

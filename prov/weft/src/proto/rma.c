@@ -118,7 +118,8 @@ int weft_rma_step_notice(struct weft_op *op)
 		.type = WEFT_PACKET_NOTICE,
 		.flags = (has_data ? WEFT_PACKET_HAS_DATA : 0) |
 			 (only_read ? WEFT_PACKET_WAS_READ : 0) |
-			 (atomic ? WEFT_PACKET_WAS_ATOMIC : 0),
+			 (atomic ? WEFT_PACKET_WAS_ATOMIC : 0) |
+			 (atomic && reads(op) && !only_read ? WEFT_PACKET_WAS_FETCH : 0),
 		.segment_count = (uint8_t)xfer->remote_count,
 		.data = has_data ? xfer->data : 0,
 		.segments = xfer->remote,
@@ -153,8 +154,10 @@ int weft_rma_step(struct weft_op *op)
 	return weft_rma_step_notice(op);
 }
 
-void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind)
+void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind,
+		       bool fetched)
 {
+	uint64_t counts_as = fetched ? FI_ATOMIC | FI_REMOTE_READ : kind;
 	struct weft_ep *ep = conn->ep;
 
 	if ((ep->caps & FI_RMA_EVENT) && (kind & FI_REMOTE_WRITE)) {
@@ -177,9 +180,9 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 				     (struct fi_cq_tagged_entry){ .flags = kind | FI_REMOTE_CQ_DATA,
 								  .len = packet->total,
 								  .data = packet->data },
-				     kind | FI_COMPLETION, conn->origin->addr);
-	} else if (kind & ep->counted) {
-		weft_report_count(ep, NULL, kind, 0);
+				     counts_as | FI_COMPLETION, conn->origin->addr);
+	} else if (counts_as & ep->counted) {
+		weft_report_count(ep, NULL, counts_as, 0);
 	}
 }
 
@@ -188,7 +191,8 @@ const char *weft_rma_on_notice(struct weft_conn *conn, const struct weft_packet 
 	weft_rma_announce(
 		conn, packet,
 		(packet->flags & WEFT_PACKET_WAS_ATOMIC ? FI_ATOMIC : FI_RMA) |
-			(packet->flags & WEFT_PACKET_WAS_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE));
+			(packet->flags & WEFT_PACKET_WAS_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE),
+		packet->flags & WEFT_PACKET_WAS_FETCH);
 	weft_flow_charge(conn, 1);
 	return NULL;
 }

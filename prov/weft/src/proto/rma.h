@@ -15,8 +15,12 @@ weft_step weft_rma_step_notice;
 
 const char *weft_rma_on_notice(struct weft_conn *conn, const struct weft_packet *packet);
 
-/* Tells the application that a peer has accessed packet->segments. `kind` is as entries show it. */
-void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind);
+/*
+ * Tells the application that a peer has accessed packet->segments. `kind` is as entries show it.
+ * An atomic that `fetched` is a read to the endpoint's counters, and still a write to the region's.
+ */
+void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind,
+		       bool fetched);
 
 static inline bool weft_rma_needs_notice(const struct weft_op *op)
 {

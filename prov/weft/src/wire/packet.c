@@ -22,7 +22,7 @@ static const struct shape {
 				 .body = true },
 	[WEFT_PACKET_REPLY] = { .body = true },
 	[WEFT_PACKET_NOTICE] = { .flags = WEFT_PACKET_HAS_DATA | WEFT_PACKET_WAS_READ |
-					  WEFT_PACKET_WAS_ATOMIC,
+					  WEFT_PACKET_WAS_ATOMIC | WEFT_PACKET_WAS_FETCH,
 				 .least_segments = 1,
 				 .most_segments = WEFT_SEGMENTS_MAX },
 	[WEFT_PACKET_CREDIT] = { 0 },
