@@ -114,12 +114,21 @@ static struct pair open_with_rma_events(void (*before_enable)(struct node *node)
 TEST(remote_accesses_are_counted_at_the_target, .kinds = MATCHING)
 {
 	struct pair pair = open_with_rma_events(bind_remote_counters);
+	struct buffer *remote = buffer_exposed(pair.b, RENDEZVOUS, ACCESS_ALL);
+	uint8_t one = 1, old;
 
 	transfer(pair.a, pair.b, RENDEZVOUS);
 	transfer(pair.b, pair.a, RENDEZVOUS);
-	write_thrice_read_twice(pair.a, buffer_exposed(pair.b, RENDEZVOUS, ACCESS_ALL));
+	write_thrice_read_twice(pair.a, remote);
 	TRACED(expect_count(writes, 3));
 	TRACED(expect_count(reads, 2));
+
+	/* A fetch counts as a read whether the device or, as here, the target runs it. */
+	POST(fi_fetch_atomic(pair.a->ep, &one, 1, NULL, &old, NULL, pair.a->peer, remote->addr,
+			     remote->key, FI_UINT8, FI_SUM, NULL));
+	next_done(pair.a->tx_cq);
+	TRACED(expect_count(writes, 3));
+	TRACED(expect_count(reads, 3));
 	expect_quiet(pair.b->rx_cq);
 }
 
@@ -142,7 +151,10 @@ TEST(region_counter_counts_only_its_own_writes, .kinds = MATCHING)
 		CHECK_PATTERN(watched->data, watched->len, round);
 		expect_many(pair.a->tx_cq, 2);
 	}
-	TRACED(expect_count(cntr, 3));
+	FETCH_ADD(pair.a, buffer_new(pair.a, 16), watched);
+	post_read(pair.a, buffer_new(pair.a, 8), watched);
+	expect_many(pair.a->tx_cq, 2);
+	TRACED(expect_count(cntr, 4));
 
 	/* Nothing but the counter drives the target now. */
 	post_write(pair.a, buffer_filled(pair.a, 8, 4), watched);

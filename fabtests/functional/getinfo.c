@@ -1,5 +1,6 @@
 /* fi_getinfo: what is listed, and how hints, node and service are honoured. */
 #include <arpa/inet.h>
+#include <stdio.h>
 
 #include "support.h"
 
@@ -240,18 +241,33 @@ static void want_ipv6(struct fi_info *hints)
 	hints->addr_format = FI_SOCKADDR_IN6;
 }
 
+/* weft-run's guest has no IPv6 address of its own; a real machine's are left alone. */
+static void change_guest_address(const char *verb)
+{
+	char command[100];
+
+	snprintf(command, sizeof(command), "busybox ip addr %s 2001:db8::1/64 dev d0", verb);
+	if (getenv("WEFT_RUN_GUEST"))
+		CHECK_EQ(system(command), 0);
+}
+
 TEST(ipv6_addresses_carry_traffic, .kinds = EVERY_KIND)
 {
 	struct fi_info *hints = setup_hints(&(struct setup){ .adjust = want_ipv6 }), *info;
 	struct pair pair;
 
-	if (query(NULL, NULL, 0, hints, &info))
+	change_guest_address("add");
+	if (getenv("WEFT_RUN_GUEST"))
+		WAIT_UNTIL(!query(NULL, NULL, 0, hints, &info));
+	else if (query(NULL, NULL, 0, hints, &info))
 		test_skip("no RDMA port has an IPv6 address");
 	unsetenv("WEFT_TEST_ADDRESS");
 	pair = PAIR(.adjust = want_ipv6);
 	CHECK_EQ(node_address(pair.b).any.sa_family, AF_INET6);
 	transfer(pair.a, pair.b, 100);
 	transfer(pair.b, pair.a, 100);
+	nodes_close_all();
+	change_guest_address("del");
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
 }
