@@ -5,8 +5,14 @@
 
 #include "support/support.h"
 
-/* SHORT_TIMEOUT has to end a wait before the default of 15 s would. */
+/* The shorter timeout has to end a wait before the default would. */
 static const double default_timeout = 15;
+
+/* For every case of this program, which spares each of them loading libfabric again. */
+__attribute__((constructor)) static void shorten_the_timeout(void)
+{
+	setenv("FI_WEFT_PEER_TIMEOUT", SHORT_TIMEOUT, 0);
+}
 
 #define TRANSMITTING .caps = WORKOUT_CAPS, .tx_flags = FI_TRANSMIT_COMPLETE
 
@@ -54,7 +60,7 @@ static void expect_each_operation_to_fail(struct node *node, struct window windo
 	expect_all_to_fail(node, &outcomes, start);
 }
 
-TEST(operations_on_a_killed_peer_fail_once_each, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(operations_on_a_killed_peer_fail_once_each, .kinds = RELIABLE)
 {
 	struct node *node = NODE(TRANSMITTING);
 	struct window window;
@@ -67,7 +73,7 @@ TEST(operations_on_a_killed_peer_fail_once_each, .kinds = RELIABLE, .env = SHORT
 		expect_event(node, FI_SHUTDOWN);
 }
 
-TEST(sends_waiting_for_a_peer_fail_when_it_is_killed, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(sends_waiting_for_a_peer_fail_when_it_is_killed, .kinds = RELIABLE)
 {
 	struct node *node = NODE(TRANSMITTING, .counters = true);
 	struct buffer *out = buffer_new(node, MIB);
@@ -91,7 +97,7 @@ static void kill_soon(void *child)
 	CHECK_EQ(kill(((struct peer *)child)->pid, SIGKILL), 0);
 }
 
-TEST(a_sleeper_wakes_when_its_peer_is_killed, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(a_sleeper_wakes_when_its_peer_is_killed, .kinds = RELIABLE)
 {
 	struct node *node = NODE(TRANSMITTING, .wait = FI_WAIT_UNSPEC);
 	struct buffer *out = buffer_new(node, MIB);
@@ -108,16 +114,18 @@ TEST(a_sleeper_wakes_when_its_peer_is_killed, .kinds = RELIABLE, .env = SHORT_TI
 	peer_kill(child);
 }
 
-TEST(injects_to_a_killed_peer_are_not_held_off_for_ever, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(injects_to_a_killed_peer_are_not_held_off_for_ever, .kinds = RELIABLE)
 {
 	struct node *node = NODE(TRANSMITTING, .counters = true);
 	struct window window;
-	size_t refused = 0;
+	ssize_t ret;
 
 	peer_kill(meet_victim(node, &window));
-	for (size_t i = 0; i < 3 * node->info->tx_attr->size; i++)
-		refused += RETRY(fi_inject(node->ep, "x", 1, node->peer)) != 0;
-	WAIT_UNTIL(refused || fi_cntr_readerr(node->tx_cntr));
+	do {
+		ret = RETRY(fi_inject(node->ep, "x", 1, node->peer));
+	} while (!ret && !fi_cntr_readerr(node->tx_cntr));
+	if (!ret)
+		CHECK(next_entry(node->tx_cq).err);
 }
 
 /* The address of an endpoint that has closed. */
@@ -161,12 +169,12 @@ static void expect_unreachable(struct address address)
 	CHECK(!eq_take(node, &event));
 }
 
-TEST(a_port_with_no_listener_gives_errors, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(a_port_with_no_listener_gives_errors, .kinds = RELIABLE)
 {
 	expect_unreachable(vacated_address());
 }
 
-TEST(a_host_that_never_answers_gives_errors, .kinds = RELIABLE, .env = SHORT_TIMEOUT)
+TEST(a_host_that_never_answers_gives_errors, .kinds = RELIABLE)
 {
 	expect_unreachable(unanswered_address());
 }
@@ -184,13 +192,13 @@ static void expect_datagram_to_fail(struct address address)
 	expect_all_to_fail(node, &outcomes, start);
 }
 
-TEST(a_datagram_to_an_absent_peer_fails, .kinds = DGRAM, .env = SHORT_TIMEOUT)
+TEST(a_datagram_to_an_absent_peer_fails, .kinds = DGRAM)
 {
 	expect_datagram_to_fail(vacated_address());
 	expect_datagram_to_fail(unanswered_address());
 }
 
-TEST(a_sleeper_wakes_at_the_deadline, .env = SHORT_TIMEOUT)
+TEST(a_sleeper_wakes_at_the_deadline)
 {
 	struct address address = unanswered_address();
 	struct node *node = NODE(TRANSMITTING, .wait = FI_WAIT_UNSPEC);
@@ -266,7 +274,7 @@ static void keep_silent(struct peer *parent, void *arg)
 	struct node *node = NODE();
 
 	peer_connect(parent, node);
-	sleep(5);
+	sleep(7);
 	recv_pattern(node, MIB, 1);
 	for (int i = 0; i < BACKLOG; i++)
 		recv_pattern(node, 8, 2);
@@ -274,7 +282,7 @@ static void keep_silent(struct peer *parent, void *arg)
 }
 
 /* On RDM the silence covers first contact too. */
-TEST(a_silent_peer_is_not_declared_dead, .kinds = RELIABLE, .env = "FI_WEFT_PEER_TIMEOUT=2")
+TEST(a_silent_peer_is_not_declared_dead, .kinds = RELIABLE)
 {
 	struct peer *child = peer_fork(keep_silent, NULL);
 	struct node *node = NODE(.tx_flags = FI_TRANSMIT_COMPLETE);

@@ -39,7 +39,7 @@ static void lose_packets(void)
 	shell("tc -s qdisc show | grep -q 'dropped [1-9]'");
 }
 
-TEST(loss_changes_no_result, .kinds = RELIABLE, .env = "")
+TEST(loss_changes_no_result, .kinds = RELIABLE)
 {
 	with_two_devices(lose_packets);
 }
@@ -85,8 +85,7 @@ static void take_link_down(void)
 	CHECK_LOGGED("port");
 }
 
-TEST(a_link_going_down_gives_errors_and_coming_up_gives_service, .kinds = PLAIN | RDM,
-     .env = SHORT_TIMEOUT)
+TEST(a_link_going_down_gives_errors_and_coming_up_gives_service, .kinds = PLAIN | RDM)
 {
 	with_two_devices(take_link_down);
 }
@@ -98,8 +97,7 @@ static void cut_link_silently(void)
 	interrupt_link(CUT, "for link in va vb; do tc qdisc del dev $link root; done");
 }
 
-TEST(a_silently_cut_link_gives_errors_and_mending_it_gives_service, .kinds = PLAIN | RDM,
-     .env = SHORT_TIMEOUT)
+TEST(a_silently_cut_link_gives_errors_and_mending_it_gives_service, .kinds = PLAIN | RDM)
 {
 	with_two_devices(cut_link_silently);
 }
@@ -120,8 +118,7 @@ static void cut_link_under_a_waiting_send(void)
 	CHECK(entry.err);
 }
 
-TEST(a_send_waiting_for_its_receive_fails_when_the_link_is_cut, .kinds = RELIABLE,
-     .env = SHORT_TIMEOUT)
+TEST(a_send_waiting_for_its_receive_fails_when_the_link_is_cut, .kinds = RELIABLE)
 {
 	with_two_devices(cut_link_under_a_waiting_send);
 }
@@ -143,7 +140,7 @@ static void send_datagrams_across(void)
 	transfer(pair.a, pair.b, 8);
 }
 
-TEST(datagrams_flow_again_once_the_link_is_up, .kinds = DGRAM, .env = SHORT_TIMEOUT)
+TEST(datagrams_flow_again_once_the_link_is_up, .kinds = DGRAM)
 {
 	with_two_devices(send_datagrams_across);
 }
@@ -174,7 +171,7 @@ static void list_with_ports_down(void)
 }
 
 /* libfabric report 5149. */
-TEST(a_port_that_is_down_is_named_and_the_live_one_listed, .env = "")
+TEST(a_port_that_is_down_is_named_and_the_live_one_listed)
 {
 	with_two_devices(list_with_ports_down);
 }

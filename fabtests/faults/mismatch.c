@@ -22,18 +22,12 @@ static void exchange(struct peer *peer)
 static void exchange_with_setting(struct peer *parent, void *setting)
 {
 	test_note("%s", (char *)setting);
-	if (setting)
-		CHECK_EQ(putenv(setting), 0);
+	CHECK_EQ(putenv(setting), 0);
+	peer_sync(parent);
 	exchange(parent);
 }
 
-static void exchange_with_odd_peer(struct peer *parent, void *setting)
-{
-	test_note("a peer that has %s", (char *)setting);
-	exchange(peer_fork(exchange_with_setting, setting));
-}
-
-/* libfabric report 6712. The case itself never loads the provider; its children do. */
+/* libfabric report 6712. The peers are forked before the provider has read its settings. */
 TEST(peers_with_different_settings_negotiate, .kinds = MATCHING, .env = "", .seconds = 240)
 {
 	static char *const settings[] = {
@@ -41,9 +35,16 @@ TEST(peers_with_different_settings_negotiate, .kinds = MATCHING, .env = "", .sec
 		"FI_WEFT_EAGER_SIZE=1M",  "FI_WEFT_RX_BUFFERS=16",	"FI_WEFT_TX_SIZE=16",
 		"FI_WEFT_INLINE_SIZE=0",  "FI_WEFT_UNEXPECTED_MAX=64k", "FI_WEFT_MR_CACHE_COUNT=0",
 	};
+	struct peer *peers[COUNT_OF(settings)];
 
 	for (size_t i = 0; i < COUNT_OF(settings); i++)
-		peer_join(peer_fork(exchange_with_odd_peer, settings[i]));
+		peers[i] = peer_fork(exchange_with_setting, settings[i]);
+	for (size_t i = 0; i < COUNT_OF(settings); i++) {
+		test_note("a peer that has %s", settings[i]);
+		peer_sync(peers[i]);
+		exchange(peers[i]);
+		nodes_close_all();
+	}
 }
 
 TEST(plain_and_framed_ends_refuse_each_other_with_the_reason, .kinds = CONNECTED)

@@ -52,12 +52,11 @@ TEST(rendezvous_works_without_memory_windows, .kinds = RELIABLE)
 		fi_open_ops(&nodes_first()->ep->fid, FI_WEFT_KEY_OPS, 0, (void **)&ops, NULL));
 }
 
-TEST(without_device_atomics_the_target_does_them_or_they_are_not_offered, .kinds = RELIABLE)
+TEST(without_device_atomics_the_target_does_them, .kinds = RELIABLE)
 {
 	shim_imitate("no-atomics");
-	if (test_kind == PLAIN)
-		CHECK(!offered((struct setup){ .caps = FI_ATOMIC }));
-	workout(PAIR(.caps = test_kind == PLAIN ? FI_RMA : WORKOUT_CAPS));
+	workout(PAIR(.caps = WORKOUT_CAPS));
+	CHECK_EQ(nodes_first()->info->ep_attr->protocol, FI_PROTO_WEFT);
 }
 
 TEST(big_endian_atomic_results_are_put_right, .kinds = RELIABLE)
@@ -140,36 +139,34 @@ TEST(first_contact_may_arrive_before_the_connection_is_established)
 	transfer(pair.b, pair.a, 100);
 }
 
-/* The closed endpoint's completions held buffers of the shared context. */
+/* Buffers whose completions a closing endpoint had not reported go back on the shared context. */
 TEST(closing_an_endpoint_does_not_erase_shared_receives, .kinds = PLAIN)
 {
-	struct node *owner, *closing, *sender;
 	struct outcomes outcomes = { 0 };
+	struct node *owner;
 	struct buffer *in;
 	struct pair pair;
 
 	shim_imitate("erase,bad-opcode");
-	owner = NODE(.shared_rx = true, .rx_size = 16);
+	owner = NODE(.shared_rx = true);
+	owner->paused = true;
 	in = buffer_new(owner, 8);
-	for (size_t round = 0; round < 4; round++) {
-		closing = NODE(.beside = owner, .shared_rx = true);
-		sender = NODE();
-		node_connect(sender, closing);
-		closing->paused = owner->paused = true;
-		outcomes = (struct outcomes){ 0 };
-		for (int i = 0; i < 8; i++) {
-			outcomes_add(&outcomes, RETRY(fi_recv(owner->srx, in->data, 8, in->desc, 0,
-							      NEXT_CONTEXT(&outcomes))));
-			send_pattern(sender, 8, 1);
-		}
-		node_drop(closing, &closing->ep->fid);
-		outcomes_await(&outcomes, closing->rx_cq);
-		node_close(closing);
-		node_close(sender);
+	for (int i = 0; i < 8; i++)
+		outcomes_add(&outcomes, fi_recv(owner->srx, in->data, 8, in->desc, 0,
+						NEXT_CONTEXT(&outcomes)));
+	for (int round = 0; round < 3; round++) {
+		pair = (struct pair){ NODE(), NODE(.beside = owner, .shared_rx = true) };
+		node_connect(pair.a, pair.b);
+		pair.b->paused = true;
+		for (size_t i = outcomes.ended; i < outcomes.posted; i++)
+			send_pattern(pair.a, 8, 1);
+		if (round == 2)
+			break;
+		node_drop(pair.b, &pair.b->ep->fid);
+		outcomes_poll(&outcomes, pair.b->rx_cq);
 	}
-	pair = (struct pair){ NODE(), NODE(.beside = owner, .shared_rx = true) };
-	node_connect(pair.a, pair.b);
-	transfer(pair.a, pair.b, 8);
+	outcomes_await(&outcomes, pair.b->rx_cq);
+	CHECK_EQ(outcomes.failed, 0);
 }
 
 TEST(failed_completions_are_understood_without_their_opcode, .kinds = CONNECTED)

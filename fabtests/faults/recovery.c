@@ -31,7 +31,7 @@ static void finish_incarnation(struct node *node, struct peer *child)
 	peer_kill(child);
 }
 
-TEST(a_restarted_peer_is_reached_through_its_old_address, .env = SHORT_TIMEOUT)
+TEST(a_restarted_peer_is_reached_through_its_old_address)
 {
 	struct node *node = NODE(.tx_flags = FI_TRANSMIT_COMPLETE);
 	struct buffer *out = buffer_filled(node, 100, 1);
@@ -65,7 +65,7 @@ static void greet(struct peer *parent, void *arg)
 }
 
 /* The survivor makes no call between the death and the new connection. */
-TEST(a_restarted_peer_may_speak_first, .env = SHORT_TIMEOUT)
+TEST(a_restarted_peer_may_speak_first)
 {
 	struct node *node = NODE(.caps = FI_SOURCE | FI_DIRECTED_RECV);
 	struct address own = node_address(node), address;
@@ -93,7 +93,7 @@ TEST(a_restarted_peer_may_speak_first, .env = SHORT_TIMEOUT)
 }
 
 /* Datagrams may be lost, so the sender repeats itself, as its application would. */
-TEST(datagrams_reach_a_restarted_peer, .kinds = DGRAM, .env = SHORT_TIMEOUT)
+TEST(datagrams_reach_a_restarted_peer, .kinds = DGRAM)
 {
 	struct pair pair = PAIR();
 	struct address address = node_address(pair.b);
@@ -213,8 +213,7 @@ static bool stream_settled(const struct stream *stream)
 }
 
 /* With so few receive buffers, losing any at each failure would soon stop the stream. */
-TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing,
-     .env = "FI_WEFT_RX_BUFFERS=16 " SHORT_TIMEOUT)
+TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing, .env = "FI_WEFT_RX_BUFFERS=16")
 {
 	static struct buffer *inbox[STREAM];
 	static size_t numbers[STREAM];

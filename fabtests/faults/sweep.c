@@ -45,13 +45,13 @@ static void sweep(enum shim_class class)
 }
 
 TEST(each_failed_allocation_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND,
-     .env = SHORT_TIMEOUT, .seconds = 600)
+     .env = "FI_WEFT_PEER_TIMEOUT=" SHORT_TIMEOUT, .seconds = 600)
 {
 	sweep(SHIM_ALLOCATION);
 }
 
-TEST(each_failed_call_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND, .env = SHORT_TIMEOUT,
-     .seconds = 600)
+TEST(each_failed_call_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND,
+     .env = "FI_WEFT_PEER_TIMEOUT=" SHORT_TIMEOUT, .seconds = 600)
 {
 	sweep(SHIM_CALL);
 }

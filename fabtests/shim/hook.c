@@ -8,7 +8,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
 #include <rdma/fabric.h>
 #include <rdma/providers/fi_prov.h>
 #include <stdarg.h>
@@ -75,7 +74,6 @@ static void install(const struct fi_provider *provider, const void *libfabric)
 	const char *quirks = getenv("WEFT_SHIM");
 
 	shim_imitate(quirks ? quirks : "");
-	pthread_atfork(shim_lock, shim_unlock, shim_unlock);
 	redirect_imports(provider, shim_libc_hooks);
 	redirect_imports(provider, shim_device_hooks);
 	redirect_imports(provider, shim_queue_hooks);

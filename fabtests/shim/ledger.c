@@ -36,6 +36,12 @@ void shim_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
+/* Before the provider loads, so that fork takes this lock after all of the provider's. */
+__attribute__((constructor)) static void handle_forks(void)
+{
+	pthread_atfork(shim_lock, shim_unlock, shim_unlock);
+}
+
 void shim_violation(const char *format, ...)
 {
 	va_list arguments;

@@ -70,12 +70,17 @@ static void make_queues(struct rogue *rogue)
 					 .cap = { 4, ROGUE_RECEIVES, 1, 1, 0 },
 					 .sq_sig_all = 1 };
 
+	/* librdmacm's context may be one that the runner opened, which is no use after a fork. */
+	rogue->id->verbs = ibv_open_device(rogue->id->verbs->device);
+	CHECK(rogue->id->verbs);
+	rogue->pd = ibv_alloc_pd(rogue->id->verbs);
+	CHECK(rogue->pd);
 	init.send_cq = rogue->send_cq = ibv_create_cq(rogue->id->verbs, 8, NULL, NULL, 0);
 	init.recv_cq = rogue->recv_cq = ibv_create_cq(rogue->id->verbs, 64, NULL, NULL, 0);
 	CHECK(init.send_cq && init.recv_cq);
-	CHECK_EQ(rdma_create_qp(rogue->id, NULL, &init), 0);
-	rogue->mr = ibv_reg_mr(rogue->id->pd, rogue->memory, sizeof(rogue->memory),
-			       IBV_ACCESS_LOCAL_WRITE);
+	CHECK_EQ(rdma_create_qp(rogue->id, rogue->pd, &init), 0);
+	rogue->mr =
+		ibv_reg_mr(rogue->pd, rogue->memory, sizeof(rogue->memory), IBV_ACCESS_LOCAL_WRITE);
 	CHECK(rogue->mr);
 	for (uint64_t i = 1; i <= ROGUE_RECEIVES; i++)
 		post_buffer(rogue, i);
@@ -143,6 +148,8 @@ void rogue_close(struct rogue *rogue)
 	ibv_dereg_mr(rogue->mr);
 	ibv_destroy_cq(rogue->send_cq);
 	ibv_destroy_cq(rogue->recv_cq);
+	ibv_dealloc_pd(rogue->pd);
+	ibv_close_device(rogue->id->verbs);
 	rdma_destroy_id(rogue->id);
 	rdma_destroy_event_channel(rogue->channel);
 	free(rogue);

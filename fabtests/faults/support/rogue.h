@@ -42,6 +42,7 @@ struct packet {
 struct rogue {
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *id;
+	struct ibv_pd *pd;
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_mr *mr;
 	uint8_t memory[1 + ROGUE_RECEIVES][ROGUE_BUFFER];

@@ -5,8 +5,8 @@
 #include "harness.h"
 #include "shim.h"
 
-/* For .env: long enough that a busy machine is not taken for a dead peer. */
-#define SHORT_TIMEOUT "FI_WEFT_PEER_TIMEOUT=3"
+/* For FI_WEFT_PEER_TIMEOUT: long enough that a busy machine is not taken for a dead peer. */
+#define SHORT_TIMEOUT "4"
 
 /* log.c: keep weft's log lines, down to the info level, from now on. */
 void log_capture(void);
