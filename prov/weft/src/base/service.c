@@ -1,5 +1,6 @@
 /* The service thread: started by the first watch, stopped by the last unwatch. */
 #include "base/service.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include <poll.h>
 #include <signal.h>
@@ -106,10 +107,7 @@ static void after_fork_in_child(void)
 	after_fork();
 }
 
-static void handle_forks(void)
-{
-	pthread_atfork(before_fork, after_fork, after_fork_in_child);
-}
+WEFT_AT_FORK(WEFT_FORK_SERVICE, before_fork, after_fork, after_fork_in_child)
 
 static int start(void)
 {
@@ -154,10 +152,8 @@ static int add(struct weft_watch *watch)
 
 int weft_service_watch(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch))
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int err;
 
-	pthread_once(&once, handle_forks);
 	watch->fd = fd;
 	watch->ready = ready;
 	pthread_mutex_lock(&service.life);

@@ -4,6 +4,7 @@
  * entry lies within another, so one array holds them in order of both start and end.
  */
 #include "nic/cache.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "nic/monitor.h"
@@ -68,10 +69,7 @@ static void forget_caches(void)
 	unlock_caches();
 }
 
-static void prepare_for_fork(void)
-{
-	pthread_atfork(lock_caches, doubt_caches, forget_caches);
-}
+WEFT_AT_FORK(WEFT_FORK_CACHES, lock_caches, doubt_caches, forget_caches)
 
 static uintptr_t end_of(const struct entry *entry)
 {
@@ -347,7 +345,6 @@ static size_t byte_limit(void)
 
 int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct weft_cache *cache = calloc(1, sizeof(*cache));
 
 	if (!cache)
@@ -360,7 +357,6 @@ int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 	weft_list_init(&cache->idle);
 	weft_list_init(&cache->dropped);
 
-	pthread_once(&once, prepare_for_fork);
 	lock_caches();
 	weft_list_append(&caches, &cache->link);
 	unlock_caches();

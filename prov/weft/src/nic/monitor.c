@@ -1,5 +1,6 @@
 /* Learns from userfaultfd which memory has been released, and keeps the news in a ring. */
 #include "nic/monitor.h"
+#include "base/fork.h"
 #include "base/service.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ static struct {
 	struct {
 		atomic_uintptr_t start, end;
 	} ring[RING_SIZE];
-} monitor;
+} monitor = { .lock = PTHREAD_MUTEX_INITIALIZER, .epoch = 1 };
 
 static void record(uintptr_t start, uintptr_t end)
 {
@@ -149,20 +150,12 @@ static void reset_in_child(void)
 	unlock();
 }
 
-static void prepare(void)
-{
-	pthread_mutex_init(&monitor.lock, NULL);
-	monitor.epoch = !pthread_atfork(lock, unlock, reset_in_child);
-}
+WEFT_AT_FORK(WEFT_FORK_MONITOR, lock, unlock, reset_in_child)
 
 int weft_monitor_open(struct weft_monitor_reader *reader)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int err;
 
-	pthread_once(&once, prepare);
-	if (!monitor.epoch)
-		return -ENOMEM;
 	lock();
 	err = monitor.readers ? 0 : start();
 	if (!err) {

@@ -3,6 +3,7 @@
  * that they then refuse, so each is tried once.
  */
 #include "nic/probe.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "nic/status.h"
@@ -409,18 +410,13 @@ static void unlock_known(void)
 	pthread_mutex_unlock(&known_lock);
 }
 
-static void guard_forks(void)
-{
-	pthread_atfork(lock_known, unlock_known, unlock_known);
-}
+WEFT_AT_FORK(WEFT_FORK_PROBE, lock_known, unlock_known, unlock_known)
 
 int weft_probe(struct weft_port *port, struct ibv_device *device)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct known *known;
 	int err = 0;
 
-	pthread_once(&once, guard_forks);
 	lock_known();
 	for (known = known_devices; known && strcmp(known->port.device, port->device) != 0;)
 		known = known->next;

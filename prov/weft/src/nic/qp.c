@@ -152,6 +152,12 @@ void weft_qp_fail(struct weft_qp *qp, int err)
 	weft_engine_defer(qp->sendq.engine, &qp->on_failure);
 }
 
+void weft_qp_give_up(struct weft_qp *qp, int err)
+{
+	qp->sound |= !qp->error;
+	weft_qp_fail(qp, err);
+}
+
 void weft_qp_probe(struct weft_qp *qp)
 {
 	int64_t now = weft_now_ms();
@@ -177,6 +183,19 @@ enum weft_debt weft_qp_debt(struct weft_qp *qp)
 	if (weft_sendq_owes(sendq))
 		return WEFT_DEBT_OWED;
 	return weft_sendq_idle(sendq) ? WEFT_DEBT_NONE : WEFT_DEBT_COURTESY;
+}
+
+static void await_sends(struct weft_qp *qp)
+{
+	struct weft_sendq *sendq = &qp->sendq;
+	int64_t end = weft_now_ms() + STOP_WAIT_MS;
+
+	while (!weft_sendq_idle(sendq) && weft_now_ms() < end) {
+		if (!sendq->marking && weft_sendq_room(sendq))
+			weft_sendq_mark_end(sendq);
+		weft_device_read_events(sendq->engine->device, 1);
+		weft_engine_drain(sendq->engine);
+	}
 }
 
 /* Some devices erase a destroyed pair's completions, so collect them first. */
@@ -213,6 +232,8 @@ static void destroy(struct weft_qp *qp)
 	weft_sendq_flush(engine);
 	weft_recvq_flush(qp->recvq);
 	weft_sendq_hold(&qp->sendq, WEFT_HOLD_DOWN, true);
+	if (qp->sound)
+		await_sends(qp);
 	if (qp->live && !modify(qp, &attr, 0))
 		await_flush(qp);
 	/* A bound window holds on to its pair. */

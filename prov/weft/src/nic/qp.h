@@ -15,6 +15,7 @@ struct weft_qp {
 	bool datagram;
 	int64_t probed_at;
 	bool parting; /* weft_qp_debt has posted its marker */
+	bool sound; /* it has failed, but not on the device, which can finish what it has */
 	bool live; /* it has been able to receive */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
 	struct weft_work on_failure;
@@ -38,6 +39,9 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 
 /* Refuses further sends and defers `failed`. Only the first reason is kept. */
 void weft_qp_fail(struct weft_qp *qp, int err);
+
+/* The same, over a request that the device refused: those that it took get time to complete. */
+void weft_qp_give_up(struct weft_qp *qp, int err);
 
 /*
  * Destroys the device's queue pair. By its return every send, and every receive of an unshared

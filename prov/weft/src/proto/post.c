@@ -30,7 +30,7 @@ static struct weft_conn *conn_of(const struct weft_slot *slot)
 void weft_post_ended(struct weft_op *op, const struct ibv_wc *wc, int err)
 {
 	if (unlikely(err)) {
-		weft_qp_fail(&op->conn->qp, err);
+		weft_qp_give_up(&op->conn->qp, err);
 		weft_op_fail(op, err, wc);
 	}
 	weft_op_release(op);
@@ -56,7 +56,7 @@ void weft_post_bounce_done(struct weft_slot *slot, const struct ibv_wc *wc, int 
 void weft_post_control_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
 	if (unlikely(err))
-		weft_qp_fail(weft_qp_of(slot->sendq), err);
+		weft_qp_give_up(weft_qp_of(slot->sendq), err);
 }
 
 void weft_post_xfer_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
@@ -65,7 +65,7 @@ void weft_post_xfer_done(struct weft_slot *slot, const struct ibv_wc *wc, int er
 		weft_report_sent(slot->owner, slot->context, slot->flags);
 		return;
 	}
-	weft_qp_fail(weft_qp_of(slot->sendq), err);
+	weft_qp_give_up(weft_qp_of(slot->sendq), err);
 	weft_report_failure(slot->owner, slot->context, slot->flags, err, wc);
 }
 
@@ -82,7 +82,7 @@ int weft_post_result(struct weft_conn *conn, int err)
 {
 	if (likely(!err) || err == -FI_EAGAIN)
 		return err;
-	weft_qp_fail(&conn->qp, err);
+	weft_qp_give_up(&conn->qp, err);
 	return -FI_ENOTCONN;
 }
 
