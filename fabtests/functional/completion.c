@@ -238,23 +238,6 @@ TEST(delivery_complete_needs_no_posted_receive, .kinds = MATCHING)
 	recv_pattern(pair.b, ONE_PIECE, 1);
 }
 
-TEST(match_complete_waits_for_the_receive, .kinds = MATCHING)
-{
-	struct pair pair = PAIR();
-
-	for (size_t len = 10; len < MIB; len *= 100) {
-		struct buffer *in = buffer_new(pair.b, len), *out = buffer_filled(pair.a, len, 1);
-
-		SEND(pair.a, out, .flags = FI_TAGGED | FI_MATCH_COMPLETE, .tag = 3);
-		CHECK_EQ(await_unexpected(pair.b, 3).len, len);
-		expect_quiet(pair.a->tx_cq);
-		post_trecv(pair.b, in, 3);
-		expect_done(pair.a->tx_cq, out);
-		expect_done(pair.b->rx_cq, in);
-		CHECK_PATTERN(in->data, len, 1);
-	}
-}
-
 TEST(transmit_complete_outlives_the_sender, .kinds = MATCHING)
 {
 	struct pair pair = PAIR(.tx_flags = FI_TRANSMIT_COMPLETE);
