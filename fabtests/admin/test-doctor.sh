@@ -52,10 +52,12 @@ port_is_active() {
 	grep -q ACTIVE "/sys/class/infiniband/$1/ports/1/state"
 }
 
+# After its interface has been down, Soft-RoCE no longer reaches itself, so make the device anew.
 restore_device() {
 	ip addr replace 192.0.2.1/24 dev d0
 	ip link set d0 up
-	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev d0
+	[[ ! -e /sys/class/infiniband/rxe0 ]] || rdma link delete rxe0
+	rdma link add rxe0 type rxe netdev d0
 	chmod 666 /dev/infiniband/*
 	wait_until port_is_active rxe0
 }
@@ -152,11 +154,11 @@ test_device_files_missing() {
 }
 
 test_device_files_closed_to_the_user() {
-	trap restore_device EXIT
+	trap 'chmod 666 /dev/infiniband/*' EXIT
 	chmod 600 /dev/infiniband/uverbs*
 	ordinary_user 1 8192
 	expect_finding problem permissions 'cannot open /dev/infiniband/uverbs' 'chmod 666'
-	restore_device
+	chmod 666 /dev/infiniband/*
 	chmod 600 /dev/infiniband/rdma_cm
 	ordinary_user 1 8192
 	expect_finding problem permissions 'cannot open /dev/infiniband/rdma_cm' 'chmod 666'
