@@ -148,7 +148,7 @@ TEST(an_answer_is_valid_as_hints, .kinds = EVERY_KIND)
 	struct fi_info *first = ANSWER(), *hints = fi_dupinfo(first), *second;
 
 	CHECK_OK(query(NULL, NULL, 0, hints, &second));
-	CHECK_HAS(second->caps, first->caps);
+	CHECK_EQ(second->caps, first->caps);
 	CHECK_EQ(second->ep_attr->protocol, first->ep_attr->protocol);
 	CHECK(!memcmp(second->src_addr, first->src_addr, first->src_addrlen));
 	fi_freeinfo(first);
@@ -163,6 +163,7 @@ TEST(hints_that_cannot_be_met_match_nothing, .kinds = EVERY_KIND)
 	EXPECT_NO_MATCH(hints->addr_format = FI_ADDR_PSMX2);
 	EXPECT_NO_MATCH(hints->ep_attr->protocol = FI_PROTO_SOCK_TCP);
 	EXPECT_NO_MATCH(hints->ep_attr->tx_ctx_cnt = 1 << 30);
+	EXPECT_NO_MATCH(hints->tx_attr->size = (size_t)1 << 31);
 	EXPECT_NO_MATCH(hints->tx_attr->inject_size = 1 << 30);
 	EXPECT_NO_MATCH(hints->tx_attr->iov_limit = 1 << 20);
 	EXPECT_NO_MATCH(hints->rx_attr->iov_limit = 1 << 20);

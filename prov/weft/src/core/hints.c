@@ -202,7 +202,7 @@ static uint64_t asked_caps(const struct fi_info *hints)
 
 static uint64_t choose_caps(const struct fi_info *hints, uint64_t offered)
 {
-	uint64_t caps = asked_caps(hints) | HINT(hints, domain_attr, caps);
+	uint64_t caps = asked_caps(hints);
 
 	if (!hints)
 		return offered;

@@ -8,7 +8,7 @@
 #define MESSAGES (FI_MSG | WEFT_MESSAGE_MODIFIERS | FI_TRIGGER | FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define ORDER_STRICT 0x1ffULL /* of completions */
 
-enum { SOFTWARE_DEPTH = 65536, CONTEXTS_ADVISED = 1024 };
+enum { SOFTWARE_DEPTH = 65536, SOFTWARE_DEPTH_MAX = INT32_MAX, CONTEXTS_ADVISED = 1024 };
 
 static void offer_common(struct weft_offer *offer, const struct weft_limits *limits)
 {
@@ -46,7 +46,7 @@ static void offer_framed(struct weft_offer *offer, const struct weft_limits *lim
 	offer->tx.op_flags |= FI_DELIVERY_COMPLETE | FI_FENCE;
 	offer->rx.op_flags |= FI_MULTI_RECV;
 	offer->tx.inject_size = WEFT_INJECT_SIZE;
-	offer->tx.size = offer->rx.size = SIZE_MAX;
+	offer->tx.size = offer->rx.size = SOFTWARE_DEPTH_MAX;
 	offer->tx_default = offer->rx_default = SOFTWARE_DEPTH;
 	offer->tx.iov_limit = offer->tx.rma_iov_limit = WEFT_IOV_LIMIT;
 	offer->ep.type = FI_EP_MSG;
