@@ -56,10 +56,14 @@ static const struct golden {
 	    .segments = &segment },
 	  TEXT("\x09\x30\x01\0" U32("\0") U64("\0") SEGMENT_BYTES),
 	  0 },
+	{ { WEFT_PACKET_NOTICE, WEFT_PACKET_WAS_ATOMIC | WEFT_PACKET_WAS_FETCH, 1,
+	    .segments = &segment },
+	  TEXT("\x09\x60\x01\0" U32("\0") U64("\0") SEGMENT_BYTES),
+	  0 },
 	{ { WEFT_PACKET_CREDIT, .number = 64 }, TEXT("\x0a\0\0\0" U32("\x40") U64("\0")), 0 },
 };
 
-enum { PLAIN_EAGER, TAGGED_EAGER, FIRST_PIECE, MORE, OFFER, DONE = 8, ATOMIC, CREDIT = 12 };
+enum { PLAIN_EAGER, TAGGED_EAGER, FIRST_PIECE, MORE, OFFER, DONE = 8, ATOMIC, CREDIT = 13 };
 
 static void expect_header(const struct weft_packet *packet, const struct golden *golden)
 {
@@ -152,7 +156,9 @@ static void costs_and_atomic_numbers_are_as_specified(void **state)
 
 static void a_group_has_its_tags(void **state)
 {
-	union weft_addr member = { .in = { AF_INET, htobe16(7471), { htobe32(0xc0000201) } } };
+	union weft_addr member = { .in = { .sin_family = AF_INET,
+					   .sin_port = htobe16(7471),
+					   .sin_addr.s_addr = htobe32(0xc0000201) } };
 	uint64_t hash = weft_group_hash(WEFT_GROUP_HASH_START, &member);
 
 	assert_int_equal(hash, 0x7fd6b73d4655fe2c);
