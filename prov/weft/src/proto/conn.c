@@ -6,8 +6,8 @@
 #include "proto/flow.h"
 #include "proto/op.h"
 
-/* With the slot for draining this is a power of two, which is how devices allocate. */
-enum { SEND_DEPTH = 63, SEND_SGES = 16 };
+/* Devices allocate in powers of two. One more slot is for draining, and some keep one spare. */
+enum { SEND_DEPTH = 62, SEND_SGES = 16 };
 
 static void on_failure(struct weft_work *work)
 {
