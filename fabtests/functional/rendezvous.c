@@ -1,8 +1,6 @@
 /* Long messages: zero-copy where memory can be pinned, in pieces where it cannot. */
-#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "support.h"
 
@@ -99,15 +97,12 @@ TEST(read_only_memory_can_be_sent_and_written, .kinds = MATCHING)
 	}
 }
 
-/* Lets this process pin only a little more than it has, even if it is root's. */
+/* Lets this process pin only a little more than it has. Root must have dropped its privileges. */
 static void forbid_pinning(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[2] = { 0 };
 	rlim_t limit = process_memory("VmPin") + 256 * KIB;
 
 	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit, limit }));
-	CHECK_OK(syscall(SYS_capset, &header, none));
 }
 
 static void unlimited_partner(struct peer *parent, void *arg)
@@ -129,9 +124,12 @@ static void unlimited_partner(struct peer *parent, void *arg)
 TEST(memory_that_cannot_be_pinned_is_copied, .kinds = MATCHING)
 {
 	struct peer *child = peer_fork(unlimited_partner, NULL);
-	struct node *node = NODE();
-	struct buffer *short_buffer = buffer_new(node, MIB);
+	struct buffer *short_buffer;
+	struct node *node;
 
+	drop_privileges();
+	node = NODE();
+	short_buffer = buffer_new(node, MIB);
 	peer_connect(child, node);
 	send_pattern(node, 8, 0);
 	forbid_pinning();

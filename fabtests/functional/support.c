@@ -1,6 +1,8 @@
 /* Operations with flags, vectors, streams and measurements for the functional tests. */
+#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "support.h"
 
@@ -231,4 +233,12 @@ extern void __sanitizer_set_report_path(const char *path) __attribute__((weak));
 bool memory_is_measurable(void)
 {
 	return !__sanitizer_set_report_path;
+}
+
+void drop_privileges(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[2] = { 0 };
+
+	CHECK_OK(syscall(SYS_capset, &header, none));
 }

@@ -81,5 +81,7 @@ const char *log_release(void);
 size_t process_memory(const char *field);
 /* Under a sanitizer, resident memory is mostly the sanitizer's. */
 bool memory_is_measurable(void);
+/* Gives up the calling thread's capabilities, and so root's exemption from limits. */
+void drop_privileges(void);
 
 #endif

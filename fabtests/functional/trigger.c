@@ -111,7 +111,7 @@ TEST(receive_can_be_triggered, .kinds = RELIABLE)
 	struct buffer *in = buffer_new(pair.b, 8);
 
 	RECV(pair.b, in, .flags = FI_TRIGGER, .context = &trigger);
-	send_pattern(pair.a, 8, 1);
+	post_send(pair.a, buffer_filled(pair.a, 8, 1));
 	expect_quiet(pair.b->rx_cq);
 	CHECK_OK(fi_cntr_add(cntr, 1));
 	expect_done(pair.b->rx_cq, &trigger);
@@ -123,9 +123,9 @@ TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RELIABLE)
 	struct pair pair = PAIR(.caps = FI_TRIGGER);
 	struct fid_cntr *cntr = node_add_cntr(pair.a);
 	struct fi_triggered_context cancelled = when(cntr, 1), abandoned = when(cntr, 2);
-	struct buffer *out = buffer_new(pair.a, 8);
+	struct buffer *out = buffer_filled(pair.a, 8, 1), *in = buffer_new(pair.b, 8);
 
-	post_recv(pair.b, buffer_new(pair.b, 8));
+	post_recv(pair.b, in);
 	SEND(pair.a, out, .flags = FI_TRIGGER, .context = &cancelled);
 	SEND(pair.a, out, .flags = FI_TRIGGER, .context = &abandoned);
 	CHECK_OK(fi_cancel(&pair.a->ep->fid, &cancelled));
@@ -134,7 +134,8 @@ TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RELIABLE)
 	expect_quiet(pair.b->rx_cq);
 	node_drop(pair.a, &pair.a->ep->fid);
 	CHECK_OK(fi_cntr_add(cntr, 1));
-	expect_quiet(pair.b->rx_cq);
+	expect_quiet(pair.a->tx_cq);
+	CHECK_ZEROS(in->data, in->len);
 }
 
 TEST(senseless_triggers_are_refused, .kinds = RELIABLE)
