@@ -47,8 +47,7 @@ static ssize_t send_described(struct fid_ep *fid, const struct fi_msg_tagged *ms
 			      uint64_t flags)
 {
 	struct weft_ep *ep = weft_handle_of(fid)->ep;
-	uint64_t allowed = WEFT_TX_FLAGS | (weft_ep_framed(ep) ? FI_MATCH_COMPLETE : 0);
-	int err = msg ? weft_submit_flags(&flags, allowed) : -FI_EINVAL;
+	int err = msg ? weft_submit_flags(&flags, WEFT_TX_FLAGS) : -FI_EINVAL;
 
 	if (unlikely(err))
 		return weft_submit_refuse(ep, err);
