@@ -205,7 +205,7 @@ static void a_large_table_of_messages_is_freed_when_it_empties(void **state)
 		assert_ptr_equal(weft_match_find_waiting(&match, i, 0, source), &messages[i]);
 		weft_match_unqueue(&match, &messages[i]);
 	}
-	assert_int_equal(match.waiting.mask, 0);
+	assert_ptr_equal(match.waiting.lists, match.waiting.first_lists);
 	weft_match_destroy(&match);
 }
 

@@ -31,12 +31,33 @@ void weft_gate_unlock(struct weft_gate *gate);
 void weft_gate_seize(struct weft_gate *gate);
 void weft_gate_release(struct weft_gate *gate);
 
+/*
+ * For application threads that know gate->biased, and have another way to go should the service
+ * thread be inside: then it returns false. Quit after every try.
+ */
+WEFT_INLINE bool weft_gate_try(struct weft_gate *gate, bool biased)
+{
+	if (!biased) {
+		pthread_mutex_lock(&gate->mutex);
+		return true;
+	}
+	atomic_store_explicit(&gate->inside, true, memory_order_relaxed);
+	atomic_signal_fence(memory_order_seq_cst);
+	return !atomic_load_explicit(&gate->closed, memory_order_acquire);
+}
+
+WEFT_INLINE void weft_gate_quit(struct weft_gate *gate, bool biased)
+{
+	if (biased)
+		atomic_store_explicit(&gate->inside, false, memory_order_release);
+	else
+		pthread_mutex_unlock(&gate->mutex);
+}
+
 /* For application threads; and for any thread if the gate is not biased. */
 WEFT_INLINE void weft_gate_enter(struct weft_gate *gate)
 {
-	atomic_store_explicit(&gate->inside, true, memory_order_relaxed);
-	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(atomic_load_explicit(&gate->closed, memory_order_acquire)))
+	if (unlikely(!weft_gate_try(gate, true)))
 		weft_gate_lock(gate);
 }
 

@@ -22,6 +22,20 @@ void weft_report_count(struct weft_ep *ep, void *context, uint64_t flags, int er
 	}
 }
 
+void weft_report_sent_counted(struct weft_ep *ep, void *context, uint64_t flags)
+{
+	weft_report_write_sent(ep, context, flags);
+	weft_report_count(ep, context, flags, 0);
+}
+
+void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+				  uint64_t flags, fi_addr_t source)
+{
+	weft_report_count(ep, entry->op_context, flags, 0);
+	if (!(flags & WEFT_HOOKED))
+		weft_report_write_received(ep, *entry, flags, source);
+}
+
 static void write_error(struct weft_ep *ep, const struct weft_cq_error *error)
 {
 	bool target = error->entry.flags & TARGET_FLAGS;

@@ -18,16 +18,34 @@ void weft_report_failure(struct weft_ep *ep, void *context, uint64_t flags, int 
 /* A slot's `done` for a transmit whose slot holds its context and flags, and is owned by its ep. */
 weft_done weft_report_slot;
 
-/* A transmit succeeded. */
-WEFT_INLINE void weft_report_sent(struct weft_ep *ep, void *context, uint64_t flags)
+/* The cases of the two below in which there is a counter or a hook. */
+void weft_report_sent_counted(struct weft_ep *ep, void *context, uint64_t flags);
+void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+				  uint64_t flags, fi_addr_t source);
+
+WEFT_INLINE void weft_report_write_sent(struct weft_ep *ep, void *context, uint64_t flags)
 {
 	if (likely(flags & ep->tx_allowed))
 		weft_cq_write(ep->tx_cq,
 			      (struct fi_cq_tagged_entry){ .op_context = context,
 							   .flags = flags & WEFT_KIND_FLAGS },
 			      FI_ADDR_NOTAVAIL);
+}
+
+WEFT_INLINE void weft_report_write_received(struct weft_ep *ep, struct fi_cq_tagged_entry entry,
+					    uint64_t flags, fi_addr_t source)
+{
+	if (likely((flags | ep->rx_always) & ep->rx_allowed))
+		weft_cq_write(ep->rx_cq, entry, source);
+}
+
+/* A transmit succeeded. */
+WEFT_INLINE void weft_report_sent(struct weft_ep *ep, void *context, uint64_t flags)
+{
 	if (unlikely(flags & ep->counted))
-		weft_report_count(ep, context, flags, 0);
+		weft_report_sent_counted(ep, context, flags);
+	else
+		weft_report_write_sent(ep, context, flags);
 }
 
 /*
@@ -38,12 +56,12 @@ WEFT_INLINE void weft_report_received(struct weft_ep *ep, struct fi_cq_tagged_en
 				      uint64_t flags, fi_addr_t source)
 {
 	if (unlikely(flags & ep->counted)) {
-		weft_report_count(ep, entry.op_context, flags, 0);
-		if (flags & WEFT_HOOKED)
-			return;
+		struct fi_cq_tagged_entry copy = entry;
+
+		weft_report_received_counted(ep, &copy, flags, source);
+	} else {
+		weft_report_write_received(ep, entry, flags, source);
 	}
-	if (likely((flags | ep->rx_always) & ep->rx_allowed))
-		weft_cq_write(ep->rx_cq, entry, source);
 }
 
 /* Adds WEFT_SILENT to the flags of a transmit whose success nobody will hear of. */

@@ -76,8 +76,9 @@ WEFT_INLINE bool send_quickly(struct weft_ep *ep, struct ibv_sge sge, unsigned s
 	if (likely(clear)) {
 		queue->sge = sge;
 		weft_path_apply(path, &queue->wr);
-		*err = weft_sendq_ring(queue, IBV_WR_SEND, send_flags, weft_report_slot, context,
-				       FI_SEND | FI_MSG | flags);
+		weft_sendq_fill(queue, IBV_WR_SEND, send_flags, weft_report_slot, context,
+				FI_SEND | FI_MSG | flags);
+		*err = weft_sendq_ring(queue);
 		if (likely(!*err))
 			weft_traffic_add(&ep->stats.eager, sge.length);
 	}

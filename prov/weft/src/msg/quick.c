@@ -1,160 +1,157 @@
-/*
- * The short ways of a plain endpoint: single-buffer calls through the queues' prebuilt requests.
- * Whenever one doesn't apply, the call goes the general way instead.
- */
-#include "core/calls.h"
+/* The short ways of a plain endpoint: single-buffer calls through the queues' prebuilt requests. */
+#include "core/quick.h"
 #include "msg/plain.h"
-
-enum { NOT_QUICK = 1 };
-
-#define INJECTED (FI_INJECT | WEFT_OWED)
 
 static inline struct weft_msg *msg_of(struct fid_ep *fid)
 {
 	return weft_msg_of(weft_handle_of(fid)->ep);
 }
 
-/* Returns the send flags for this buffer, or -1 if it must go the general way. */
-WEFT_INLINE int gather(struct weft_msg *msg, const void *buf, size_t len,
-		       const struct weft_region *region, bool may_inline)
+/* Sets the SGE, and *send_flags. Returns false if this buffer must go the general way. */
+WEFT_INLINE bool gather(struct weft_msg *msg, const void *buf, size_t len,
+			const struct weft_region *region, bool may_inline, unsigned *send_flags)
 {
-	struct weft_sendq *sendq = &msg->qp.sendq;
+	struct ibv_sge *sge = &msg->qp.sendq.sge;
 
-	if (unlikely(!buf || !weft_sendq_clear(sendq)))
-		return -1;
-	sendq->sge.addr = (uintptr_t)buf;
-	sendq->sge.length = (uint32_t)len;
+	sge->addr = (uintptr_t)buf;
+	sge->length = (uint32_t)len;
+	*send_flags = IBV_SEND_INLINE;
 	if (may_inline && likely(len - 1 < msg->ep.inject_size))
-		return IBV_SEND_INLINE;
+		return true;
 	if (unlikely(!region || len - 1 >= msg->ep.max_message))
-		return -1;
-	sendq->sge.lkey = region->lkey;
-	return 0;
+		return false;
+	sge->lkey = region->lkey;
+	*send_flags = 0;
+	return true;
 }
 
-WEFT_INLINE int post(struct fid_ep *fid, enum ibv_wr_opcode opcode, const void *buf, size_t len,
-		     void *desc, uint64_t remote, uint64_t key, void *context, uint64_t flags)
+/* On success the gate is held and a request is filled in, all but its target. */
+WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opcode,
+		       const void *buf, size_t len, void *desc, void *context, uint64_t flags)
+{
+	bool may_inline = opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE;
+	struct weft_gate *gate = msg->ep.gate;
+	unsigned send_flags;
+
+	if (unlikely(!weft_gate_try(gate, biased) || !buf || !weft_sendq_clear(&msg->qp.sendq) ||
+		     !gather(msg, buf, len, desc, may_inline, &send_flags))) {
+		weft_gate_quit(gate, biased);
+		return false;
+	}
+	weft_sendq_fill(&msg->qp.sendq, opcode, send_flags, weft_report_slot, context, flags);
+	return true;
+}
+
+WEFT_INLINE ssize_t finish(bool biased, struct weft_msg *msg, struct fi_weft_traffic *traffic)
+{
+	return weft_quick_finish(biased, &msg->ep, &msg->qp.sendq, traffic);
+}
+
+WEFT_INLINE ssize_t finish_rma(bool biased, struct weft_msg *msg, uint64_t remote, uint64_t key,
+			       struct fi_weft_traffic *traffic)
+{
+	msg->qp.sendq.wr.wr.rdma.remote_addr = remote;
+	msg->qp.sendq.wr.wr.rdma.rkey = (uint32_t)key;
+	return finish(biased, msg, traffic);
+}
+
+WEFT_SHORT_WAY(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
+	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
 	struct weft_msg *msg = msg_of(fid);
-	struct fi_weft_stats *stats = &msg->ep.stats;
-	struct weft_sendq *sendq = &msg->qp.sendq;
-	int result = NOT_QUICK, send_flags;
 
-	weft_gate_enter(msg->ep.gate);
-	send_flags = gather(msg, buf, len, desc, opcode != IBV_WR_RDMA_READ);
-	if (likely(send_flags >= 0)) {
-		if (opcode != IBV_WR_SEND) {
-			sendq->wr.wr.rdma.remote_addr = remote;
-			sendq->wr.wr.rdma.rkey = (uint32_t)key;
-		}
-		result = weft_sendq_ring(sendq, opcode, (unsigned)send_flags, weft_report_slot,
-					 context, flags);
-		if (likely(!result))
-			weft_traffic_add(opcode == IBV_WR_SEND	     ? &stats->eager :
-					 opcode == IBV_WR_RDMA_WRITE ? &stats->write :
-								       &stats->read,
-					 len);
-	}
-	weft_gate_leave(msg->ep.gate);
-	return result;
+	if (!begin(biased, msg, IBV_WR_SEND, buf, len, desc, context,
+		   FI_MSG | FI_SEND | FI_COMPLETION))
+		return weft_calls_msg.send(fid, buf, len, desc, 0, context);
+	return finish(biased, msg, &msg->ep.stats.eager);
 }
 
-static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t addr,
-			void *context)
-{
-	int result = post(fid, IBV_WR_SEND, buf, len, desc, 0, 0, context,
-			  FI_MSG | FI_SEND | FI_COMPLETION);
-
-	return result != NOT_QUICK ? result : weft_calls_msg.send(fid, buf, len, desc, 0, context);
-}
-
-static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
-{
-	int result = post(fid, IBV_WR_SEND, buf, len, NULL, 0, 0, NULL,
-			  FI_MSG | FI_SEND | INJECTED | WEFT_SILENT);
-
-	return result != NOT_QUICK ? result : weft_calls_msg.inject(fid, buf, len, 0);
-}
-
-static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			 fi_addr_t addr, uint64_t remote, uint64_t key, void *context)
-{
-	int result = post(fid, IBV_WR_RDMA_WRITE, buf, len, desc, remote, key, context,
-			  FI_RMA | FI_WRITE | FI_COMPLETION);
-
-	if (result != NOT_QUICK)
-		return result;
-	return weft_calls_rma.write(fid, buf, len, desc, 0, remote, key, context);
-}
-
-static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			  uint64_t remote, uint64_t key)
-{
-	int result = post(fid, IBV_WR_RDMA_WRITE, buf, len, NULL, remote, key, NULL,
-			  FI_RMA | FI_WRITE | INJECTED | WEFT_SILENT);
-
-	return result != NOT_QUICK ? result : weft_calls_rma.inject(fid, buf, len, 0, remote, key);
-}
-
-static ssize_t rma_read(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			uint64_t remote, uint64_t key, void *context)
-{
-	int result = post(fid, IBV_WR_RDMA_READ, buf, len, desc, remote, key, context,
-			  FI_RMA | FI_READ | FI_COMPLETION);
-
-	if (result != NOT_QUICK)
-		return result;
-	return weft_calls_rma.read(fid, buf, len, desc, 0, remote, key, context);
-}
-
-static ssize_t atomic_readwrite(struct fid_ep *fid, const void *buf, size_t count, void *desc,
-				void *result, void *result_desc, fi_addr_t addr, uint64_t remote,
-				uint64_t key, enum fi_datatype datatype, enum fi_op op,
-				void *context)
+WEFT_SHORT_WAY(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
+	       fi_addr_t addr)
 {
 	struct weft_msg *msg = msg_of(fid);
-	struct weft_sendq *sendq = &msg->qp.sendq;
-	uint64_t operand;
-	int err = NOT_QUICK;
 
-	weft_gate_enter(msg->ep.gate);
-	if (likely(op == FI_SUM && count == 1 && (datatype == FI_INT64 || datatype == FI_UINT64) &&
-		   buf && !(remote % sizeof(operand)) &&
-		   !gather(msg, result, sizeof(operand), result_desc, false))) {
-		memcpy(&operand, buf, sizeof(operand));
-		weft_direct_atomic(&sendq->wr, FI_SUM, operand, 0, remote, key);
-		err = weft_sendq_ring(sendq, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, weft_report_slot,
-				      context, FI_ATOMIC | FI_READ | FI_COMPLETION);
-		if (likely(!err))
-			weft_traffic_add(&msg->ep.stats.device_atomic, sizeof(operand));
-	}
-	weft_gate_leave(msg->ep.gate);
-	if (likely(err != NOT_QUICK))
-		return err;
-	return weft_calls_atomic.readwrite(fid, buf, count, desc, result, result_desc, addr, remote,
-					   key, datatype, op, context);
+	if (!begin(biased, msg, IBV_WR_SEND, buf, len, NULL, NULL,
+		   FI_MSG | FI_SEND | WEFT_INJECTED | WEFT_SILENT))
+		return weft_calls_msg.inject(fid, buf, len, 0);
+	return finish(biased, msg, &msg->ep.stats.eager);
 }
 
-static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			void *context)
+WEFT_SHORT_WAY(rma_write, (fid, buf, len, desc, addr, remote, key, context), struct fid_ep *fid,
+	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t remote,
+	       uint64_t key, void *context)
+{
+	struct weft_msg *msg = msg_of(fid);
+
+	if (!begin(biased, msg, IBV_WR_RDMA_WRITE, buf, len, desc, context,
+		   FI_RMA | FI_WRITE | FI_COMPLETION))
+		return weft_calls_rma.write(fid, buf, len, desc, 0, remote, key, context);
+	return finish_rma(biased, msg, remote, key, &msg->ep.stats.write);
+}
+
+WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fid, const void *buf,
+	       size_t len, fi_addr_t addr, uint64_t remote, uint64_t key)
+{
+	struct weft_msg *msg = msg_of(fid);
+
+	if (!begin(biased, msg, IBV_WR_RDMA_WRITE, buf, len, NULL, NULL,
+		   FI_RMA | FI_WRITE | WEFT_INJECTED | WEFT_SILENT))
+		return weft_calls_rma.inject(fid, buf, len, 0, remote, key);
+	return finish_rma(biased, msg, remote, key, &msg->ep.stats.write);
+}
+
+WEFT_SHORT_WAY(rma_read, (fid, buf, len, desc, addr, remote, key, context), struct fid_ep *fid,
+	       void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t remote, uint64_t key,
+	       void *context)
+{
+	struct weft_msg *msg = msg_of(fid);
+
+	if (!begin(biased, msg, IBV_WR_RDMA_READ, buf, len, desc, context,
+		   FI_RMA | FI_READ | FI_COMPLETION))
+		return weft_calls_rma.read(fid, buf, len, desc, 0, remote, key, context);
+	return finish_rma(biased, msg, remote, key, &msg->ep.stats.read);
+}
+
+WEFT_SHORT_WAY(atomic_readwrite,
+	       (fid, buf, count, desc, result, result_desc, addr, remote, key, datatype, op,
+		context),
+	       struct fid_ep *fid, const void *buf, size_t count, void *desc, void *result,
+	       void *result_desc, fi_addr_t addr, uint64_t remote, uint64_t key,
+	       enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	struct weft_msg *msg = msg_of(fid);
+
+	if (!weft_quick_is_fetch_add(buf, count, remote, datatype, op) ||
+	    !begin(biased, msg, IBV_WR_ATOMIC_FETCH_AND_ADD, result, sizeof(uint64_t), result_desc,
+		   context, FI_ATOMIC | FI_READ | FI_COMPLETION))
+		return weft_calls_atomic.readwrite(fid, buf, count, desc, result, result_desc, addr,
+						   remote, key, datatype, op, context);
+	weft_quick_aim_fetch_add(&msg->qp.sendq, buf, remote, key);
+	return finish(biased, msg, &msg->ep.stats.device_atomic);
+}
+
+WEFT_SHORT_WAY(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
+	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
 	struct weft_msg *msg = msg_of(fid);
 	const struct weft_region *region = desc;
+	struct weft_gate *gate = msg->ep.gate;
 	struct weft_recvq *recvq = &msg->recvq;
-	int result = NOT_QUICK;
+	struct weft_recv *recv;
+	int err;
 
-	weft_gate_enter(msg->ep.gate);
-	if (likely(buf && region && len - 1 < INT32_MAX && !recvq->chained && recvq->free)) {
-		struct weft_recv *recv = weft_recvq_take(recvq);
-
-		recv->slot.context = context;
-		recv->slot.flags = weft_handle_of(fid)->rx_flags | FI_MSG | FI_RECV;
-		recv->sge[0] = (struct ibv_sge){ (uintptr_t)buf, (uint32_t)len, region->lkey };
-		recv->wr.num_sge = 1;
-		result = weft_recvq_ring(recvq, recv);
+	if (unlikely(!weft_gate_try(gate, biased) || !buf || !region || len - 1 >= INT32_MAX ||
+		     recvq->chained || !(recv = weft_recvq_take(recvq)))) {
+		weft_gate_quit(gate, biased);
+		return weft_calls_msg.recv(fid, buf, len, desc, 0, context);
 	}
-	weft_gate_leave(msg->ep.gate);
-	return result != NOT_QUICK ? result : weft_calls_msg.recv(fid, buf, len, desc, 0, context);
+	recv->slot.context = context;
+	recv->slot.flags = weft_handle_of(fid)->rx_flags | FI_MSG | FI_RECV;
+	recv->sge[0] = (struct ibv_sge){ (uintptr_t)buf, (uint32_t)len, region->lkey };
+	recv->wr.num_sge = 1;
+	err = weft_recvq_ring(recvq, recv);
+	weft_gate_quit(msg->ep.gate, biased);
+	return err;
 }
 
 void weft_plain_tune(struct weft_handle *handle)
@@ -162,18 +159,18 @@ void weft_plain_tune(struct weft_handle *handle)
 	const struct weft_ep *ep = handle->ep;
 
 	if (!(ep->unable & FI_RECV) && !(handle->rx_flags & FI_MULTI_RECV))
-		handle->msg.recv = msg_recv;
+		handle->msg.recv = WEFT_SHORT_WAY_FOR(handle, msg_recv);
 	if ((ep->unable & FI_SEND) || (handle->tx_flags & FI_FENCE))
 		return;
 	if (!(ep->counted & FI_SEND))
-		handle->msg.inject = msg_inject;
+		handle->msg.inject = WEFT_SHORT_WAY_FOR(handle, msg_inject);
 	if (!(ep->counted & FI_WRITE))
-		handle->rma.inject = rma_inject;
+		handle->rma.inject = WEFT_SHORT_WAY_FOR(handle, rma_inject);
 	if (!weft_handle_plain(handle, FI_INJECT))
 		return;
-	handle->msg.send = msg_send;
-	handle->rma.write = rma_write;
-	handle->rma.read = rma_read;
+	handle->msg.send = WEFT_SHORT_WAY_FOR(handle, msg_send);
+	handle->rma.write = WEFT_SHORT_WAY_FOR(handle, rma_write);
+	handle->rma.read = WEFT_SHORT_WAY_FOR(handle, rma_read);
 	if (ep->domain->device.limits.atomics)
-		handle->atomic.readwrite = atomic_readwrite;
+		handle->atomic.readwrite = WEFT_SHORT_WAY_FOR(handle, atomic_readwrite);
 }

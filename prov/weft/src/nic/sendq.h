@@ -72,8 +72,8 @@ static inline bool weft_sendq_idle(const struct weft_sendq *queue)
 }
 
 /*
- * The short way, for one request with one SGE: if weft_sendq_clear, fill in the queue's own `sge`
- * and the addresses in its `wr`, then call weft_sendq_ring.
+ * The short way, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill, set the
+ * queue's own `sge` and the addresses in its `wr`, then call weft_sendq_ring.
  */
 WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
 {
@@ -82,12 +82,11 @@ WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
 
 int weft_sendq_refused(struct weft_sendq *queue, int result);
 
-WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
-				unsigned send_flags, weft_done *done, void *context, uint64_t flags)
+WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
+				 unsigned send_flags, weft_done *done, void *context,
+				 uint64_t flags)
 {
 	struct weft_slot *slot = queue->head;
-	struct ibv_send_wr *bad;
-	int result;
 
 	slot->done = done;
 	slot->context = context;
@@ -98,7 +97,14 @@ WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue, enum ibv_wr_opcode opc
 	queue->wr.opcode = opcode;
 	queue->wr.send_flags =
 		send_flags | (flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED);
-	result = ibv_post_send(queue->qp, &queue->wr, &bad);
+}
+
+/* On error the slot is free again. */
+WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue)
+{
+	struct ibv_send_wr *bad;
+	int result = ibv_post_send(queue->qp, &queue->wr, &bad);
+
 	return unlikely(result) ? weft_sendq_refused(queue, result) : 0;
 }
 

@@ -9,26 +9,32 @@ enum {
 	RESORT_MAX = 256, /* the most receives that we sort again to hash fewer bits */
 };
 
-static void buckets_init(struct weft_buckets *buckets)
-{
-	buckets->lists = &buckets->first_list;
-	buckets->mask = 0;
-	buckets->limit = 0;
-	weft_list_init(&buckets->first_list);
-}
-
-static void buckets_free(struct weft_buckets *buckets)
-{
-	if (buckets->lists != &buckets->first_list)
-		free(buckets->lists);
-	buckets_init(buckets);
-}
-
 /* Forgets every entry. */
 static void buckets_clear(struct weft_buckets *buckets)
 {
 	for (size_t i = 0; i <= buckets->mask; i++)
 		weft_list_init(&buckets->lists[i]);
+}
+
+static void buckets_use(struct weft_buckets *buckets, struct weft_list *lists, size_t count)
+{
+	buckets->lists = lists;
+	buckets->mask = count - 1;
+	buckets->shift = (unsigned)__builtin_clzll(buckets->mask);
+}
+
+static void buckets_init(struct weft_buckets *buckets)
+{
+	buckets_use(buckets, buckets->first_lists, weft_count(buckets->first_lists));
+	buckets->limit = 0;
+	buckets_clear(buckets);
+}
+
+static void buckets_free(struct weft_buckets *buckets)
+{
+	if (buckets->lists != buckets->first_lists)
+		free(buckets->lists);
+	buckets_init(buckets);
 }
 
 /* Doubles the table if there is memory, losing its entries: the caller puts them all back. */
@@ -39,8 +45,7 @@ static void buckets_grow(struct weft_buckets *buckets)
 
 	if (lists) {
 		buckets_free(buckets);
-		buckets->lists = lists;
-		buckets->mask = 2 * limit - 1;
+		buckets_use(buckets, lists, 2 * limit);
 	}
 	buckets->limit = limit;
 }
@@ -120,7 +125,7 @@ static bool hashable(struct weft_match *match, uint64_t ignore)
 void weft_match_post_slow(struct weft_match *match, struct weft_wanted *wanted)
 {
 	if (hashable(match, wanted->ignore)) {
-		if (match->undirected + match->directed >= match->hashed.limit)
+		if (!weft_match_fits(match, wanted))
 			rehash_receives(match, true);
 		weft_match_hash_in(match, wanted);
 		return;

@@ -32,9 +32,10 @@ struct weft_waiting {
 /* Lists of entries, each in the order of insertion. */
 struct weft_buckets {
 	struct weft_list *lists;
-	size_t mask;
-	size_t limit; /* grows when it would hold more entries than this */
-	struct weft_list first_list;
+	size_t mask; /* one less than their number, which is 2 to the power of 64 - shift */
+	unsigned shift;
+	size_t limit; /* grows when it would hold more entries of one kind than this */
+	struct weft_list first_lists[2];
 };
 
 struct weft_match {
@@ -74,14 +75,20 @@ WEFT_INLINE struct weft_list *weft_match_bucket(const struct weft_match *match,
 {
 	uint64_t key = (tag & match->hashed_bits) + (source - FI_ADDR_UNSPEC) * 0x61c88647;
 
-	return &buckets->lists[weft_hash_mix(key) & buckets->mask];
+	/* Every bit of the key bears on the product's top bits. */
+	return &buckets->lists[key * 0x9e3779b97f4a7c15ULL >> buckets->shift];
+}
+
+WEFT_INLINE size_t *weft_match_tally(struct weft_match *match, fi_addr_t source)
+{
+	return source == FI_ADDR_UNSPEC ? &match->undirected : &match->directed;
 }
 
 WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted *wanted)
 {
 	fi_addr_t source = wanted->source;
 	struct weft_list *list = weft_match_bucket(match, &match->hashed, wanted->tag, source);
-	size_t *tally = source == FI_ADDR_UNSPEC ? &match->undirected : &match->directed;
+	size_t *tally = weft_match_tally(match, source);
 
 	++*tally;
 	wanted->tally = tally;
@@ -104,13 +111,39 @@ WEFT_INLINE struct weft_wanted *weft_match_look_up(const struct weft_match *matc
 	return NULL;
 }
 
+/* Whether the hash can take it as it is. */
+WEFT_INLINE bool weft_match_fits(struct weft_match *match, const struct weft_wanted *wanted)
+{
+	return !(wanted->ignore & match->hashed_bits) &&
+	       *weft_match_tally(match, wanted->source) < match->hashed.limit;
+}
+
 WEFT_INLINE void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
 {
-	if (unlikely(wanted->ignore & match->hashed_bits ||
-		     match->undirected + match->directed >= match->hashed.limit))
-		weft_match_post_slow(match, wanted);
-	else
+	if (likely(weft_match_fits(match, wanted)))
 		weft_match_hash_in(match, wanted);
+	else
+		weft_match_post_slow(match, wanted);
+}
+
+/* Posts it only if that is quick, and no waiting message has a tag like its own. */
+WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wanted *wanted)
+{
+	if (unlikely(!weft_match_fits(match, wanted)))
+		return false;
+	if (unlikely(match->queued)) {
+		const struct weft_list *list =
+			weft_match_bucket(match, &match->waiting, wanted->tag, FI_ADDR_UNSPEC);
+
+		for (struct weft_list *at = list->next; at != list; at = at->next) {
+			uint64_t tag = weft_container(at, struct weft_waiting, link)->tag;
+
+			if (!((tag ^ wanted->tag) & match->hashed_bits))
+				return false;
+		}
+	}
+	weft_match_hash_in(match, wanted);
+	return true;
 }
 
 WEFT_INLINE void weft_match_unpost(struct weft_match *match, struct weft_wanted *wanted)

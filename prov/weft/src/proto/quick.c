@@ -1,191 +1,242 @@
 /*
  * The short ways of an endpoint that speaks weft's packets: single-buffer calls that need one work
- * request, or none. Whenever one doesn't apply, the call goes the general way instead.
+ * request, or none. Each begin_* either enters the gate, or says to go the general way.
  */
-#include "core/calls.h"
-#include "core/direct.h"
-#include "proto/atomic.h"
+#include "core/quick.h"
 #include "proto/framed.h"
 #include "proto/post.h"
 #include "proto/receive.h"
 
-enum { NOT_QUICK = 1 };
-
-#define INJECTED (FI_INJECT | WEFT_OWED)
+#define SENT FI_COMPLETION
+#define INJECTED (WEFT_INJECTED | WEFT_SILENT)
 
 static inline struct weft_framed *framed_of(struct fid_ep *fid)
 {
 	return weft_framed_of(weft_handle_of(fid)->ep);
 }
 
-WEFT_INLINE int send_short(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			   uint64_t tag, uint64_t data, void *context, uint64_t flags)
+/* Tries the gate, and finds a connection that can post at once. */
+WEFT_INLINE struct weft_conn *reach(bool biased, struct weft_framed *framed, fi_addr_t addr)
+{
+	struct weft_conn *conn;
+
+	if (unlikely(!weft_gate_try(framed->ep.gate, biased)))
+		return NULL;
+	conn = weft_framed_conn(framed, addr);
+	return likely(conn && weft_sendq_clear(&conn->qp.sendq)) ? conn : NULL;
+}
+
+WEFT_INLINE void *give_up(bool biased, struct fid_ep *fid)
+{
+	weft_gate_quit(framed_of(fid)->ep.gate, biased);
+	return NULL;
+}
+
+WEFT_INLINE struct weft_conn *begin_send(bool biased, struct fid_ep *fid, const void *buf,
+					 size_t len, fi_addr_t addr)
+{
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+
+	if (likely(conn && len < conn->short_limit && (likely(buf) || !len) && conn->credits))
+		return conn;
+	return give_up(biased, fid);
+}
+
+WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void *buf, size_t len,
+				uint64_t tag, uint64_t data, void *context, uint64_t flags)
 {
 	unsigned packet_flags =
 		weft_space_of(flags) | (flags & FI_REMOTE_CQ_DATA ? WEFT_PACKET_HAS_DATA : 0);
-	struct weft_framed *framed = framed_of(fid);
-	uint8_t packet[WEFT_INLINE_MAX], *body;
-	int result = NOT_QUICK;
-	struct weft_conn *conn;
+	struct weft_sendq *sendq = &conn->qp.sendq;
+	uint8_t packet[WEFT_INLINE_MAX];
+	uint8_t *body = weft_packet_encode_short(packet, packet_flags, len, tag, data);
+	size_t header = (size_t)(body - packet);
+	int err;
 
-	weft_gate_enter(framed->ep.gate);
-	conn = weft_framed_conn(framed, addr);
-	if (likely(conn && len < conn->short_limit && (buf || !len) && conn->credits &&
-		   weft_sendq_clear(&conn->qp.sendq))) {
-		struct weft_sendq *sendq = &conn->qp.sendq;
-
-		body = weft_packet_encode_short(packet, packet_flags, len, tag, data);
-		weft_copy_short(body, buf, len);
-		sendq->sge.addr = (uintptr_t)packet;
-		sendq->sge.length = (uint32_t)((size_t)(body - packet) + len);
-		result = weft_sendq_ring(sendq, IBV_WR_SEND, IBV_SEND_INLINE, weft_post_xfer_done,
-					 context, flags | FI_SEND);
-		if (likely(!result)) {
-			conn->credits--;
-			weft_traffic_add(&framed->ep.stats.eager, len);
-		}
+	weft_sendq_fill(sendq, IBV_WR_SEND, IBV_SEND_INLINE, weft_post_xfer_done, context,
+			flags | FI_SEND);
+	sendq->sge.addr = (uintptr_t)packet;
+	sendq->sge.length = (uint32_t)(header + len);
+	weft_copy_short(body, buf, len);
+	err = weft_sendq_ring(sendq);
+	if (likely(!err)) {
+		conn->credits--;
+		weft_traffic_add(&conn->ep->stats.eager, sendq->sge.length - header);
 	}
-	weft_gate_leave(framed->ep.gate);
-	return result;
+	weft_gate_quit(conn->ep->gate, biased);
+	return err;
 }
 
-static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t addr,
-			void *context)
+WEFT_SHORT_WAY(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
+	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
-	int result = send_short(fid, buf, len, addr, 0, 0, context, FI_MSG | FI_COMPLETION);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	return result != NOT_QUICK ? result :
-				     weft_calls_msg.send(fid, buf, len, desc, addr, context);
+	if (!conn)
+		return weft_calls_msg.send(fid, buf, len, desc, addr, context);
+	return finish_send(biased, conn, buf, len, 0, 0, context, FI_MSG | SENT);
 }
 
-static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
+WEFT_SHORT_WAY(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
+	       fi_addr_t addr)
 {
-	int result = send_short(fid, buf, len, addr, 0, 0, NULL, FI_MSG | INJECTED | WEFT_SILENT);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	return result != NOT_QUICK ? result : weft_calls_msg.inject(fid, buf, len, addr);
+	if (!conn)
+		return weft_calls_msg.inject(fid, buf, len, addr);
+	return finish_send(biased, conn, buf, len, 0, 0, NULL, FI_MSG | INJECTED);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			   fi_addr_t addr, uint64_t tag, void *context)
+WEFT_SHORT_WAY(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
+	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
 {
-	int result = send_short(fid, buf, len, addr, tag, 0, context, FI_TAGGED | FI_COMPLETION);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	return result != NOT_QUICK ?
-		       result :
-		       weft_calls_tagged.send(fid, buf, len, desc, addr, tag, context);
+	if (!conn)
+		return weft_calls_tagged.send(fid, buf, len, desc, addr, tag, context);
+	return finish_send(biased, conn, buf, len, tag, 0, context, FI_TAGGED | SENT);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			       uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
+WEFT_SHORT_WAY(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
+	       const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
+	       void *context)
 {
-	int result = send_short(fid, buf, len, addr, tag, data, context,
-				FI_TAGGED | FI_REMOTE_CQ_DATA | FI_COMPLETION);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	if (result != NOT_QUICK)
-		return result;
-	return weft_calls_tagged.senddata(fid, buf, len, desc, data, addr, tag, context);
+	if (!conn)
+		return weft_calls_tagged.senddata(fid, buf, len, desc, data, addr, tag, context);
+	return finish_send(biased, conn, buf, len, tag, data, context,
+			   FI_TAGGED | FI_REMOTE_CQ_DATA | SENT);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			     uint64_t tag)
+WEFT_SHORT_WAY(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
+	       size_t len, fi_addr_t addr, uint64_t tag)
 {
-	int result =
-		send_short(fid, buf, len, addr, tag, 0, NULL, FI_TAGGED | INJECTED | WEFT_SILENT);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	return result != NOT_QUICK ? result : weft_calls_tagged.inject(fid, buf, len, addr, tag);
+	if (!conn)
+		return weft_calls_tagged.inject(fid, buf, len, addr, tag);
+	return finish_send(biased, conn, buf, len, tag, 0, NULL, FI_TAGGED | INJECTED);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-				 fi_addr_t addr, uint64_t tag)
+WEFT_SHORT_WAY(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
+	       const void *buf, size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
 {
-	int result = send_short(fid, buf, len, addr, tag, data, NULL,
-				FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED | WEFT_SILENT);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
 
-	return result != NOT_QUICK ? result :
-				     weft_calls_tagged.injectdata(fid, buf, len, data, addr, tag);
+	if (!conn)
+		return weft_calls_tagged.injectdata(fid, buf, len, data, addr, tag);
+	return finish_send(biased, conn, buf, len, tag, data, NULL,
+			   FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED);
 }
 
-WEFT_INLINE int receive_one(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			    uint64_t tag, uint64_t ignore, void *context, uint64_t kind)
+/* Takes a receive, and sets its buffer. */
+WEFT_INLINE struct weft_receive *begin_receive(bool biased, struct fid_ep *fid, void *buf,
+					       size_t len, void *desc)
 {
 	struct weft_framed *framed = framed_of(fid);
-	struct weft_inbox *inbox = framed->inbox;
 	struct weft_receive *receive;
 
-	if (unlikely(!buf) && len)
-		return -FI_EINVAL;
-	weft_gate_enter(framed->ep.gate);
-	receive = weft_pool_get(&inbox->receives);
-	if (likely(receive)) {
-		receive->wanted.tag = tag;
-		receive->wanted.ignore = ignore;
-		receive->wanted.source = addr | framed->any_source;
-		receive->context = context;
-		receive->flags = (weft_handle_of(fid)->rx_flags & FI_COMPLETION) | kind | FI_RECV;
-		receive->room = (ssize_t)len;
-		weft_buffers_one(&receive->buffers, buf, len, desc);
-		weft_receive_post(inbox, &inbox->match[weft_space_of(kind)], receive);
-	}
-	weft_gate_leave(framed->ep.gate);
-	return receive ? 0 : -FI_ENOMEM;
+	if (unlikely(!weft_gate_try(framed->ep.gate, biased) || (unlikely(!buf) && len) ||
+		     !framed->inbox->receives.free))
+		return give_up(biased, fid);
+	receive = weft_pool_get(&framed->inbox->receives);
+	receive->room = (ssize_t)len;
+	weft_buffers_one(&receive->buffers, buf, len, desc);
+	return receive;
 }
 
-static ssize_t msg_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			void *context)
+WEFT_NOINLINE static ssize_t post_slowly(bool biased, struct weft_framed *framed,
+					 struct weft_match *match, struct weft_receive *receive)
 {
-	return receive_one(fid, buf, len, desc, addr, 0, 0, context, FI_MSG);
+	weft_receive_post(framed->inbox, match, receive);
+	weft_gate_quit(framed->ep.gate, biased);
+	return 0;
 }
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-			   uint64_t tag, uint64_t ignore, void *context)
-{
-	return receive_one(fid, buf, len, desc, addr, tag, ignore, context, FI_TAGGED);
-}
-
-WEFT_INLINE int write_short(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			    uint64_t remote, uint64_t key, void *context, uint64_t flags)
+WEFT_INLINE ssize_t finish_receive(bool biased, struct fid_ep *fid, struct weft_receive *receive,
+				   fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
+				   uint64_t kind)
 {
 	struct weft_framed *framed = framed_of(fid);
-	int result = NOT_QUICK;
-	struct weft_conn *conn;
+	struct weft_match *match = &framed->inbox->match[weft_space_of(kind)];
 
-	weft_gate_enter(framed->ep.gate);
-	conn = weft_framed_conn(framed, addr);
-	if (likely(conn && len < conn->short_write_limit && len && buf &&
-		   weft_sendq_clear(&conn->qp.sendq))) {
-		struct weft_sendq *sendq = &conn->qp.sendq;
-
-		sendq->sge.addr = (uintptr_t)buf;
-		sendq->sge.length = (uint32_t)len;
-		sendq->wr.wr.rdma.remote_addr = remote;
-		sendq->wr.wr.rdma.rkey = (uint32_t)key;
-		result = weft_sendq_ring(sendq, IBV_WR_RDMA_WRITE, IBV_SEND_INLINE,
-					 weft_report_slot, context, flags | FI_RMA | FI_WRITE);
-		if (likely(!result))
-			weft_traffic_add(&framed->ep.stats.write, len);
-	}
-	weft_gate_leave(framed->ep.gate);
-	return result;
+	receive->context = context;
+	receive->flags = (weft_handle_of(fid)->rx_flags & FI_COMPLETION) | kind | FI_RECV;
+	receive->wanted.tag = tag;
+	receive->wanted.ignore = ignore;
+	receive->wanted.source = addr | framed->any_source;
+	if (unlikely(!weft_match_try_post(match, &receive->wanted)))
+		return post_slowly(biased, framed, match, receive);
+	weft_gate_quit(framed->ep.gate, biased);
+	return 0;
 }
 
-static ssize_t rma_write(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			 fi_addr_t addr, uint64_t remote, uint64_t key, void *context)
+WEFT_SHORT_WAY(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
+	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
-	int result = write_short(fid, buf, len, addr, remote, key, context, FI_COMPLETION);
+	struct weft_receive *receive = begin_receive(biased, fid, buf, len, desc);
 
-	if (result != NOT_QUICK)
-		return result;
-	return weft_calls_rma.write(fid, buf, len, desc, addr, remote, key, context);
+	if (!receive)
+		return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
+	return finish_receive(biased, fid, receive, addr, 0, 0, context, FI_MSG);
 }
 
-static ssize_t rma_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			  uint64_t remote, uint64_t key)
+WEFT_SHORT_WAY(tagged_recv, (fid, buf, len, desc, addr, tag, ignore, context), struct fid_ep *fid,
+	       void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
+	       void *context)
 {
-	uint64_t flags = weft_report_silence(&framed_of(fid)->ep, FI_WRITE | INJECTED);
-	int result = write_short(fid, buf, len, addr, remote, key, NULL, flags);
+	struct weft_receive *receive = begin_receive(biased, fid, buf, len, desc);
 
-	return result != NOT_QUICK ? result :
-				     weft_calls_rma.inject(fid, buf, len, addr, remote, key);
+	if (!receive)
+		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
+	return finish_receive(biased, fid, receive, addr, tag, ignore, context, FI_TAGGED);
+}
+
+WEFT_INLINE struct weft_conn *begin_write(bool biased, struct fid_ep *fid, const void *buf,
+					  size_t len, fi_addr_t addr)
+{
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+
+	if (likely(conn && len < conn->short_write_limit && len && buf))
+		return conn;
+	return give_up(biased, fid);
+}
+
+WEFT_INLINE ssize_t finish_write(bool biased, struct weft_conn *conn, const void *buf, size_t len,
+				 uint64_t remote, uint64_t key, void *context, uint64_t flags)
+{
+	struct weft_sendq *sendq = &conn->qp.sendq;
+
+	weft_sendq_fill(sendq, IBV_WR_RDMA_WRITE, IBV_SEND_INLINE, weft_report_slot, context,
+			flags | FI_RMA | FI_WRITE);
+	sendq->sge.addr = (uintptr_t)buf;
+	sendq->sge.length = (uint32_t)len;
+	sendq->wr.wr.rdma.remote_addr = remote;
+	sendq->wr.wr.rdma.rkey = (uint32_t)key;
+	return weft_quick_finish(biased, conn->ep, sendq, &conn->ep->stats.write);
+}
+
+WEFT_SHORT_WAY(rma_write, (fid, buf, len, desc, addr, remote, key, context), struct fid_ep *fid,
+	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t remote,
+	       uint64_t key, void *context)
+{
+	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr);
+
+	if (!conn)
+		return weft_calls_rma.write(fid, buf, len, desc, addr, remote, key, context);
+	return finish_write(biased, conn, buf, len, remote, key, context, SENT);
+}
+
+WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fid, const void *buf,
+	       size_t len, fi_addr_t addr, uint64_t remote, uint64_t key)
+{
+	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr);
+
+	if (!conn)
+		return weft_calls_rma.inject(fid, buf, len, addr, remote, key);
+	return finish_write(biased, conn, buf, len, remote, key, NULL,
+			    weft_report_silence(conn->ep, FI_WRITE | WEFT_INJECTED));
 }
 
 static void fetch_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
@@ -202,53 +253,53 @@ static void fetch_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 	weft_report_sent(ep, cell->context, FI_ATOMIC | FI_READ | FI_COMPLETION);
 }
 
-WEFT_INLINE int fetch_add(struct weft_framed *framed, const void *buf, void *result, fi_addr_t addr,
-			  uint64_t remote, uint64_t key, void *context)
+WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_addr_t addr)
 {
-	struct weft_staging *staging = &framed->inbox->staging;
-	struct weft_conn *conn = weft_framed_conn(framed, addr);
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+
+	if (likely(conn && conn->short_atomics && conn->inbox->staging.free_cells))
+		return conn;
+	return give_up(biased, fid);
+}
+
+/* The result lands in a cell of our own, since the application's buffer may not be registered. */
+WEFT_INLINE ssize_t finish_atomic(bool biased, struct weft_conn *conn, void *result, void *context)
+{
+	struct weft_staging *staging = &conn->inbox->staging;
 	struct weft_cell *cell = staging->free_cells;
-	struct weft_sendq *sendq;
-	uint64_t operand;
+	struct weft_sendq *sendq = &conn->qp.sendq;
 	int err;
 
-	if (unlikely(!conn || !conn->short_atomics || !cell || !weft_sendq_clear(&conn->qp.sendq)))
-		return NOT_QUICK;
-	sendq = &conn->qp.sendq;
 	cell->result = result;
 	cell->context = context;
-	memcpy(&operand, buf, sizeof(operand));
+	weft_sendq_fill(sendq, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, fetch_done, cell,
+			FI_ATOMIC | FI_READ | FI_COMPLETION);
 	sendq->sge = (struct ibv_sge){ (uintptr_t)&cell->value, sizeof(cell->value),
 				       staging->region.lkey };
-	weft_direct_atomic(&sendq->wr, FI_SUM, operand, 0, remote, key);
-	err = weft_sendq_ring(sendq, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, fetch_done, cell,
-			      FI_ATOMIC | FI_READ | FI_COMPLETION);
+	err = weft_sendq_ring(sendq);
 	if (likely(!err)) {
-		staging->free_cells = cell->next;
-		weft_traffic_add(&framed->ep.stats.device_atomic, sizeof(operand));
+		staging->free_cells = staging->free_cells->next;
+		weft_traffic_add(&conn->ep->stats.device_atomic, sizeof(cell->value));
 	}
+	weft_gate_quit(conn->ep->gate, biased);
 	return err;
 }
 
-static ssize_t atomic_readwrite(struct fid_ep *fid, const void *buf, size_t count, void *desc,
-				void *result, void *result_desc, fi_addr_t addr, uint64_t remote,
-				uint64_t key, enum fi_datatype datatype, enum fi_op op,
-				void *context)
+WEFT_SHORT_WAY(atomic_readwrite,
+	       (fid, buf, count, desc, result, result_desc, addr, remote, key, datatype, op,
+		context),
+	       struct fid_ep *fid, const void *buf, size_t count, void *desc, void *result,
+	       void *result_desc, fi_addr_t addr, uint64_t remote, uint64_t key,
+	       enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	struct weft_framed *framed = framed_of(fid);
+	struct weft_conn *conn;
 
-	if (likely(op == FI_SUM && count == 1 && weft_atomic_suits_device(datatype) && buf &&
-		   result && !(remote % sizeof(uint64_t)))) {
-		int err;
-
-		weft_gate_enter(framed->ep.gate);
-		err = fetch_add(framed, buf, result, addr, remote, key, context);
-		weft_gate_leave(framed->ep.gate);
-		if (likely(err != NOT_QUICK))
-			return err;
-	}
-	return weft_calls_atomic.readwrite(fid, buf, count, desc, result, result_desc, addr, remote,
-					   key, datatype, op, context);
+	if (!weft_quick_is_fetch_add(buf, count, remote, datatype, op) || unlikely(!result) ||
+	    !(conn = begin_atomic(biased, fid, addr)))
+		return weft_calls_atomic.readwrite(fid, buf, count, desc, result, result_desc, addr,
+						   remote, key, datatype, op, context);
+	weft_quick_aim_fetch_add(&conn->qp.sendq, buf, remote, key);
+	return finish_atomic(biased, conn, result, context);
 }
 
 static void tune_transmits(struct weft_handle *handle)
@@ -257,20 +308,20 @@ static void tune_transmits(struct weft_handle *handle)
 
 	if (handle->tx_flags & FI_FENCE)
 		return;
-	handle->rma.inject = rma_inject;
+	handle->rma.inject = WEFT_SHORT_WAY_FOR(handle, rma_inject);
 	if (!(handle->ep->counted & FI_SEND)) {
-		handle->msg.inject = msg_inject;
-		handle->tagged.inject = tagged_inject;
-		handle->tagged.injectdata = tagged_injectdata;
+		handle->msg.inject = WEFT_SHORT_WAY_FOR(handle, msg_inject);
+		handle->tagged.inject = WEFT_SHORT_WAY_FOR(handle, tagged_inject);
+		handle->tagged.injectdata = WEFT_SHORT_WAY_FOR(handle, tagged_injectdata);
 	}
 	if (weft_handle_plain(handle, 0)) {
-		handle->rma.write = rma_write;
-		handle->atomic.readwrite = atomic_readwrite;
+		handle->rma.write = WEFT_SHORT_WAY_FOR(handle, rma_write);
+		handle->atomic.readwrite = WEFT_SHORT_WAY_FOR(handle, atomic_readwrite);
 	}
 	if (weft_handle_plain(handle, answered)) {
-		handle->msg.send = msg_send;
-		handle->tagged.send = tagged_send;
-		handle->tagged.senddata = tagged_senddata;
+		handle->msg.send = WEFT_SHORT_WAY_FOR(handle, msg_send);
+		handle->tagged.send = WEFT_SHORT_WAY_FOR(handle, tagged_send);
+		handle->tagged.senddata = WEFT_SHORT_WAY_FOR(handle, tagged_senddata);
 	}
 }
 
@@ -282,7 +333,7 @@ void weft_framed_tune(struct weft_handle *handle)
 		tune_transmits(handle);
 	if ((handle->ep->unable & FI_RECV) || (framed->lane_bits && !framed->any_source))
 		return;
-	handle->tagged.recv = tagged_recv;
+	handle->tagged.recv = WEFT_SHORT_WAY_FOR(handle, tagged_recv);
 	if (!(handle->rx_flags & FI_MULTI_RECV))
-		handle->msg.recv = msg_recv;
+		handle->msg.recv = WEFT_SHORT_WAY_FOR(handle, msg_recv);
 }
