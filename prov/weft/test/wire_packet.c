@@ -96,14 +96,16 @@ static void the_short_way_takes_whole_messages_and_gives_the_same_bytes(void **s
 	for (size_t i = 0; i < weft_count(goldens); i++) {
 		const struct golden *golden = &goldens[i];
 		struct weft_packet packet;
-		bool taken = weft_packet_decode_short(&packet, (const uint8_t *)golden->bytes,
-						      (uint32_t)golden->len);
+		const uint8_t *bytes = (const uint8_t *)golden->bytes;
+		unsigned flags =
+			weft_packet_flags(bytes) & (WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
+		bool taken = weft_packet_decode_short(&packet, flags, bytes, (uint32_t)golden->len);
 		uint8_t out[32], *end;
 
 		assert_int_equal(taken, i <= TAGGED_EAGER);
 		if (!taken)
 			continue;
-		end = weft_packet_encode_short(out, packet.flags, packet.body_len, packet.word,
+		end = weft_packet_encode_short(out, flags, packet.body_len, packet.word,
 					       packet.data);
 		assert_int_equal(end - out, golden->len - golden->body_len);
 		assert_memory_equal(out, golden->bytes, (size_t)(end - out));

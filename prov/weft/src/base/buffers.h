@@ -25,10 +25,12 @@ static inline void weft_buffers_one(struct weft_buffers *buffers, const void *bu
 /* memcpy, without a call for one or two words. */
 WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
 {
-	if (len - 8 <= 8) {
+	if (likely(len - 8 <= 8)) {
 		memcpy(to, from, 8);
 		memcpy((char *)to + len - 8, (const char *)from + len - 8, 8);
 	} else if (len) {
+		/* Knowing a bound, GCC would inline a string move, which is slow to start. */
+		__asm__("" : "+r"(len));
 		memcpy(to, from, len);
 	}
 }

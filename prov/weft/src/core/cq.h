@@ -52,6 +52,19 @@ void weft_cq_write_error(struct weft_cq *cq, const struct weft_cq_error *error);
 void weft_cq_write_slow(struct weft_cq *cq, const struct fi_cq_tagged_entry *entry,
 			fi_addr_t source);
 
+/* Whether `count` entries may be stored straight at `write`, `stride` apart. */
+WEFT_INLINE bool weft_cq_is_quick(const struct weft_cq *cq, size_t count)
+{
+	return cq->quick >= count;
+}
+
+/* After that: at most `count` were stored, and they end at `write`. */
+WEFT_INLINE void weft_cq_wrote(struct weft_cq *cq, char *write, size_t count)
+{
+	cq->quick -= count;
+	cq->write = write;
+}
+
 WEFT_INLINE void weft_cq_write(struct weft_cq *cq, struct fi_cq_tagged_entry entry,
 			       fi_addr_t source)
 {

@@ -18,6 +18,9 @@ void weft_report_failure(struct weft_ep *ep, void *context, uint64_t flags, int 
 /* A slot's `done` for a transmit whose slot holds its context and flags, and is owned by its ep. */
 weft_done weft_report_slot;
 
+/* For the send queues of such slots: writes the entries of like transmits in one go. */
+weft_reap weft_report_reap;
+
 /* The cases of the two below in which there is a counter or a hook. */
 void weft_report_sent_counted(struct weft_ep *ep, void *context, uint64_t flags);
 void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
@@ -62,6 +65,41 @@ WEFT_INLINE void weft_report_received(struct weft_ep *ep, struct fi_cq_tagged_en
 	} else {
 		weft_report_write_received(ep, entry, flags, source);
 	}
+}
+
+/*
+ * The body of a `reap` for transmits that end through `done`. On success that must do no more than
+ * `finish`, which returns the application's context, and then weft_report_sent.
+ */
+WEFT_INLINE const struct ibv_wc *weft_report_run(const struct ibv_wc *wc, const struct ibv_wc *end,
+						 weft_done *done,
+						 void *(*finish)(struct weft_slot *slot))
+{
+	struct weft_slot *slot = weft_slot_of(wc);
+	struct weft_sendq *sendq = slot->sendq;
+	struct weft_ep *ep = slot->owner;
+	struct weft_cq *cq = ep->tx_cq;
+	uint64_t flags = slot->flags;
+	size_t count = 0, stride;
+	char *to;
+
+	if (slot->done != done || slot != sendq->tail || (flags & ep->counted) ||
+	    !(flags & ep->tx_allowed) || !weft_cq_is_quick(cq, (size_t)(end - wc)))
+		return weft_reap_one(wc, end);
+	to = cq->write;
+	stride = cq->stride;
+	do {
+		*(struct fi_cq_tagged_entry *)(void *)to =
+			(struct fi_cq_tagged_entry){ .op_context = finish(slot),
+						     .flags = flags & WEFT_KIND_FLAGS };
+		to += stride;
+		slot = slot->next;
+		count++;
+	} while (++wc != end && weft_slot_of(wc) == slot && !wc->status && slot->done == done &&
+		 slot->flags == flags);
+	weft_cq_wrote(cq, to, count);
+	weft_sendq_retire_run(sendq, slot, count);
+	return wc;
 }
 
 /* Adds WEFT_SILENT to the flags of a transmit whose success nobody will hear of. */

@@ -1,5 +1,6 @@
 /* A datagram endpoint's life: named, enabled, mended after a failure, and closed. */
 #include "base/log.h"
+#include "core/report.h"
 #include "dgram/dgram.h"
 #include "dgram/resolve.h"
 #include "dgram/transfer.h"
@@ -21,6 +22,7 @@ static int open_qp(struct weft_dgram *dgram)
 		.max_inline = ep->domain->device.limits.max_inline,
 		.recvq = &dgram->inbox->queue,
 		.owner = ep,
+		.reap = weft_report_reap,
 		.failed = on_failure,
 	};
 	int err = weft_qp_open(&dgram->qp, ep->engine, &attr);

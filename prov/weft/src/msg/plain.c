@@ -25,12 +25,20 @@ void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 			     FI_ADDR_NOTAVAIL);
 }
 
-static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+WEFT_INLINE void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
 	struct weft_msg *msg = slot->owner;
 
 	weft_recvq_release(&msg->recvq, slot);
 	weft_plain_report(&msg->ep, slot, wc, err);
+}
+
+static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	do
+		received(weft_slot_of(wc), wc, 0);
+	while (weft_reap_goes_on(++wc, end, reap_received));
+	return wc;
 }
 
 ssize_t weft_plain_receive(struct weft_ep *ep, const struct weft_xfer *xfer)
@@ -170,6 +178,7 @@ static int open_queues(struct weft_msg *msg)
 		.max_inline = limits->max_inline,
 		.recvq = recvq_of(ep),
 		.owner = ep,
+		.reap = weft_report_reap,
 		.failed = on_failure,
 	};
 	int err = 0;
@@ -179,6 +188,8 @@ static int open_queues(struct weft_msg *msg)
 	else
 		err = weft_recvq_open(&msg->recvq, ep->engine, ep->info->rx_attr->size,
 				      ep->iov_limit, false, received, msg);
+	if (!err && !ep->srx)
+		weft_recvq_reap_with(&msg->recvq, reap_received);
 	if (!err)
 		err = weft_qp_open(&msg->qp, ep->engine, &attr);
 	msg->qp.sendq.may_stall = true;

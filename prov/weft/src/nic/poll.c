@@ -23,6 +23,16 @@ WEFT_COLD static void dispatch_failure(struct weft_engine *engine, struct weft_s
 	slot->done(slot, wc, err);
 }
 
+const struct ibv_wc *weft_reap_one(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	struct weft_slot *slot = weft_slot_of(wc);
+
+	if (slot->sendq)
+		weft_sendq_retire(slot->sendq, slot);
+	slot->done(slot, wc, 0);
+	return wc + 1;
+}
+
 WEFT_INLINE int poll_cq(struct weft_engine *engine, struct ibv_cq *cq)
 {
 	struct ibv_wc batch[BATCH];
@@ -30,16 +40,13 @@ WEFT_INLINE int poll_cq(struct weft_engine *engine, struct ibv_cq *cq)
 
 	if (count <= 0)
 		return 0;
-	for (const struct ibv_wc *wc = batch, *end = wc + count; wc != end; wc++) {
-		struct weft_slot *slot = (struct weft_slot *)(uintptr_t)wc->wr_id;
+	for (const struct ibv_wc *wc = batch, *end = wc + count; wc != end;) {
+		struct weft_slot *slot = weft_slot_of(wc);
 
-		if (unlikely(wc->status)) {
-			dispatch_failure(engine, slot, wc);
-			continue;
-		}
-		if (slot->sendq)
-			weft_sendq_retire(slot->sendq, slot);
-		slot->done(slot, wc, 0);
+		if (unlikely(wc->status))
+			dispatch_failure(engine, slot, wc++);
+		else
+			wc = slot->reap(wc, end);
 	}
 	return count;
 }

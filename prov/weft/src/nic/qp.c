@@ -91,7 +91,7 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 	weft_work_init(&qp->on_failure, attr->failed);
 	weft_list_init(&qp->windows);
 	weft_list_init(&qp->spare_windows);
-	err = weft_sendq_init(&qp->sendq, engine, attr->depth, attr->owner);
+	err = weft_sendq_init(&qp->sendq, engine, attr->depth, attr->owner, attr->reap);
 	if (err)
 		return err;
 	qp->reserved = attr->depth + 1 + (attr->recvq->srq ? 0 : attr->recvq->depth);

@@ -31,6 +31,7 @@ struct weft_qp_attr {
 	size_t max_sge, max_inline;
 	struct weft_recvq *recvq;
 	void *owner; /* of the send slots */
+	weft_reap *reap; /* likewise; may be NULL */
 	void (*failed)(struct weft_work *on_failure); /* deferred, once; it should stop the pair */
 };
 

@@ -34,6 +34,7 @@ static void give_up(struct weft_recvq *queue, size_t index)
 	init_entry(recv);
 	queue->entries[index] = recv;
 	old->slot.done = ignore;
+	old->slot.reap = weft_reap_one;
 	old->slot.next = queue->lost;
 	queue->lost = &old->slot;
 	recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
@@ -106,7 +107,9 @@ int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t
 		for (size_t i = depth; i--;) {
 			struct weft_recv *recv = queue->entries[i] = &queue->block[i];
 
-			recv->slot = (struct weft_slot){ .done = done, .owner = owner };
+			recv->slot = (struct weft_slot){ .done = done,
+							 .reap = weft_reap_one,
+							 .owner = owner };
 			init_entry(recv);
 			weft_recvq_release(queue, &recv->slot);
 		}
@@ -122,6 +125,12 @@ static void free_entry(const struct weft_recvq *queue, struct weft_recv *recv)
 {
 	if ((uintptr_t)recv - (uintptr_t)queue->block >= queue->depth * sizeof(*recv))
 		free(recv);
+}
+
+void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap)
+{
+	for (size_t i = 0; i < queue->depth; i++)
+		queue->entries[i]->slot.reap = reap;
 }
 
 void weft_recvq_close(struct weft_recvq *queue)

@@ -36,6 +36,8 @@ int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t
 		    size_t max_sge, bool shared, weft_done *done, void *owner);
 void weft_recvq_close(struct weft_recvq *queue);
 
+void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap);
+
 /* Posts the chain. Entries that the device refuses end in errors. */
 void weft_recvq_flush(struct weft_recvq *queue);
 
@@ -101,6 +103,26 @@ WEFT_INLINE void weft_recvq_recycle(struct weft_recvq *queue, struct weft_slot *
 {
 	queue->ended++;
 	weft_recvq_chain(queue, weft_recv_of(slot));
+}
+
+/* The same for the `count` entries whose completions start at `wc`. */
+WEFT_INLINE void weft_recvq_recycle_run(struct weft_recvq *queue, const struct ibv_wc *wc,
+					size_t count)
+{
+	struct ibv_recv_wr **link = queue->chain_end;
+	uint64_t order = queue->posted;
+
+	queue->posted += count;
+	queue->ended += count;
+	queue->chained += count;
+	for (const struct ibv_wc *end = wc + count; wc != end; wc++) {
+		struct weft_recv *recv = weft_recv_of(weft_slot_of(wc));
+
+		recv->order = order++;
+		*link = &recv->wr;
+		link = &recv->wr.next;
+	}
+	queue->chain_end = link;
 }
 
 /* Posts one entry at once; no chain may be waiting. On error the entry is free again. */

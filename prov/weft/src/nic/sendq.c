@@ -36,7 +36,8 @@ struct weft_chain *weft_chain_alloc(void)
 	return chain;
 }
 
-int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner)
+int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner,
+		    weft_reap *reap)
 {
 	size_t period = weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
 	struct weft_slot *slots = calloc(depth + 1, sizeof(*slots));
@@ -46,6 +47,7 @@ int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t
 	for (size_t i = 0; i <= depth; i++) {
 		slots[i].sendq = queue;
 		slots[i].owner = owner;
+		slots[i].reap = reap ? reap : weft_reap_one;
 		slots[i].next = &slots[i == depth ? 0 : i + 1];
 		slots[i].signal = i % period ? 0 : IBV_SEND_SIGNALED;
 	}

@@ -108,9 +108,17 @@ WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue)
 	return unlikely(result) ? weft_sendq_refused(queue, result) : 0;
 }
 
+/* For a `reap`: frees the `count` oldest slots, which end before `next`. */
+WEFT_INLINE void weft_sendq_retire_run(struct weft_sendq *queue, struct weft_slot *next,
+				       size_t count)
+{
+	queue->tail = next;
+	queue->limit += (int64_t)count;
+}
+
 /* The rest is for nic/ alone. The device's queue must hold depth + 1: the last is for draining. */
-int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth,
-		    void *owner);
+int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner,
+		    weft_reap *reap);
 void weft_sendq_destroy(struct weft_sendq *queue);
 struct weft_chain *weft_chain_alloc(void);
 
@@ -130,8 +138,7 @@ WEFT_INLINE void weft_sendq_retire(struct weft_sendq *queue, struct weft_slot *s
 {
 	if (unlikely(queue->tail != slot))
 		weft_sendq_catch_up(queue, slot);
-	queue->tail = slot->next;
-	queue->limit++;
+	weft_sendq_retire_run(queue, slot->next, 1);
 }
 
 #endif

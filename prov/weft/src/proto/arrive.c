@@ -168,7 +168,7 @@ static const struct handler {
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 };
 
-WEFT_NOINLINE static void handle(struct weft_conn *conn, const void *data, const struct ibv_wc *wc)
+static void handle(struct weft_conn *conn, const void *data, const struct ibv_wc *wc)
 {
 	struct fi_rma_iov segments[WEFT_SEGMENTS_MAX];
 	struct weft_packet packet;
@@ -187,59 +187,16 @@ WEFT_NOINLINE static void handle(struct weft_conn *conn, const void *data, const
 		weft_conn_reject(conn, fault);
 }
 
-/* The common case: a short message whose receive is posted and is one buffer that it fits. */
-WEFT_INLINE bool deliver_short(struct weft_inbox *inbox, struct weft_conn *conn, const void *data,
-			       const struct ibv_wc *wc)
-{
-	struct weft_ep *ep = conn->ep;
-	struct weft_receive *receive;
-	struct weft_wanted *wanted;
-	struct weft_packet packet;
-	struct weft_match *match;
-
-	if (unlikely(conn->input || ep->closing || wc->opcode != IBV_WC_RECV ||
-		     !weft_packet_decode_short(&packet, data, wc->byte_len)))
-		return false;
-	weft_inbox_refresh(inbox);
-	match = &inbox->match[packet.flags & WEFT_PACKET_TAGGED];
-	wanted = weft_match_find_wanted(match, packet.word, conn->origin->addr);
-	if (unlikely(!wanted))
-		return false;
-	receive = weft_receive_of(wanted);
-	if (unlikely((ssize_t)packet.body_len > receive->room))
-		return false;
-	weft_match_unpost(match, wanted);
-	weft_copy_short(receive->buffers.iov[0].iov_base, packet.body, packet.body_len);
-	weft_traffic_add(&ep->stats.received, packet.body_len);
-	weft_report_received(
-		ep,
-		(struct fi_cq_tagged_entry){
-			.op_context = receive->context,
-			.flags = (receive->flags & WEFT_KIND_FLAGS) |
-				 (packet.flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0),
-			.len = packet.body_len,
-			.data = packet.data,
-			.tag = packet.word },
-		receive->flags, conn->origin->addr);
-	weft_pool_put(&inbox->receives, receive);
-	weft_flow_charge(conn, 1);
-	return true;
-}
-
 void weft_arrive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
 	struct weft_inbox *inbox = slot->owner;
-	struct weft_qp *qp;
+	struct weft_qp *qp = err ? NULL : weft_qp_find(inbox->engine, wc->qp_num);
 
-	if (unlikely(err)) {
-		weft_recvq_recycle(&inbox->recvq, slot);
-		weft_engine_retry(inbox->engine, &inbox->recvq.flush);
-		return;
-	}
-	qp = weft_qp_find(inbox->engine, wc->qp_num);
-	if (likely(qp) && !deliver_short(inbox, weft_conn_of(qp), slot->context, wc))
+	if (qp)
 		handle(weft_conn_of(qp), slot->context, wc);
 	weft_recvq_recycle(&inbox->recvq, slot);
-	if (unlikely(inbox->recvq.chained >= inbox->refill_batch))
-		weft_inbox_refill(inbox);
+	if (unlikely(err))
+		weft_engine_retry(inbox->engine, &inbox->recvq.flush);
+	else
+		weft_inbox_top_up(inbox);
 }

@@ -4,8 +4,9 @@
 
 #include "proto/conn.h"
 
-/* The `done` of the inbox's buffers. */
+/* The `done` of the inbox's buffers, and their `reap`, which is the short way. */
 weft_done weft_arrive;
+weft_reap weft_arrive_reap;
 
 /* Ends the message that a stopped connection was in the middle of. */
 void weft_arrive_abandon(struct weft_conn *conn);

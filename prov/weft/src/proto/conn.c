@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "proto/arrive.h"
 #include "proto/flow.h"
+#include "proto/framed.h"
 #include "proto/op.h"
 
 /* Devices allocate in powers of two. One more slot is for draining, and some keep one spare. */
@@ -44,6 +45,7 @@ static int open_qp(struct weft_conn *conn)
 		.max_inline = weft_min(WEFT_INLINE_MAX, limits->max_inline),
 		.recvq = &conn->inbox->recvq,
 		.owner = conn->ep,
+		.reap = weft_framed_reap,
 		.failed = on_failure,
 	};
 	int err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);

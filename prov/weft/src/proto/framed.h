@@ -37,6 +37,9 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 size_t weft_framed_room(struct weft_ep *ep, bool receive);
 void weft_framed_tune(struct weft_handle *handle);
 
+/* For the send queue of each connection. */
+weft_reap weft_framed_reap;
+
 int weft_framed_srx_open(struct weft_domain *domain, const struct fi_rx_attr *attr,
 			 struct fid_ep **srx, void *context);
 

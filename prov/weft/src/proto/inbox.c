@@ -54,6 +54,7 @@ static int fill(struct weft_inbox *inbox, size_t count)
 
 	if (err)
 		return err;
+	weft_recvq_reap_with(queue, weft_arrive_reap);
 	for (size_t i = 0; i < count; i++) {
 		struct weft_recv *recv = weft_recvq_take(queue);
 		uintptr_t buffer = inbox->buffers.start + i * inbox->buffer_size;

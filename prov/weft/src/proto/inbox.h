@@ -57,6 +57,13 @@ void weft_inbox_resolve(struct weft_inbox *inbox);
 void weft_inbox_refill(struct weft_inbox *inbox);
 void weft_inbox_count(const struct weft_inbox *inbox, struct fi_weft_stats *stats);
 
+/* Posts the buffers that have been recycled, once there are enough to be worth a post. */
+WEFT_INLINE void weft_inbox_top_up(struct weft_inbox *inbox)
+{
+	if (unlikely(inbox->recvq.chained >= inbox->refill_batch))
+		weft_inbox_refill(inbox);
+}
+
 /* Call before reading an origin's address. */
 WEFT_INLINE void weft_inbox_refresh(struct weft_inbox *inbox)
 {

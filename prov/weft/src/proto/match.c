@@ -127,7 +127,7 @@ void weft_match_post_slow(struct weft_match *match, struct weft_wanted *wanted)
 	if (hashable(match, wanted->ignore)) {
 		if (!weft_match_fits(match, wanted))
 			rehash_receives(match, true);
-		weft_match_hash_in(match, wanted);
+		weft_match_hash_in(match, wanted, wanted->source);
 		return;
 	}
 	match->listed++;

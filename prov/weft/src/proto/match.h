@@ -84,9 +84,10 @@ WEFT_INLINE size_t *weft_match_tally(struct weft_match *match, fi_addr_t source)
 	return source == FI_ADDR_UNSPEC ? &match->undirected : &match->directed;
 }
 
-WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted *wanted)
+/* `source` is wanted->source, apart so that it can be a constant. */
+WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted *wanted,
+				    fi_addr_t source)
 {
-	fi_addr_t source = wanted->source;
 	struct weft_list *list = weft_match_bucket(match, &match->hashed, wanted->tag, source);
 	size_t *tally = weft_match_tally(match, source);
 
@@ -121,7 +122,7 @@ WEFT_INLINE bool weft_match_fits(struct weft_match *match, const struct weft_wan
 WEFT_INLINE void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
 {
 	if (likely(weft_match_fits(match, wanted)))
-		weft_match_hash_in(match, wanted);
+		weft_match_hash_in(match, wanted, wanted->source);
 	else
 		weft_match_post_slow(match, wanted);
 }
@@ -142,7 +143,10 @@ WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wante
 				return false;
 		}
 	}
-	weft_match_hash_in(match, wanted);
+	if (wanted->source == FI_ADDR_UNSPEC)
+		weft_match_hash_in(match, wanted, FI_ADDR_UNSPEC);
+	else
+		weft_match_hash_in(match, wanted, wanted->source);
 	return true;
 }
 

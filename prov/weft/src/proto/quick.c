@@ -26,9 +26,14 @@ WEFT_INLINE struct weft_conn *reach(bool biased, struct weft_framed *framed, fi_
 	return likely(conn && weft_sendq_clear(&conn->qp.sendq)) ? conn : NULL;
 }
 
-WEFT_INLINE void *give_up(bool biased, struct fid_ep *fid)
+WEFT_INLINE bool is_buffer(const void *buf, size_t len)
 {
-	weft_gate_quit(framed_of(fid)->ep.gate, biased);
+	return likely(buf) || !len;
+}
+
+WEFT_INLINE void *give_up(bool biased, struct weft_framed *framed)
+{
+	weft_gate_quit(framed->ep.gate, biased);
 	return NULL;
 }
 
@@ -37,9 +42,16 @@ WEFT_INLINE struct weft_conn *begin_send(bool biased, struct fid_ep *fid, const 
 {
 	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
 
-	if (likely(conn && len < conn->short_limit && (likely(buf) || !len) && conn->credits))
+	if (likely(conn && len < conn->short_limit && is_buffer(buf, len) && conn->credits))
 		return conn;
-	return give_up(biased, fid);
+	return give_up(biased, framed_of(fid));
+}
+
+WEFT_COLD static void take_back_send(struct weft_conn *conn, size_t header)
+{
+	conn->credits++;
+	conn->ep->stats.eager.messages--;
+	conn->ep->stats.eager.bytes -= conn->qp.sendq.sge.length - header;
 }
 
 WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void *buf, size_t len,
@@ -53,16 +65,16 @@ WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void 
 	size_t header = (size_t)(body - packet);
 	int err;
 
-	weft_sendq_fill(sendq, IBV_WR_SEND, IBV_SEND_INLINE, weft_post_xfer_done, context,
+	conn->credits--;
+	weft_traffic_add(&conn->ep->stats.eager, len);
+	weft_sendq_fill(sendq, IBV_WR_SEND, IBV_SEND_INLINE, weft_report_slot, context,
 			flags | FI_SEND);
 	sendq->sge.addr = (uintptr_t)packet;
 	sendq->sge.length = (uint32_t)(header + len);
 	weft_copy_short(body, buf, len);
 	err = weft_sendq_ring(sendq);
-	if (likely(!err)) {
-		conn->credits--;
-		weft_traffic_add(&conn->ep->stats.eager, sendq->sge.length - header);
-	}
+	if (unlikely(err))
+		take_back_send(conn, header);
 	weft_gate_quit(conn->ep->gate, biased);
 	return err;
 }
@@ -130,22 +142,6 @@ WEFT_SHORT_WAY(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_e
 			   FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED);
 }
 
-/* Takes a receive, and sets its buffer. */
-WEFT_INLINE struct weft_receive *begin_receive(bool biased, struct fid_ep *fid, void *buf,
-					       size_t len, void *desc)
-{
-	struct weft_framed *framed = framed_of(fid);
-	struct weft_receive *receive;
-
-	if (unlikely(!weft_gate_try(framed->ep.gate, biased) || (unlikely(!buf) && len) ||
-		     !framed->inbox->receives.free))
-		return give_up(biased, fid);
-	receive = weft_pool_get(&framed->inbox->receives);
-	receive->room = (ssize_t)len;
-	weft_buffers_one(&receive->buffers, buf, len, desc);
-	return receive;
-}
-
 WEFT_NOINLINE static ssize_t post_slowly(bool biased, struct weft_framed *framed,
 					 struct weft_match *match, struct weft_receive *receive)
 {
@@ -154,15 +150,27 @@ WEFT_NOINLINE static ssize_t post_slowly(bool biased, struct weft_framed *framed
 	return 0;
 }
 
-WEFT_INLINE ssize_t finish_receive(bool biased, struct fid_ep *fid, struct weft_receive *receive,
-				   fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
-				   uint64_t kind)
+WEFT_INLINE ssize_t receive_one(bool biased, struct fid_ep *fid, void *buf, size_t len, void *desc,
+				fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
+				uint64_t kind)
 {
 	struct weft_framed *framed = framed_of(fid);
-	struct weft_match *match = &framed->inbox->match[weft_space_of(kind)];
+	struct weft_inbox *inbox = framed->inbox;
+	struct weft_match *match = &inbox->match[weft_space_of(kind)];
+	struct weft_receive *receive;
 
-	receive->context = context;
+	if (unlikely(!weft_gate_try(framed->ep.gate, biased) || !inbox->receives.free || !buf ||
+		     !len)) {
+		give_up(biased, framed);
+		if (kind == FI_MSG)
+			return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
+		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
+	}
+	receive = weft_pool_get(&inbox->receives);
+	weft_buffers_one(&receive->buffers, buf, len, desc);
+	receive->room = (ssize_t)len;
 	receive->flags = (weft_handle_of(fid)->rx_flags & FI_COMPLETION) | kind | FI_RECV;
+	receive->context = context;
 	receive->wanted.tag = tag;
 	receive->wanted.ignore = ignore;
 	receive->wanted.source = addr | framed->any_source;
@@ -175,22 +183,14 @@ WEFT_INLINE ssize_t finish_receive(bool biased, struct fid_ep *fid, struct weft_
 WEFT_SHORT_WAY(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
 	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
-	struct weft_receive *receive = begin_receive(biased, fid, buf, len, desc);
-
-	if (!receive)
-		return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
-	return finish_receive(biased, fid, receive, addr, 0, 0, context, FI_MSG);
+	return receive_one(biased, fid, buf, len, desc, addr, 0, 0, context, FI_MSG);
 }
 
 WEFT_SHORT_WAY(tagged_recv, (fid, buf, len, desc, addr, tag, ignore, context), struct fid_ep *fid,
 	       void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
 	       void *context)
 {
-	struct weft_receive *receive = begin_receive(biased, fid, buf, len, desc);
-
-	if (!receive)
-		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
-	return finish_receive(biased, fid, receive, addr, tag, ignore, context, FI_TAGGED);
+	return receive_one(biased, fid, buf, len, desc, addr, tag, ignore, context, FI_TAGGED);
 }
 
 WEFT_INLINE struct weft_conn *begin_write(bool biased, struct fid_ep *fid, const void *buf,
@@ -200,7 +200,7 @@ WEFT_INLINE struct weft_conn *begin_write(bool biased, struct fid_ep *fid, const
 
 	if (likely(conn && len < conn->short_write_limit && len && buf))
 		return conn;
-	return give_up(biased, fid);
+	return give_up(biased, framed_of(fid));
 }
 
 WEFT_INLINE ssize_t finish_write(bool biased, struct weft_conn *conn, const void *buf, size_t len,
@@ -239,18 +239,39 @@ WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fi
 			    weft_report_silence(conn->ep, FI_WRITE | WEFT_INJECTED));
 }
 
+/* The cell stays readable until the next atomic. */
+static inline struct weft_cell *free_cell(struct weft_slot *slot)
+{
+	weft_staging_put_cell(&weft_framed_of(slot->owner)->inbox->staging, slot->context);
+	return slot->context;
+}
+
+static inline void *take_fetched(struct weft_slot *slot)
+{
+	const struct weft_cell *cell = free_cell(slot);
+
+	memcpy(cell->result, &cell->value, sizeof(cell->value));
+	return cell->context;
+}
+
 static void fetch_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
-	struct weft_cell *cell = slot->context;
-	struct weft_ep *ep = slot->owner;
+	if (unlikely(err))
+		weft_report_failure(slot->owner, free_cell(slot)->context, slot->flags, err, wc);
+	else
+		weft_report_sent(slot->owner, take_fetched(slot), slot->flags);
+}
 
-	weft_staging_put_cell(&weft_framed_of(ep)->inbox->staging, cell);
-	if (unlikely(err)) {
-		weft_report_failure(ep, cell->context, slot->flags, err, wc);
-		return;
-	}
-	memcpy(cell->result, &cell->value, sizeof(cell->value));
-	weft_report_sent(ep, cell->context, FI_ATOMIC | FI_READ | FI_COMPLETION);
+WEFT_NOINLINE static const struct ibv_wc *reap_fetches(const struct ibv_wc *wc,
+						       const struct ibv_wc *end)
+{
+	return weft_report_run(wc, end, fetch_done, take_fetched);
+}
+
+const struct ibv_wc *weft_framed_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	return weft_slot_of(wc)->done == fetch_done ? reap_fetches(wc, end) :
+						      weft_report_reap(wc, end);
 }
 
 WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_addr_t addr)
@@ -259,7 +280,7 @@ WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_a
 
 	if (likely(conn && conn->short_atomics && conn->inbox->staging.free_cells))
 		return conn;
-	return give_up(biased, fid);
+	return give_up(biased, framed_of(fid));
 }
 
 /* The result lands in a cell of our own, since the application's buffer may not be registered. */

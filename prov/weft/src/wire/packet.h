@@ -95,22 +95,25 @@ WEFT_INLINE uint8_t *weft_packet_encode_short(uint8_t *out, unsigned flags, size
 	return out;
 }
 
-/*
- * Whether these `len` bytes, in a buffer of a header's size at least, are a whole short message,
- * tagged or not, that wants no reply. If so it sets flags, word, data, body and body_len.
- */
-WEFT_INLINE bool weft_packet_decode_short(struct weft_packet *packet, const uint8_t *at,
-					  uint32_t len)
+/* The flags of what may be a packet, in a buffer of a header's size at least. */
+WEFT_INLINE unsigned weft_packet_flags(const uint8_t *at)
 {
-	const uint64_t optional = (WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA) << 8;
-	uint64_t head = weft_get(&at, 8);
+	return at[1];
+}
 
-	packet->flags = (uint8_t)(head >> 8);
-	len -= WEFT_HEADER_BYTES + (packet->flags & WEFT_PACKET_HAS_DATA ? WEFT_DATA_BYTES : 0);
-	if (len > WEFT_SHORT_MAX || (head & ~optional) != (WEFT_PACKET_EAGER | (uint64_t)len << 32))
+/*
+ * Whether these `len` bytes, in such a buffer, are a whole short message with exactly these flags,
+ * of WEFT_PACKET_TAGGED and WEFT_PACKET_HAS_DATA. If so it sets word, data, body and body_len.
+ */
+WEFT_INLINE bool weft_packet_decode_short(struct weft_packet *packet, unsigned flags,
+					  const uint8_t *at, uint32_t len)
+{
+	len -= WEFT_HEADER_BYTES + (flags & WEFT_PACKET_HAS_DATA ? WEFT_DATA_BYTES : 0);
+	if ((uint32_t)weft_get(&at, 4) != (WEFT_PACKET_EAGER | flags << 8) ||
+	    (uint32_t)weft_get(&at, 4) != len || len > WEFT_SHORT_MAX)
 		return false;
 	packet->word = weft_get(&at, 8);
-	packet->data = packet->flags & WEFT_PACKET_HAS_DATA ? weft_get(&at, 8) : 0;
+	packet->data = flags & WEFT_PACKET_HAS_DATA ? weft_get(&at, 8) : 0;
 	packet->body = at;
 	packet->body_len = len;
 	return true;

@@ -1,0 +1,135 @@
+/*
+ * The short way for arrivals: a run of short messages, alike but for their senders, tags and
+ * lengths, each of which fits the one buffer of a posted receive.
+ */
+#include "proto/arrive.h"
+#include "proto/flow.h"
+#include "proto/receive.h"
+
+/* What the messages of a run share, and what they add up to. */
+struct run {
+	struct weft_inbox *inbox;
+	struct weft_ep *ep;
+	struct weft_match *match;
+	uint64_t shown; /* the entries' flags */
+	uint64_t wanted; /* a receive with any of these flags gets an entry */
+	char *to; /* where the next entry goes */
+	size_t stride;
+	size_t bytes;
+};
+
+WEFT_INLINE struct weft_conn *sender_of(const struct weft_inbox *inbox, const struct ibv_wc *wc)
+{
+	struct weft_qp *qp = weft_qp_find(inbox->engine, wc->qp_num);
+
+	return likely(qp) ? weft_conn_of(qp) : NULL;
+}
+
+/* Returns false, having done nothing, if the packet is not such a message. */
+WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct ibv_wc *wc,
+			 unsigned packet_flags)
+{
+	struct weft_receive *receive;
+	struct weft_wanted *wanted;
+	struct weft_packet packet;
+
+	if (unlikely(conn->input || wc->opcode != IBV_WC_RECV ||
+		     !weft_packet_decode_short(&packet, packet_flags, weft_slot_of(wc)->context,
+					       wc->byte_len)))
+		return false;
+	wanted = weft_match_find_wanted(run->match, packet.word, conn->origin->addr);
+	if (unlikely(!wanted))
+		return false;
+	receive = weft_receive_of(wanted);
+	if (unlikely((ssize_t)packet.body_len > receive->room))
+		return false;
+	weft_match_unpost(run->match, wanted);
+	*(struct fi_cq_tagged_entry *)(void *)run->to = (struct fi_cq_tagged_entry){
+		receive->context, run->shown, packet.body_len, NULL, packet.data, packet.word,
+	};
+	if (likely(receive->flags & run->wanted))
+		run->to += run->stride;
+	run->bytes += packet.body_len;
+	weft_pool_put(&run->inbox->receives, receive);
+	weft_copy_short(receive->buffers.iov[0].iov_base, packet.body, packet.body_len);
+	weft_flow_charge(conn, 1);
+	return true;
+}
+
+/* Compiled for each kind of short message. Returns the first completion that it left. */
+WEFT_INLINE const struct ibv_wc *deliver_run(struct run *run, struct weft_conn *conn,
+					     const struct ibv_wc *wc, const struct ibv_wc *end,
+					     unsigned packet_flags)
+{
+	run->match = &run->inbox->match[packet_flags & WEFT_PACKET_TAGGED];
+	run->shown = FI_RECV | (packet_flags & WEFT_PACKET_TAGGED ? FI_TAGGED : FI_MSG) |
+		     (packet_flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
+	while (likely(deliver(run, conn, wc, packet_flags)) &&
+	       weft_reap_goes_on(++wc, end, weft_arrive_reap)) {
+		conn = sender_of(run->inbox, wc);
+		if (unlikely(!conn || conn->ep != run->ep))
+			break;
+	}
+	return wc;
+}
+
+WEFT_INLINE const struct ibv_wc *deliver_any_run(struct run *run, struct weft_conn *conn,
+						 const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	switch (weft_packet_flags(weft_slot_of(wc)->context)) {
+	case 0:
+		return deliver_run(run, conn, wc, end, 0);
+	case WEFT_PACKET_HAS_DATA:
+		return deliver_run(run, conn, wc, end, WEFT_PACKET_HAS_DATA);
+	case WEFT_PACKET_TAGGED:
+		return deliver_run(run, conn, wc, end, WEFT_PACKET_TAGGED);
+	case WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA:
+		return deliver_run(run, conn, wc, end, WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
+	default:
+		return wc;
+	}
+}
+
+const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	struct weft_inbox *inbox = weft_slot_of(wc)->owner;
+	struct weft_conn *conn = sender_of(inbox, wc);
+	struct fi_cq_tagged_entry entry;
+	const struct ibv_wc *left;
+	struct weft_ep *ep;
+	struct run run;
+	size_t count;
+	bool direct;
+
+	if (unlikely(!conn || conn->ep->closing))
+		return weft_reap_one(wc, end);
+	ep = conn->ep;
+	weft_inbox_refresh(inbox);
+
+	/* Entries go straight into the CQ if it allows; or else a run is one message. */
+	direct = ep->rx_allowed && !(ep->counted & FI_RECV) &&
+		 weft_cq_is_quick(ep->rx_cq, (size_t)(end - wc));
+	run = (struct run){
+		.inbox = inbox,
+		.ep = ep,
+		.wanted = ep->rx_always ? FI_RECV : FI_COMPLETION,
+		.to = direct ? ep->rx_cq->write : (char *)&entry,
+		.stride = direct ? ep->rx_cq->stride : sizeof(entry),
+	};
+	left = deliver_any_run(&run, conn, wc, direct ? end : wc + 1);
+	count = (size_t)(left - wc);
+	if (!count)
+		return weft_reap_one(wc, end);
+
+	if (likely(direct))
+		weft_cq_wrote(ep->rx_cq, run.to, count);
+	else
+		weft_report_received(ep, entry,
+				     FI_RECV | (run.to != (char *)&entry ? FI_COMPLETION : 0),
+				     conn->origin->addr);
+	ep->stats.received.messages += count;
+	ep->stats.received.bytes += run.bytes;
+	weft_recvq_recycle_run(&inbox->recvq, wc, count);
+	weft_inbox_top_up(inbox);
+	return left;
+}
