@@ -76,6 +76,7 @@ static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_ev
 	event->request = &request;
 	if (listener->handler)
 		hand_over(listener, event, WEFT_CM_REQUEST, 0);
+	event->request = NULL;
 	weft_cm_close(&request);
 }
 

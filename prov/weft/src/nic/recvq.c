@@ -141,7 +141,7 @@ void weft_recvq_close(struct weft_recvq *queue)
 	weft_work_cancel(&queue->audit);
 	if (queue->srq)
 		ibv_destroy_srq(queue->srq);
-	for (size_t i = 0; queue->lost && i < queue->depth; i++)
+	for (size_t i = 0; queue->entries && queue->lost && i < queue->depth; i++)
 		free_entry(queue, queue->entries[i]);
 	while (queue->lost) {
 		struct weft_slot *slot = queue->lost;

@@ -39,7 +39,7 @@ struct weft_chain *weft_chain_alloc(void)
 int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner,
 		    weft_reap *reap)
 {
-	size_t period = weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
+	size_t period = depth < 2 ? 1 : weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
 	struct weft_slot *slots = calloc(depth + 1, sizeof(*slots));
 
 	if (!slots)
