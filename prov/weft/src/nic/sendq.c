@@ -111,8 +111,27 @@ static int explain(const struct weft_sendq *queue, int result)
 	return err;
 }
 
+/*
+ * Soft-RoCE queues requests and then starts them with a system call, which the kernel refuses once
+ * the process has other credentials. They may yet complete, so they stay, and the pair fails.
+ */
+static bool queued_unstarted(struct weft_sendq *queue, int result)
+{
+	if (weft_status_post(result) != -FI_EACCES)
+		return false;
+	if (!weft_qp_of(queue)->error)
+		weft_warn(
+			"%s takes no requests from a process whose credentials have changed; drop "
+			"privileges before opening the domain",
+			queue->engine->device->name);
+	weft_qp_fail(weft_qp_of(queue), -FI_EPERM);
+	return true;
+}
+
 static int take_back(struct weft_sendq *queue, const struct ibv_send_wr *wr, int result)
 {
+	if (queued_unstarted(queue, result))
+		return 0;
 	queue->head = slot_of(wr);
 	queue->posted--;
 	return explain(queue, result);
@@ -209,7 +228,7 @@ void weft_sendq_flush(struct weft_engine *engine)
 	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, false);
 	choose_signals(queue, chain->wr);
 	result = ibv_post_send(queue->qp, chain->wr, &bad);
-	if (unlikely(result)) {
+	if (unlikely(result) && !queued_unstarted(queue, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
 		bad = bad ? bad : chain->wr;
 		count = (size_t)(bad - chain->wr);
