@@ -96,7 +96,8 @@ test_clone_installs_and_runs_without_optional_packages() {
 	prepare_job
 	run git clone "file://$src" clone
 	run clone/autogen.sh
-	configure clone --without-isal ac_cv_lib_cmocka__cmocka_run_group_tests=no
+	configure clone --without-isal ac_cv_header_jansson_h=no \
+		ac_cv_lib_cmocka__cmocka_run_group_tests=no
 	expect_match out 'no cmocka'
 	run make -C objects -j2 install
 	rm -rf clone objects
