@@ -18,6 +18,8 @@ guest_processor() {
 guest_set_environment() {
 	export WEFT_RUN_GUEST=$guests TMPDIR=/tmp
 	export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+	# hwloc's plug-ins are slow to load, and look for hardware that the guest doesn't have.
+	environment_default HWLOC_PLUGINS_PATH /nonexistent
 	# Ranks usually outnumber the guest's processors.
 	environment_default OMPI_MCA_rmaps_base_oversubscribe 1
 	environment_default OMPI_MCA_mpi_yield_when_idle 1
@@ -64,7 +66,8 @@ guest_share() {
 # QEMU, and it dies with weft-run.
 guest_exec() {
 	local number=$1 index qemu
-	local kernel_options=(console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0
+	# With random addresses, the emulator would translate every library anew for every process.
+	local kernel_options=(console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 norandmaps
 		cryptomgr.notests no_timer_check tsc=reliable audit=0 "weft_guest=$number")
 
 	read -ra qemu < <(guest_processor)
