@@ -8,10 +8,10 @@
 /* The shorter timeout has to end a wait before the default would. */
 static const double default_timeout = 15;
 
-/* For every case of this program, which spares each of them loading libfabric again. */
+/* For every case of this program. Any shorter, and a busy machine is taken for a dead peer. */
 __attribute__((constructor)) static void shorten_the_timeout(void)
 {
-	setenv("FI_WEFT_PEER_TIMEOUT", SHORT_TIMEOUT, 0);
+	setenv("FI_WEFT_PEER_TIMEOUT", "4", 0);
 }
 
 #define TRANSMITTING .caps = WORKOUT_CAPS, .tx_flags = FI_TRANSMIT_COMPLETE
@@ -212,7 +212,7 @@ TEST(a_sleeper_wakes_at_the_deadline)
 TEST(sends_to_an_absent_peer_hold_up_no_other, .env = "FI_WEFT_PEER_TIMEOUT=600")
 {
 	struct address address = unanswered_address();
-	struct pair pair = PAIR(TRANSMITTING);
+	struct pair pair = PAIR(TRANSMITTING, .tx_size = 256);
 	struct buffer *out = buffer_new(pair.a, 8);
 	fi_addr_t absent;
 	size_t queued = 0;

@@ -44,14 +44,6 @@ TEST(loss_changes_no_result, .kinds = RELIABLE)
 	with_two_devices(lose_packets);
 }
 
-static void await_ports(void)
-{
-	shell("for d in rxe1 rxe2; do\n"
-	      "  until grep -q ACTIVE /sys/class/infiniband/$d/ports/1/state &&\n"
-	      "    grep -q :ffff: /sys/class/infiniband/$d/ports/1/gids/1; do sleep 0.1; done\n"
-	      "done");
-}
-
 static void interrupt_link(const char *cut, const char *mend)
 {
 	struct pair pair = pair_across();

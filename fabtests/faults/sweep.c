@@ -44,14 +44,12 @@ static void sweep(enum shim_class class)
 	CHECK(refused > 0);
 }
 
-TEST(each_failed_allocation_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND,
-     .env = "FI_WEFT_PEER_TIMEOUT=" SHORT_TIMEOUT, .seconds = 600)
+TEST(each_failed_allocation_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND, .seconds = 600)
 {
 	sweep(SHIM_ALLOCATION);
 }
 
-TEST(each_failed_call_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND,
-     .env = "FI_WEFT_PEER_TIMEOUT=" SHORT_TIMEOUT, .seconds = 600)
+TEST(each_failed_call_gives_an_error_and_leaks_nothing, .kinds = EVERY_KIND, .seconds = 600)
 {
 	sweep(SHIM_CALL);
 }

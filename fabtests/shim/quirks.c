@@ -93,6 +93,8 @@ void shim_imitate(const char *text)
 		text += first;
 	}
 	parse_list(text);
-	shim_fail(SHIM_ALLOCATION, shim_quirks.fail_allocation, ENOMEM);
-	shim_fail(SHIM_CALL, shim_quirks.fail_call, ENOMEM);
+	if (shim_quirks.fail_allocation)
+		shim_fail(SHIM_ALLOCATION, shim_quirks.fail_allocation, ENOMEM);
+	if (shim_quirks.fail_call)
+		shim_fail(SHIM_CALL, shim_quirks.fail_call, ENOMEM);
 }

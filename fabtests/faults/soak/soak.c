@@ -63,8 +63,7 @@ static void disturb(uint64_t *random)
 	disturbance_end(disturbance);
 }
 
-TEST(every_operation_and_byte_is_accounted_for, .env = "FI_WEFT_PEER_TIMEOUT=10",
-     .seconds = 7 * 24 * 3600)
+TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 {
 	float duration = (float)setting("WEFT_SOAK_SECONDS", 60);
 	uint64_t random = setting("WEFT_SOAK_SEED", 1);
@@ -75,15 +74,14 @@ TEST(every_operation_and_byte_is_accounted_for, .env = "FI_WEFT_PEER_TIMEOUT=10"
 	journal->epoch = seconds_now();
 	journal->seed = random;
 	printf("# seed %ju, %.0f s\n", (uintmax_t)random, duration);
-	for (int i = 0; i < WORKERS; i++) {
+	for (int i = 0; i < WORKERS; i++)
 		journal->posts[i].life = 1;
+	for (int i = 0; i < WORKERS; i++)
 		start_worker(i);
-	}
-	for (;;) {
-		rest(500 + random_next(&random) % 6000);
-		if (soak_clock() > duration)
-			break;
+	for (float end = soak_clock() + duration; soak_clock() < end;) {
+		rest(500 + random_next(&random) % 3000);
 		disturb(&random);
+		rest(random_next(&random) % 3000);
 	}
 	journal->stopping = true;
 	peers_join_all();

@@ -10,7 +10,7 @@ void need_guest(void)
 		test_skip("it needs weft-run's guest, whose network is its own");
 }
 
-static int run_shell(const char *command)
+void shell(const char *command)
 {
 	char *arguments[] = { "sh", "-ec", (char *)command, NULL };
 	char *environment[] = { "PATH=/usr/bin:/usr/sbin:/bin:/sbin", NULL };
@@ -19,12 +19,7 @@ static int run_shell(const char *command)
 
 	CHECK_EQ(posix_spawn(&pid, "/bin/sh", NULL, NULL, arguments, environment), 0);
 	CHECK_EQ(waitpid(pid, &status, 0), pid);
-	return status;
-}
-
-void shell(const char *command)
-{
-	if (run_shell(command))
+	if (status)
 		FAIL("this failed: %s", command);
 }
 
@@ -34,6 +29,16 @@ static void remove_devices(void)
 	      "[ ! -e /sys/class/net/va ] || ip link del va");
 }
 
+void await_ports(void)
+{
+	shell("cd /sys/class/infiniband\n"
+	      "for port in rxe1/ports/1 rxe2/ports/1; do\n"
+	      "  until grep -q ACTIVE $port/state && grep -qs 0000:ffff: $port/gids/[0-3]; do\n"
+	      "    sleep 0.1\n"
+	      "  done\n"
+	      "done");
+}
+
 static void add_devices(void)
 {
 	shell("ip link add va mtu 9000 type veth peer name vb mtu 9000\n"
@@ -41,16 +46,11 @@ static void add_devices(void)
 	      "ip addr add " ADDRESS_B "/24 dev vb\n"
 	      "for link in va vb; do\n"
 	      "  echo 1 >/proc/sys/net/ipv4/conf/$link/accept_local\n"
-	      "  echo 1 >/proc/sys/net/ipv6/conf/$link/disable_ipv6\n"
 	      "  ip link set $link up\n"
 	      "done\n"
 	      "rdma link add rxe1 type rxe netdev va\n"
 	      "rdma link add rxe2 type rxe netdev vb");
-	WAIT_UNTIL(!run_shell("cd /sys/class/infiniband\n"
-			      "for d in rxe1 rxe2; do\n"
-			      "  grep -q ACTIVE $d/ports/1/state\n"
-			      "  grep -q :ffff: $d/ports/1/gids/1\n"
-			      "done"));
+	await_ports();
 }
 
 static void run_body(struct peer *parent, void *arg)

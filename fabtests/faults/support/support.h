@@ -5,9 +5,6 @@
 #include "harness.h"
 #include "shim.h"
 
-/* For FI_WEFT_PEER_TIMEOUT: long enough that a busy machine is not taken for a dead peer. */
-#define SHORT_TIMEOUT "4"
-
 /* log.c: keep weft's log lines, down to the info level, from now on. */
 void log_capture(void);
 /* Whether a line since log_capture() or log_forget() holds the text, in any letter case. */
@@ -81,6 +78,8 @@ void need_guest(void);
 void shell(const char *command);
 /* Runs body in a process of its own while links "va" and "vb" join devices rxe1 and rxe2. */
 void with_two_devices(void (*body)(void));
+/* Waits until both devices are active and have their addresses. */
+void await_ports(void);
 
 /* lifecycle.c: open two endpoints, use them and close them. Returns the first error, or 0. */
 int lifecycle_run(void);
