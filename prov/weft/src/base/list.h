@@ -46,6 +46,13 @@ static inline void weft_list_unlink(struct weft_list *link)
 	next->prev = prev;
 }
 
+/* The same for the link after this one: a head's first. */
+static inline void weft_list_unlink_next(struct weft_list *link)
+{
+	link->next = link->next->next;
+	link->next->prev = link;
+}
+
 /* May be repeated. */
 static inline void weft_list_remove(struct weft_list *link)
 {

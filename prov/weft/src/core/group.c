@@ -104,9 +104,11 @@ static void start_step(struct weft_group *group, const struct weft_step *step, s
 	}
 }
 
-static void free_op(struct weft_group_op *op)
+static void free_first_op(struct weft_group *group)
 {
-	weft_list_unlink(&op->link);
+	struct weft_group_op *op = first_op(group);
+
+	weft_list_unlink_next(&group->ops);
 	weft_schedule_free(&op->schedule);
 	free(op);
 }
@@ -145,7 +147,7 @@ static void take_step(struct weft_group *group)
 		return;
 	}
 	report(group, op);
-	free_op(op);
+	free_first_op(group);
 	group->tag++;
 	group->next_step = 0;
 	group->err = 0;
@@ -232,8 +234,8 @@ void weft_group_free(struct weft_group *group)
 {
 	weft_work_cancel(&group->advance);
 	weft_work_cancel(&group->tick);
-	weft_list_each (&group->ops, struct weft_group_op, link, op)
-		free_op(op);
+	while (!weft_list_empty(&group->ops))
+		free_first_op(group);
 	weft_list_unlink(&group->link);
 	free(group->members);
 	free(group);

@@ -63,10 +63,22 @@ void weft_trigger_release(struct weft_cntr *cntr)
 	pthread_mutex_unlock(&lists_lock);
 }
 
-/* With both locks. */
-static void unlink_trigger(struct trigger *trigger)
+static void lock_both(void)
 {
-	weft_list_unlink(&trigger->link);
+	pthread_mutex_lock(&firing_lock);
+	pthread_mutex_lock(&lists_lock);
+}
+
+static void unlock_both(void)
+{
+	pthread_mutex_unlock(&lists_lock);
+	pthread_mutex_unlock(&firing_lock);
+}
+
+/* With both locks. `before` is the link before its own. */
+static void unlink_trigger(struct weft_list *before, struct trigger *trigger)
+{
+	weft_list_unlink_next(before);
 	weft_list_unlink(&trigger->ep_link);
 	if (trigger->cntr)
 		trigger->cntr->has_triggers = !weft_list_empty(&trigger->cntr->triggers);
@@ -92,8 +104,7 @@ bool weft_trigger_fire_in(struct weft_domain *domain)
 {
 	bool stalled = false;
 
-	pthread_mutex_lock(&firing_lock);
-	pthread_mutex_lock(&lists_lock);
+	lock_both();
 	pass++;
 	/* While lists_lock is let go, the list can only grow at its end. */
 	for (struct weft_list *kept = &due; kept->next != &due;) {
@@ -111,14 +122,13 @@ bool weft_trigger_fire_in(struct weft_domain *domain)
 			}
 		}
 		if (started) {
-			unlink_trigger(trigger);
+			unlink_trigger(kept, trigger);
 			free(trigger);
 		} else {
 			kept = kept->next;
 		}
 	}
-	pthread_mutex_unlock(&lists_lock);
-	pthread_mutex_unlock(&firing_lock);
+	unlock_both();
 	return stalled;
 }
 
@@ -204,34 +214,26 @@ int weft_trigger_add(struct weft_ep *ep, const struct weft_xfer *xfer)
 	return 0;
 }
 
-static struct trigger *find(struct weft_ep *ep, bool any, void *context)
+static struct trigger *take(struct weft_ep *ep, void *context)
 {
-	weft_list_each (&ep->triggers, struct trigger, ep_link, trigger)
-		if (any || trigger->xfer.context == context)
+	weft_list_each (&ep->triggers, struct trigger, ep_link, trigger) {
+		if (trigger->xfer.context == context) {
+			unlink_trigger(trigger->link.prev, trigger);
 			return trigger;
+		}
+	}
 	return NULL;
-}
-
-static struct trigger *take(struct weft_ep *ep, bool any, void *context)
-{
-	struct trigger *trigger;
-
-	if (!ep->has_triggers)
-		return NULL;
-	pthread_mutex_lock(&firing_lock);
-	pthread_mutex_lock(&lists_lock);
-	trigger = find(ep, any, context);
-	if (trigger)
-		unlink_trigger(trigger);
-	pthread_mutex_unlock(&lists_lock);
-	pthread_mutex_unlock(&firing_lock);
-	return trigger;
 }
 
 bool weft_trigger_cancel(struct weft_ep *ep, void *context)
 {
-	struct trigger *trigger = take(ep, false, context);
+	struct trigger *trigger;
 
+	if (!ep->has_triggers)
+		return false;
+	lock_both();
+	trigger = take(ep, context);
+	unlock_both();
 	if (!trigger)
 		return false;
 	weft_gate_enter(ep->gate);
@@ -243,8 +245,12 @@ bool weft_trigger_cancel(struct weft_ep *ep, void *context)
 
 void weft_trigger_drop(struct weft_ep *ep)
 {
-	struct trigger *trigger;
-
-	while ((trigger = take(ep, true, NULL)))
+	if (!ep->has_triggers)
+		return;
+	lock_both();
+	weft_list_each (&ep->triggers, struct trigger, ep_link, trigger) {
+		unlink_trigger(trigger->link.prev, trigger);
 		free(trigger);
+	}
+	unlock_both();
 }
