@@ -211,11 +211,23 @@ static int serve_region_counters(struct weft_ep *ep)
 	return err;
 }
 
+static bool is_alone_on_engine(const struct weft_ep *ep)
+{
+	return !ep->srx && ep->handle.fid.fid.fclass != FI_CLASS_SRX_CTX;
+}
+
 int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
 {
 	struct weft_progress *drivers[DRIVERS_MAX];
 	size_t count = list_drivers(ep, drivers);
 
+	if (!count && !ep->domain->automatic && is_alone_on_engine(ep)) {
+		/* A mere target of RMA and atomics gives the application nothing to poll. */
+		int err = weft_engine_automate(engine);
+
+		if (err)
+			return err;
+	}
 	for (size_t i = 0; i < count; i++) {
 		int err = weft_progress_add(drivers[i], engine);
 

@@ -126,6 +126,11 @@ static void destroy(struct weft_engine *engine)
 	free(engine);
 }
 
+int weft_engine_automate(struct weft_engine *engine)
+{
+	return weft_service_watch(&engine->channel_watch, engine->channel->fd, on_completions);
+}
+
 static int set_up(struct weft_engine *engine, bool automatic)
 {
 	int err;
@@ -149,8 +154,7 @@ static int set_up(struct weft_engine *engine, bool automatic)
 	if (!err)
 		err = weft_service_watch(&engine->tick_watch, -1, on_tick);
 	if (!err && automatic)
-		err = weft_service_watch(&engine->channel_watch, engine->channel->fd,
-					 on_completions);
+		err = weft_engine_automate(engine);
 	return err;
 }
 

@@ -53,6 +53,9 @@ int weft_engine_open(struct weft_engine **engine, struct weft_device *device,
 struct weft_engine *weft_engine_hold(struct weft_engine *engine);
 void weft_engine_put(struct weft_engine *engine);
 
+/* Makes automatic an engine that was not opened so. At most once, and outside any gate. */
+int weft_engine_automate(struct weft_engine *engine);
+
 /*
  * Posts a waiting chain, hands a batch of completions to their slots, then runs deferred work.
  * Returns how many completions there were. Not from a slot's `done`.
