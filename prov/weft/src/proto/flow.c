@@ -33,7 +33,8 @@ void weft_flow_repay(struct weft_conn *conn)
 	op = weft_op_control(conn, step_credit, 0);
 	if (op) {
 		conn->crediting = true;
-		weft_op_urge(op);
+		weft_list_append(&conn->urgent, &op->link);
+		weft_engine_defer(conn->inbox->engine, &conn->pump);
 	}
 }
 

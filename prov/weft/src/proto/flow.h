@@ -9,6 +9,10 @@
 
 enum { WEFT_CREDITS = WEFT_CREDITS_MIN, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
 
+/*
+ * Queues a CREDIT packet for after the batch. It steps nothing itself: that could end operations,
+ * and its caller may be in the middle of writing entries to their CQ.
+ */
 void weft_flow_repay(struct weft_conn *conn);
 
 /* Accounts for a packet that had to be kept. */
