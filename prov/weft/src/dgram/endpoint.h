@@ -11,7 +11,7 @@ struct weft_destination {
 	int64_t fresh_until; /* then we ask again, in case it has restarted */
 	int64_t answered_at, wanted_at;
 	int64_t waiting_since; /* for an answer, while sends kept coming; or 0 */
-	int64_t retry_at;
+	int64_t retry_at; /* when to ask again, even if a request is still out */
 	int err; /* why the last request failed, or 0 */
 	struct weft_cm cm; /* open while a request is out */
 	struct weft_dgram *dgram;

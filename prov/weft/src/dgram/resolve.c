@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REFRESH_MS = 5000, RETRY_MIN_MS = 10, RETRY_MAX_MS = 1000 };
+enum { REFRESH_MS = 5000, RETRY_MIN_MS = 10, RETRY_MAX_MS = 1000, PATIENCE_MS = 1000 };
 
 static size_t introduce(const struct weft_dgram *dgram, uint8_t out[WEFT_GREETING_MAX])
 {
@@ -113,9 +113,14 @@ static int refresh(struct weft_destination *to)
 	to->wanted_at = now;
 	if (now - to->waiting_since >= weft_peer_timeout_ms())
 		return give_up(to);
-	if (!to->cm.id && now >= to->retry_at) {
-		int err = ask(to);
+	if (now >= to->retry_at) {
+		int err;
 
+		/* The kernel waits seconds before it repeats a lost request, so we do it sooner. */
+		weft_cm_close(&to->cm);
+		to->retry_at =
+			now + (int64_t)weft_max(PATIENCE_MS, (size_t)(now - to->waiting_since));
+		err = ask(to);
 		if (err && !to->path)
 			return err;
 	}
