@@ -74,7 +74,7 @@ static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_ev
 				   .reads_out = raw->param.conn.initiator_depth };
 
 	event->request = &request;
-	if (listener->handler)
+	if (listener && listener->handler)
 		hand_over(listener, event, WEFT_CM_REQUEST, 0);
 	event->request = NULL;
 	weft_cm_close(&request);
@@ -155,7 +155,7 @@ static bool read_event(struct weft_cm_channel *channel)
 
 	if (raw.event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		hand_over_request(&raw, &event);
-	else if (((struct weft_cm *)raw.id->context)->handler)
+	else if (raw.id->context && ((struct weft_cm *)raw.id->context)->handler)
 		dispatch(&raw, &event);
 	return true;
 }
@@ -217,8 +217,11 @@ int weft_cm_open(struct weft_cm *cm, struct weft_cm_channel *channel, bool datag
 
 void weft_cm_close(struct weft_cm *cm)
 {
-	if (cm->id)
-		rdma_destroy_id(cm->id);
+	if (!cm->id)
+		return;
+	/* The kernel refuses this once the process has other credentials, and events go on. */
+	cm->id->context = NULL;
+	rdma_destroy_id(cm->id);
 	cm->id = NULL;
 }
 
