@@ -148,7 +148,7 @@ TEST(remote_vectors_reach_each_region, .kinds = RELIABLE)
 	struct pair pair = PAIR(.caps = FI_RMA);
 	size_t count = MIN_OF(pair.a->info->tx_attr->rma_iov_limit, MAX_PARTS), part = 5000;
 	struct vector out = vector_for(pair.a, VECTOR, count * part);
-	struct vector in = vector_new(pair.a, out.len, 2);
+	struct vector in = vector_new(pair.a, out.len, MIN_OF(out.count, 2));
 	struct fi_rma_iov remote[MAX_PARTS];
 	struct vector target = { .count = count, .len = out.len };
 	struct fi_msg_rma msg = {
