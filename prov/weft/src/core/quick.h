@@ -47,16 +47,20 @@ WEFT_INLINE void weft_quick_aim_fetch_add(struct weft_sendq *sendq, const void *
 	memcpy(&sendq->wr.wr.atomic.compare_add, operand, sizeof(uint64_t));
 }
 
+/* Ends a short way whose request the device refused. */
+WEFT_COLD ssize_t weft_quick_fail(bool biased, struct weft_ep *ep, int err);
+
 /* Ends a short way whose request is ready: posts it, counts it, and quits the gate. */
 WEFT_INLINE ssize_t weft_quick_finish(bool biased, struct weft_ep *ep, struct weft_sendq *sendq,
 				      struct fi_weft_traffic *traffic)
 {
 	int err = weft_sendq_ring(sendq);
 
-	if (likely(!err))
-		weft_traffic_add(traffic, sendq->sge.length);
+	if (unlikely(err))
+		return weft_quick_fail(biased, ep, err);
+	weft_traffic_add(traffic, sendq->sge.length);
 	weft_gate_quit(ep->gate, biased);
-	return err;
+	return 0;
 }
 
 #endif

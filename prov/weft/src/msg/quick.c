@@ -7,39 +7,31 @@ static inline struct weft_msg *msg_of(struct fid_ep *fid)
 	return weft_msg_of(weft_handle_of(fid)->ep);
 }
 
-/* Sets the SGE, and *send_flags. Returns false if this buffer must go the general way. */
-WEFT_INLINE bool gather(struct weft_msg *msg, const void *buf, size_t len,
-			const struct weft_region *region, bool may_inline, unsigned *send_flags)
-{
-	struct ibv_sge *sge = &msg->qp.sendq.sge;
-
-	sge->addr = (uintptr_t)buf;
-	sge->length = (uint32_t)len;
-	*send_flags = IBV_SEND_INLINE;
-	if (may_inline && likely(len - 1 < msg->ep.inject_size))
-		return true;
-	if (unlikely(!region || len - 1 >= msg->ep.max_message))
-		return false;
-	sge->lkey = region->lkey;
-	*send_flags = 0;
-	return true;
-}
-
 /* On success the gate is held and a request is filled in, all but its target. */
 WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opcode,
 		       const void *buf, size_t len, void *desc, void *context, uint64_t flags)
 {
 	bool may_inline = opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE;
+	struct weft_sendq *sendq = &msg->qp.sendq;
+	const struct weft_region *region = desc;
 	struct weft_gate *gate = msg->ep.gate;
-	unsigned send_flags;
 
-	if (unlikely(!weft_gate_try(gate, biased) || !buf || !weft_sendq_clear(&msg->qp.sendq) ||
-		     !gather(msg, buf, len, desc, may_inline, &send_flags))) {
-		weft_gate_quit(gate, biased);
-		return false;
+	if (likely(weft_gate_try(gate, biased)) && likely(buf) && likely(weft_sendq_clear(sendq))) {
+		sendq->sge.addr = (uintptr_t)buf;
+		sendq->sge.length = (uint32_t)len;
+		if (may_inline && likely(len - 1 < msg->ep.inject_size)) {
+			weft_sendq_fill(sendq, opcode, IBV_SEND_INLINE, weft_report_slot, context,
+					flags);
+			return true;
+		}
+		if (likely(region && len - 1 < msg->ep.max_message)) {
+			sendq->sge.lkey = region->lkey;
+			weft_sendq_fill(sendq, opcode, 0, weft_report_slot, context, flags);
+			return true;
+		}
 	}
-	weft_sendq_fill(&msg->qp.sendq, opcode, send_flags, weft_report_slot, context, flags);
-	return true;
+	weft_gate_quit(gate, biased);
+	return false;
 }
 
 WEFT_INLINE ssize_t finish(bool biased, struct weft_msg *msg, struct fi_weft_traffic *traffic)

@@ -56,11 +56,38 @@ void weft_engine_put(struct weft_engine *engine);
 /* Makes automatic an engine that was not opened so. At most once, and outside any gate. */
 int weft_engine_automate(struct weft_engine *engine);
 
+/* The parts of weft_engine_poll. An empty poll calls nothing but the device. */
+enum { WEFT_POLL_BATCH = 32 };
+
+void weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count);
+int weft_engine_poll_from(struct weft_engine *engine, const struct weft_hwcq *hwcq);
+void weft_engine_attend(struct weft_engine *engine);
+
+WEFT_INLINE int weft_engine_poll_one(struct weft_engine *engine, const struct weft_hwcq *hwcq)
+{
+	struct ibv_wc batch[WEFT_POLL_BATCH];
+	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, batch);
+
+	if (count <= 0)
+		return 0;
+	weft_engine_dispatch(engine, batch, count);
+	return count;
+}
+
 /*
  * Posts a waiting chain, hands a batch of completions to their slots, then runs deferred work.
  * Returns how many completions there were. Not from a slot's `done`.
  */
-int weft_engine_poll(struct weft_engine *engine);
+WEFT_INLINE int weft_engine_poll(struct weft_engine *engine)
+{
+	int count = weft_engine_poll_one(engine, &engine->hwcq);
+
+	if (unlikely(engine->hwcq.next))
+		count += weft_engine_poll_from(engine, engine->hwcq.next);
+	if (unlikely(engine->attention))
+		weft_engine_attend(engine);
+	return count;
+}
 
 /* Hands over every completion that is ready, and runs no work. Not from a slot's `done`. */
 void weft_engine_drain(struct weft_engine *engine);

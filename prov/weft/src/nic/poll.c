@@ -2,8 +2,6 @@
 #include "nic/qp.h"
 #include "nic/status.h"
 
-enum { BATCH = 32 };
-
 /* Only wr_id, status, qp_num and vendor_err are valid here. */
 WEFT_COLD static void dispatch_failure(struct weft_engine *engine, struct weft_slot *slot,
 				       const struct ibv_wc *wc)
@@ -33,33 +31,26 @@ const struct ibv_wc *weft_reap_one(const struct ibv_wc *wc, const struct ibv_wc 
 	return wc + 1;
 }
 
-WEFT_INLINE int poll_cq(struct weft_engine *engine, struct ibv_cq *cq)
+void weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count)
 {
-	struct ibv_wc batch[BATCH];
-	int count = ibv_poll_cq(cq, BATCH, batch);
+	const struct ibv_wc *end = wc + count;
 
-	if (count <= 0)
-		return 0;
-	for (const struct ibv_wc *wc = batch, *end = wc + count; wc != end;) {
+	do {
 		struct weft_slot *slot = weft_slot_of(wc);
 
 		if (unlikely(wc->status))
 			dispatch_failure(engine, slot, wc++);
 		else
 			wc = slot->reap(wc, end);
-	}
-	return count;
+	} while (wc != end);
 }
 
-WEFT_INLINE int poll_cqs(struct weft_engine *engine)
+int weft_engine_poll_from(struct weft_engine *engine, const struct weft_hwcq *hwcq)
 {
-	struct weft_hwcq *hwcq = &engine->hwcq;
 	int count = 0;
 
-	do {
-		count += poll_cq(engine, hwcq->cq);
-		hwcq = hwcq->next;
-	} while (unlikely(hwcq));
+	for (; hwcq; hwcq = hwcq->next)
+		count += weft_engine_poll_one(engine, hwcq);
 	return count;
 }
 
@@ -67,9 +58,9 @@ void weft_engine_drain(struct weft_engine *engine)
 {
 	/* Others' traffic may never pause; a full CQ's worth of batches holds all that was ready.
 	 */
-	size_t rounds = engine->device->limits.max_cqe / BATCH + 1;
+	size_t rounds = engine->device->limits.max_cqe / WEFT_POLL_BATCH + 1;
 
-	while (rounds-- && poll_cqs(engine))
+	while (rounds-- && weft_engine_poll_from(engine, &engine->hwcq))
 		;
 }
 
@@ -98,20 +89,11 @@ static void retry_and_settle(struct weft_engine *engine)
 	weft_engine_settle(engine);
 }
 
-WEFT_NOINLINE static void attend(struct weft_engine *engine)
+void weft_engine_attend(struct weft_engine *engine)
 {
 	weft_sendq_flush(engine);
 	retry_and_settle(engine);
 	engine->attention = !weft_list_empty(&engine->retries);
-}
-
-int weft_engine_poll(struct weft_engine *engine)
-{
-	int count = poll_cqs(engine);
-
-	if (unlikely(engine->attention))
-		attend(engine);
-	return count;
 }
 
 void weft_engine_arm(struct weft_engine *engine)
@@ -126,7 +108,7 @@ void weft_engine_arm(struct weft_engine *engine)
 	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
 		ibv_req_notify_cq(hwcq->cq, 0);
 	weft_engine_drain(engine);
-	attend(engine);
+	weft_engine_attend(engine);
 }
 
 void weft_engine_run_tick(struct weft_engine *engine)

@@ -44,7 +44,7 @@ void weft_recvq_flush(struct weft_recvq *queue);
 /* Whether the device holds an entry with this context. */
 bool weft_recvq_holds(const struct weft_recvq *queue, const void *context);
 
-int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
+WEFT_COLD int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 
 /* For nic/: makes an idle, unshared queue this queue pair's own, with every entry free. */
 void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);

@@ -1,5 +1,6 @@
 /* The send queue's general way of posting: chains, signals, markers and failures. */
 #include "nic/sendq.h"
+#include "base/buffers.h"
 #include "base/log.h"
 #include "nic/qp.h"
 #include "nic/status.h"
@@ -234,6 +235,7 @@ void weft_sendq_flush(struct weft_engine *engine)
 		count = (size_t)(bad - chain->wr);
 		fail_rest(queue, chain->wr, bad, result);
 	}
+	queue->chains_end = queue->posted;
 	queue->posts_saved += count ? count - 1 : 0;
 	queue->longest_chain = weft_max(queue->longest_chain, count);
 }
@@ -267,8 +269,9 @@ static struct ibv_send_wr *copy_to_chain(struct weft_chain *chain, const struct 
 
 		*sge = from->sg_list[i];
 		if (from->send_flags & IBV_SEND_INLINE) {
-			sge->addr = (uintptr_t)memcpy(&chain->data[chain->bytes],
-						      (void *)(uintptr_t)sge->addr, sge->length);
+			weft_copy_short(&chain->data[chain->bytes], (void *)(uintptr_t)sge->addr,
+					sge->length);
+			sge->addr = (uintptr_t)&chain->data[chain->bytes];
 			chain->bytes += sge->length;
 		}
 	}
@@ -317,11 +320,19 @@ bool weft_sendq_mark_end(struct weft_sendq *queue)
 
 void weft_sendq_catch_up(struct weft_sendq *queue, struct weft_slot *slot)
 {
+	int64_t retired = queue->posted - (int64_t)(queue->depth - weft_sendq_room(queue));
+
+	/* Only a chain leaves a request unsignalled that somebody waits for. */
+	if (retired >= queue->chains_end) {
+		size_t wrap = slot < queue->tail ? queue->depth + 1 : 0;
+
+		weft_sendq_retire_run(queue, slot, (size_t)(slot - queue->tail) + wrap);
+		return;
+	}
 	do {
 		struct weft_slot *done = queue->tail;
 
-		queue->tail = done->next;
-		queue->limit++;
+		weft_sendq_retire_run(queue, done->next, 1);
 		if (!(done->flags & WEFT_SILENT))
 			done->done(done, &succeeded, 0);
 	} while (queue->tail != slot);

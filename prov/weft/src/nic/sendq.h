@@ -30,6 +30,7 @@ struct weft_sendq {
 	bool marking; /* a marker is on its way */
 	bool may_stall; /* a send may wait without end for the application at the other end */
 	int flush_error; /* for requests that a failure sweeps away */
+	int64_t chains_end; /* `posted` after the latest chain */
 	uint64_t posts_saved, longest_chain;
 	struct weft_engine *engine;
 	struct weft_slot *slots;
@@ -66,6 +67,12 @@ static inline size_t weft_sendq_room(const struct weft_sendq *queue)
 	return (size_t)(queue->limit + queue->holds * WEFT_HOLD_UNIT - queue->posted);
 }
 
+/* Whether nothing but a chain of its own comes before the next request. */
+static inline bool weft_sendq_unheld(const struct weft_sendq *queue)
+{
+	return !(queue->holds & ~(unsigned)WEFT_HOLD_CHAIN);
+}
+
 static inline bool weft_sendq_idle(const struct weft_sendq *queue)
 {
 	return weft_sendq_room(queue) == queue->depth;
@@ -80,7 +87,7 @@ WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
 	return queue->posted < queue->limit;
 }
 
-int weft_sendq_refused(struct weft_sendq *queue, int result);
+WEFT_COLD int weft_sendq_refused(struct weft_sendq *queue, int result);
 
 WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
 				 unsigned send_flags, weft_done *done, void *context,

@@ -66,6 +66,8 @@ WEFT_INLINE const struct ibv_wc *deliver_run(struct run *run, struct weft_conn *
 		     (packet_flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
 	while (likely(deliver(run, conn, wc, packet_flags)) &&
 	       weft_reap_goes_on(++wc, end, weft_arrive_reap)) {
+		if (wc->qp_num == wc[-1].qp_num)
+			continue;
 		conn = sender_of(run->inbox, wc);
 		if (unlikely(!conn || conn->ep != run->ep))
 			break;

@@ -125,7 +125,7 @@ static bool hashable(struct weft_match *match, uint64_t ignore)
 void weft_match_post_slow(struct weft_match *match, struct weft_wanted *wanted)
 {
 	if (hashable(match, wanted->ignore)) {
-		if (!weft_match_fits(match, wanted))
+		if (!weft_match_fits(match, wanted, wanted->source))
 			rehash_receives(match, true);
 		weft_match_hash_in(match, wanted, wanted->source);
 		return;

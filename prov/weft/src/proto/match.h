@@ -113,24 +113,25 @@ WEFT_INLINE struct weft_wanted *weft_match_look_up(const struct weft_match *matc
 }
 
 /* Whether the hash can take it as it is. */
-WEFT_INLINE bool weft_match_fits(struct weft_match *match, const struct weft_wanted *wanted)
+WEFT_INLINE bool weft_match_fits(struct weft_match *match, const struct weft_wanted *wanted,
+				 fi_addr_t source)
 {
 	return !(wanted->ignore & match->hashed_bits) &&
-	       *weft_match_tally(match, wanted->source) < match->hashed.limit;
+	       *weft_match_tally(match, source) < match->hashed.limit;
 }
 
 WEFT_INLINE void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
 {
-	if (likely(weft_match_fits(match, wanted)))
+	if (likely(weft_match_fits(match, wanted, wanted->source)))
 		weft_match_hash_in(match, wanted, wanted->source);
 	else
 		weft_match_post_slow(match, wanted);
 }
 
-/* Posts it only if that is quick, and no waiting message has a tag like its own. */
-WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wanted *wanted)
+WEFT_INLINE bool weft_match_try_post_from(struct weft_match *match, struct weft_wanted *wanted,
+					  fi_addr_t source)
 {
-	if (unlikely(!weft_match_fits(match, wanted)))
+	if (unlikely(!weft_match_fits(match, wanted, source)))
 		return false;
 	if (unlikely(match->queued)) {
 		const struct weft_list *list =
@@ -143,11 +144,16 @@ WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wante
 				return false;
 		}
 	}
-	if (wanted->source == FI_ADDR_UNSPEC)
-		weft_match_hash_in(match, wanted, FI_ADDR_UNSPEC);
-	else
-		weft_match_hash_in(match, wanted, wanted->source);
+	weft_match_hash_in(match, wanted, source);
 	return true;
+}
+
+/* Posts it only if that is quick, and no waiting message has a tag like its own. */
+WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wanted *wanted)
+{
+	if (wanted->source == FI_ADDR_UNSPEC)
+		return weft_match_try_post_from(match, wanted, FI_ADDR_UNSPEC);
+	return weft_match_try_post_from(match, wanted, wanted->source);
 }
 
 WEFT_INLINE void weft_match_unpost(struct weft_match *match, struct weft_wanted *wanted)

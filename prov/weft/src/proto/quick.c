@@ -3,6 +3,7 @@
  * request, or none. Each begin_* either enters the gate, or says to go the general way.
  */
 #include "core/quick.h"
+#include "core/submit.h"
 #include "proto/framed.h"
 #include "proto/post.h"
 #include "proto/receive.h"
@@ -47,11 +48,12 @@ WEFT_INLINE struct weft_conn *begin_send(bool biased, struct fid_ep *fid, const 
 	return give_up(biased, framed_of(fid));
 }
 
-WEFT_COLD static void take_back_send(struct weft_conn *conn, size_t header)
+WEFT_COLD static ssize_t take_back_send(bool biased, struct weft_conn *conn, size_t header, int err)
 {
 	conn->credits++;
 	conn->ep->stats.eager.messages--;
 	conn->ep->stats.eager.bytes -= conn->qp.sendq.sge.length - header;
+	return weft_quick_fail(biased, conn->ep, err);
 }
 
 WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void *buf, size_t len,
@@ -74,9 +76,9 @@ WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void 
 	weft_copy_short(body, buf, len);
 	err = weft_sendq_ring(sendq);
 	if (unlikely(err))
-		take_back_send(conn, header);
+		return take_back_send(biased, conn, header, err);
 	weft_gate_quit(conn->ep->gate, biased);
-	return err;
+	return 0;
 }
 
 WEFT_SHORT_WAY(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
@@ -239,6 +241,57 @@ WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fi
 			    weft_report_silence(conn->ep, FI_WRITE | WEFT_INJECTED));
 }
 
+/* Whether this is one buffer to one place, with flags that need nothing but the device. */
+static bool is_simple_write(const struct weft_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	if (!msg || (flags & ~(FI_COMPLETION | FI_MORE | FI_INJECT | WEFT_LEVEL_FLAGS)) ||
+	    msg->iov_count != 1 || msg->rma_iov_count != 1 || !msg->msg_iov || !msg->rma_iov)
+		return false;
+	return msg->msg_iov->iov_base && msg->msg_iov->iov_len == msg->rma_iov->len &&
+	       msg->rma_iov->len - 1 < weft_min(ep->inject_size, ep->max_message);
+}
+
+/* It may start or join a chain. On any error, nothing was queued. */
+static int write_chained(struct weft_framed *framed, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	struct weft_conn *conn = weft_framed_conn(framed, msg->addr);
+	size_t len = msg->rma_iov->len;
+	struct weft_sendq *sendq;
+	int err;
+
+	if (!conn || len >= conn->short_write_limit || !weft_sendq_unheld(&conn->qp.sendq))
+		return -FI_EAGAIN;
+	sendq = &conn->qp.sendq;
+	sendq->sge.addr = (uintptr_t)msg->msg_iov->iov_base;
+	sendq->sge.length = (uint32_t)len;
+	sendq->wr.opcode = IBV_WR_RDMA_WRITE;
+	sendq->wr.send_flags = IBV_SEND_INLINE;
+	sendq->wr.wr.rdma.remote_addr = msg->rma_iov->addr;
+	sendq->wr.wr.rdma.rkey = (uint32_t)msg->rma_iov->key;
+	flags = FI_RMA | FI_WRITE | weft_submit_completion(&framed->ep, flags);
+	err = weft_sendq_post(sendq, &sendq->wr, weft_post_xfer_done, msg->context,
+			      weft_report_silence(&framed->ep, flags));
+	if (likely(!err))
+		weft_traffic_add(&framed->ep.stats.write, len);
+	return weft_post_result(conn, err);
+}
+
+static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	struct weft_framed *framed = framed_of(fid);
+
+	if (likely(is_simple_write(&framed->ep, msg, flags))) {
+		int err;
+
+		weft_gate_enter(framed->ep.gate);
+		err = write_chained(framed, msg, flags);
+		weft_gate_leave(framed->ep.gate);
+		if (likely(!err))
+			return 0;
+	}
+	return weft_calls_rma.writemsg(fid, msg, flags);
+}
+
 /* The cell stays readable until the next atomic. */
 static inline struct weft_cell *free_cell(struct weft_slot *slot)
 {
@@ -329,6 +382,7 @@ static void tune_transmits(struct weft_handle *handle)
 
 	if (handle->tx_flags & FI_FENCE)
 		return;
+	handle->rma.writemsg = rma_writemsg;
 	handle->rma.inject = WEFT_SHORT_WAY_FOR(handle, rma_inject);
 	if (!(handle->ep->counted & FI_SEND)) {
 		handle->msg.inject = WEFT_SHORT_WAY_FOR(handle, msg_inject);
