@@ -1,6 +1,6 @@
 /*
  * The short way for arrivals: a run of short messages, alike but for their senders, tags and
- * lengths, each of which fits the one buffer of a posted receive.
+ * lengths, each of which fits the one buffer of a posted receive that is due an entry.
  */
 #include "proto/arrive.h"
 #include "proto/flow.h"
@@ -12,17 +12,20 @@ struct run {
 	struct weft_ep *ep;
 	struct weft_match *match;
 	uint64_t shown; /* the entries' flags */
-	uint64_t wanted; /* a receive with any of these flags gets an entry */
+	uint64_t wanted; /* a receive gets an entry if it has any of these flags */
 	char *to; /* where the next entry goes */
 	size_t stride;
 	size_t bytes;
+	fi_addr_t source; /* of the message in hand */
+	struct weft_conn *creditor; /* who is due credits, if anyone */
 };
 
+/* NULL unless that connection is between messages. */
 WEFT_INLINE struct weft_conn *sender_of(const struct weft_inbox *inbox, const struct ibv_wc *wc)
 {
 	struct weft_qp *qp = weft_qp_find(inbox->engine, wc->qp_num);
 
-	return likely(qp) ? weft_conn_of(qp) : NULL;
+	return likely(qp && !weft_conn_of(qp)->input) ? weft_conn_of(qp) : NULL;
 }
 
 /* Returns false, having done nothing, if the packet is not such a message. */
@@ -33,26 +36,25 @@ WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct i
 	struct weft_wanted *wanted;
 	struct weft_packet packet;
 
-	if (unlikely(conn->input || wc->opcode != IBV_WC_RECV ||
+	if (unlikely(wc->opcode != IBV_WC_RECV ||
 		     !weft_packet_decode_short(&packet, packet_flags, weft_slot_of(wc)->context,
 					       wc->byte_len)))
 		return false;
-	wanted = weft_match_find_wanted(run->match, packet.word, conn->origin->addr);
+	wanted = weft_match_find_wanted(run->match, packet.word, run->source);
 	if (unlikely(!wanted))
 		return false;
 	receive = weft_receive_of(wanted);
-	if (unlikely((ssize_t)packet.body_len > receive->room))
+	if (unlikely((ssize_t)packet.body_len > receive->room || !(receive->flags & run->wanted)))
 		return false;
 	weft_match_unpost(run->match, wanted);
 	*(struct fi_cq_tagged_entry *)(void *)run->to = (struct fi_cq_tagged_entry){
 		receive->context, run->shown, packet.body_len, NULL, packet.data, packet.word,
 	};
-	if (likely(receive->flags & run->wanted))
-		run->to += run->stride;
+	run->to += run->stride;
 	run->bytes += packet.body_len;
 	weft_pool_put(&run->inbox->receives, receive);
 	weft_copy_short(receive->buffers.iov[0].iov_base, packet.body, packet.body_len);
-	weft_flow_charge(conn, 1);
+	conn->owed++;
 	return true;
 }
 
@@ -64,13 +66,21 @@ WEFT_INLINE const struct ibv_wc *deliver_run(struct run *run, struct weft_conn *
 	run->match = &run->inbox->match[packet_flags & WEFT_PACKET_TAGGED];
 	run->shown = FI_RECV | (packet_flags & WEFT_PACKET_TAGGED ? FI_TAGGED : FI_MSG) |
 		     (packet_flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
-	while (likely(deliver(run, conn, wc, packet_flags)) &&
-	       weft_reap_goes_on(++wc, end, weft_arrive_reap)) {
+	while (likely(deliver(run, conn, wc, packet_flags))) {
+		wc++;
+		/* Repaying may end other operations, so it waits until the CQ has these entries. */
+		if (weft_flow_due(conn)) {
+			run->creditor = conn;
+			break;
+		}
+		if (!weft_reap_goes_on(wc, end, weft_arrive_reap))
+			break;
 		if (wc->qp_num == wc[-1].qp_num)
 			continue;
 		conn = sender_of(run->inbox, wc);
 		if (unlikely(!conn || conn->ep != run->ep))
 			break;
+		run->source = conn->origin->addr;
 	}
 	return wc;
 }
@@ -114,6 +124,7 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 	run = (struct run){
 		.inbox = inbox,
 		.ep = ep,
+		.source = conn->origin->addr,
 		.wanted = ep->rx_always ? FI_RECV : FI_COMPLETION,
 		.to = direct ? ep->rx_cq->write : (char *)&entry,
 		.stride = direct ? ep->rx_cq->stride : sizeof(entry),
@@ -126,12 +137,12 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 	if (likely(direct))
 		weft_cq_wrote(ep->rx_cq, run.to, count);
 	else
-		weft_report_received(ep, entry,
-				     FI_RECV | (run.to != (char *)&entry ? FI_COMPLETION : 0),
-				     conn->origin->addr);
+		weft_report_received(ep, entry, FI_RECV | FI_COMPLETION, run.source);
 	ep->stats.received.messages += count;
 	ep->stats.received.bytes += run.bytes;
 	weft_recvq_recycle_run(&inbox->recvq, wc, count);
 	weft_inbox_top_up(inbox);
+	if (unlikely(run.creditor))
+		weft_flow_repay(run.creditor);
 	return left;
 }

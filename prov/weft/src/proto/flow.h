@@ -24,11 +24,17 @@ void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsign
 /* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);
 
+/* Whether enough have been spent to be worth a packet. */
+WEFT_INLINE bool weft_flow_due(const struct weft_conn *conn)
+{
+	return unlikely(conn->owed + conn->held >= WEFT_CREDIT_BATCH);
+}
+
 /* Accounts for a packet that has been dealt with. */
 WEFT_INLINE void weft_flow_charge(struct weft_conn *conn, unsigned cost)
 {
 	conn->owed += cost;
-	if (unlikely(conn->owed + conn->held >= WEFT_CREDIT_BATCH))
+	if (weft_flow_due(conn))
 		weft_flow_repay(conn);
 }
 
