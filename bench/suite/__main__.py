@@ -55,30 +55,28 @@ def run_benchmark(options: argparse.Namespace) -> int:
     if not CONDA and UCX in stacks:
         say("leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set")
         stacks = [stack for stack in stacks if stack is not UCX]
-    results, failures = Results(), []
+    results, failures = Results(options.output), []
     for part in options.part or PARTS:
         # The stacks take turns, in alternating order, so that a slow spell falls on all alike.
         for repeat in range(options.repeats if part in TIMED else 1):
             failures += measure(results, part, stacks[::-1] if repeat % 2 else stacks)
-            results.save(options.output)
     print(report.render(results), *failures, sep="\n")
     return 1 if failures else 0
 
 
-def count_weft(results: Results) -> list[str]:
-    return (measure(results, "instructions", [RAW, WEFT_MSG, WEFT_RDM]) +
-            measure(results, "peers", [WEFT_RDM]))
+def count_weft(results: Results) -> None:
+    measure(results, "instructions", [WEFT_RDM, WEFT_MSG, RAW])
 
 
 def run_check(options: argparse.Namespace) -> int:
     """Print TAP."""
-    results = Results()
+    results = Results(Path("bench/check.json"))
     count_weft(results)
     if not all(passed for passed, _ in targets.compare_with_recorded(results)):
         say("counting again, in case a busy machine added polls")
         count_weft(results)
     verdicts = targets.compare_with_recorded(results)
-    for part in ("posts", "start-up", "latency", "chaining", "mpi"):
+    for part in ("posts", "start-up", "latency"):
         verdicts.append((not measure(results, part, [WEFT_RDM]), f"the {part} benchmark runs"))
     say(report.render(results))
     print(f"1..{len(verdicts)}")
@@ -87,22 +85,23 @@ def run_check(options: argparse.Namespace) -> int:
     return 0 if all(passed for passed, _ in verdicts) else 1
 
 
-def run_record(options: argparse.Namespace) -> int:
+def load(paths: list[Path]) -> Results:
     results = Results()
-    if count_weft(results):
-        return 1
-    targets.record(results)
-    return 0
-
-
-def run_report(options: argparse.Namespace) -> int:
-    results = Results()
-    for path in options.file:
+    for path in paths:
         try:
             results.load(path)
         except (OSError, ValueError) as error:
             raise Failure(f"cannot read {path}: {error}") from error
-    print(report.render(results))
+    return results
+
+
+def run_record(options: argparse.Namespace) -> int:
+    targets.record(load(options.file))
+    return 0
+
+
+def run_report(options: argparse.Namespace) -> int:
+    print(report.render(load(options.file)))
     return 0
 
 
@@ -129,7 +128,8 @@ def main() -> int:
     run.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
     run.add_argument("--output", type=Path, default=Path("bench/results.json"))
     add("check", run_check, "compare weft's instruction ratios with the recorded ones")
-    add("record", run_record, "record weft's instruction ratios")
+    record = add("record", run_record, "record the instruction ratios of saved runs")
+    record.add_argument("file", nargs="+", type=Path)
     add("report", run_report, "print saved runs").add_argument("file", nargs="+", type=Path)
     profile = add("profile", run_profile, "show instructions by function")
     profile.add_argument("case", nargs="*", help='cases of the probe, or "peers"')

@@ -69,7 +69,7 @@ def target_rows(results: Results) -> Iterator[list[str]]:
         except KeyError:
             continue
         bound = f"at {'least' if target.is_floor else 'most'} {target.bound:,g}"
-        yield [target.name, bound, number(value), "met" if target.is_met(value) else "MISSED"]
+        yield [target.name, bound, f"{value:,.4g}", "met" if target.is_met(value) else "MISSED"]
 
 
 def render(results: Results) -> str:

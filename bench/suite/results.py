@@ -10,12 +10,17 @@ FORMAT, VERSION = "weft-bench", 1
 
 
 class Results:
-    def __init__(self) -> None:
+    def __init__(self, path: Path | None = None) -> None:
+        """With a path, they are saved there as they come, so a run that is cut short loses little."""
+        self.path = path
         self.samples: dict[str, dict[str, list[float]]] = {}  # by figure, then by stack
 
     def add(self, stack: Stack, figures: Figures) -> None:
         for figure, value in figures.items():
             self.samples.setdefault(figure, {}).setdefault(stack.name, []).append(value)
+        if self.path:
+            saved = {"format": FORMAT, "version": VERSION, "samples": self.samples}
+            self.path.write_text(json.dumps(saved, indent=1) + "\n")
 
     def of(self, stack: Stack, figure: str) -> list[float]:
         return self.samples.get(figure, {}).get(stack.name, [])
@@ -25,10 +30,6 @@ class Results:
         samples = self.samples[figure][stack.name]
         # A late device adds polls to a count, and nothing takes any away.
         return min(samples) if figure.startswith("instructions/") else statistics.median(samples)
-
-    def save(self, path: Path) -> None:
-        saved = {"format": FORMAT, "version": VERSION, "samples": self.samples}
-        path.write_text(json.dumps(saved, indent=1) + "\n")
 
     def load(self, path: Path) -> None:
         """Add a saved run's samples to these."""

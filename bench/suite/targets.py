@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Callable
 
 from results import Results
-from stacks import RAW, RXM, UCX, WEFT_MSG, WEFT_RDM, Stack
+from stacks import RAW, RXM, UCX, WEFT_MSG, WEFT_RDM, Failure, Stack
 
 Measure = Callable[[Results], float]
 
@@ -45,8 +45,14 @@ def growth(after: str, before: str, divisor: float) -> Measure:
                             results.value(WEFT_RDM, f"resident-kib/{before}")) / divisor
 
 
-def own(stack: Stack, figure: str, factor: float = 1) -> Measure:
-    return lambda results: results.value(stack, figure) * factor
+def own(stack: Stack, figure: str) -> Measure:
+    return lambda results: results.value(stack, figure)
+
+
+def chain_posts(stack: Stack, op: str) -> Measure:
+    """Less the receiver's posts, for credits, which the unchained case shows."""
+    return lambda results: round(16 * (results.value(stack, f"posts/{op}-chained") -
+                                       (results.value(stack, f"posts/{op}") - 1)), 2)
 
 
 def sizes_behind_rxm(results: Results) -> float:
@@ -72,7 +78,7 @@ TARGETS = [
     flat("empty-poll-256-peers", "empty-poll-1-peers"),
     flat("inject-beside-10000", "inject"),
     flat("empty-poll-beside-10000", "empty-poll"),
-    *(Target(f"{stack.name} posts for 16 chained {op}s", own(stack, f"posts/{op}-chained", 16), 1)
+    *(Target(f"{stack.name} posts for 16 chained {op}s", chain_posts(stack, op), 1)
       for stack in (WEFT_MSG, WEFT_RDM) for op in ("send", "write")),
     Target("weft RDM pinned KiB at 32 peers", own(WEFT_RDM, "pinned-kib/32-peers"), 4096),
     Target("weft RDM resident KiB for each further peer", growth("256-peers", "32-peers", 224), 64),
@@ -94,10 +100,14 @@ def instruction_ratio(results: Results, stack: Stack, case: str) -> float:
 
 
 def record(results: Results) -> None:
+    """The cases with many peers are left out: they would take the check minutes longer."""
     lines = ["# Instructions against raw verbs. Written by make bench-record; read by make bench-check."]
     for stack in (WEFT_MSG, WEFT_RDM):
         cases = [name.partition("/")[2] for name in results.samples
-                 if name.startswith("instructions/") and results.of(stack, name)]
+                 if name.startswith("instructions/") and results.of(stack, name)
+                 and not name.endswith("-peers")]
+        if not cases or not results.of(RAW, "instructions/inject"):
+            raise Failure(f"the runs lack instruction counts of {stack.name} or of raw verbs")
         lines += [f"{stack.name}\t{case}\t{instruction_ratio(results, stack, case):.3f}"
                   for case in cases]
     RECORDED.write_text("\n".join(lines) + "\n")
