@@ -23,6 +23,8 @@ static void lose_packets(void)
 	struct buffer *target = buffer_exposed(pair.b, 8, ACCESS_ALL);
 	struct buffer *one = buffer_new(pair.a, 8);
 
+	/* Connect first: the kernel repeats a lost request only after this program's timeout. */
+	transfer(pair.a, pair.b, 8);
 	shell("for link in va vb; do tc qdisc add dev $link root netem loss 5%; done");
 	for (size_t len = 1; len < 200 * KIB; len *= 7) {
 		transfer(pair.a, pair.b, len);

@@ -57,7 +57,7 @@ TEST(plain_and_framed_ends_refuse_each_other_with_the_reason, .kinds = CONNECTED
 	node_dial(client, &address);
 	WAIT_UNTIL((CHECK(!eq_take(server, &event)), eq_take(client, &event)));
 	CHECK_EQ(event.err, FI_ECONNREFUSED);
-	CHECK_LOGGED("framed");
+	CHECK_LOGGED("another kind of endpoint");
 }
 
 #define EXPECT_NAMED(field, value, word) \

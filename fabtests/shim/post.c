@@ -157,7 +157,7 @@ static int post_one_receive(struct ibv_qp *qp, struct ibv_srq *srq, const struct
 		return error;
 	checked_length(wr->sg_list, wr->num_sge);
 	copy.next = NULL;
-	if (srq)
+	if (!qp)
 		return shim_driver.post_srq_recv(srq, &copy, &bad);
 	shim_lock();
 	record = find(qp);

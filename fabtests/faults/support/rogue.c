@@ -50,7 +50,9 @@ void rogue_expect(struct rogue *rogue, enum rdma_cm_event_type type)
 	struct rdma_cm_event *event;
 
 	WAIT_UNTIL(!rdma_get_cm_event(rogue->channel, &event));
-	if (event->event != type)
+	/* A connection that is dropped before its other end has seen it established is rejected. */
+	if (event->event != type &&
+	    (type != RDMA_CM_EVENT_DISCONNECTED || event->event != RDMA_CM_EVENT_REJECTED))
 		FAIL("the rogue got %s, not %s", rdma_event_str(event->event),
 		     rdma_event_str(type));
 	rdma_ack_cm_event(event);
