@@ -17,6 +17,8 @@ static void on_failure(struct weft_work *work)
 	union weft_addr name = conn->origin->name;
 	int err = conn->qp.error;
 
+	if (err == -FI_ETRUNC)
+		weft_conn_reject(conn, "a packet over the agreed size");
 	weft_conn_close(conn);
 	if (conn->ep->stats.errors != errors)
 		weft_warn("the connection to %s has ended (%s), and with it %zu more operations; "
@@ -79,6 +81,20 @@ int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox
 		return -FI_ENOMEM;
 	}
 	return 0;
+}
+
+int weft_conn_renew(struct weft_conn *conn)
+{
+	int err;
+
+	weft_qp_close(&conn->qp);
+	err = open_qp(conn);
+	if (err) {
+		conn->qp.sendq.engine = conn->inbox->engine;
+		conn->qp.error = 0;
+		weft_qp_fail(&conn->qp, err);
+	}
+	return err;
 }
 
 int weft_conn_error(const struct weft_conn *conn)

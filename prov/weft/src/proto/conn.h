@@ -55,6 +55,9 @@ struct weft_conn {
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox *inbox,
 		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err));
 
+/* Gives one that has never been up a new queue pair. If that fails, so does the connection. */
+int weft_conn_renew(struct weft_conn *conn);
+
 /* Ends everything on it, without calling `ended`. Not from a slot's `done`. May be repeated. */
 void weft_conn_close(struct weft_conn *conn);
 

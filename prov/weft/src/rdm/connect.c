@@ -158,6 +158,13 @@ static enum weft_refusal admit(struct weft_rdm *rdm, const union weft_addr *name
 	peer = own ? NULL : weft_peer_find(rdm, name, identity->lane);
 	if (!peer && weft_peer_open(&peer, rdm, name, identity->lane, !own))
 		return WEFT_REFUSED_BUSY;
+	/*
+	 * Our own request gives way, but may still be in the peer's kernel, which would take an
+	 * answer from the same queue pair for a stale connection and reject it.
+	 */
+	weft_cm_close(&peer->cm);
+	if (peer->state == WEFT_PEER_ASKING && weft_conn_renew(&peer->conn))
+		return WEFT_REFUSED_BUSY;
 	*admitted = peer;
 	return 0;
 }
@@ -184,7 +191,6 @@ void weft_peer_on_request(struct weft_cm *listener, const struct weft_cm_event *
 		weft_greet_refuse(event->request, (struct weft_greeting){ .reason = reason });
 		return;
 	}
-	weft_cm_close(&peer->cm);
 	weft_cm_adopt(&peer->cm, event->request, on_event);
 	peer->state = WEFT_PEER_ACCEPTING;
 	peer->deadline = weft_cm_deadline();
