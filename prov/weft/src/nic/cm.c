@@ -9,6 +9,12 @@
 
 enum { EVENT_BATCH = 64, EVENT_DATA_MAX = 256, REJECTED_BY_PEER = 28 };
 
+/*
+ * The kernel can miss a quick ARP reply, and then looks again only when its wait is over. So the
+ * wait is short, and is repeated until the identifier's owner gives up.
+ */
+enum { RESOLVE_WAIT_MS = 250 };
+
 static const struct weft_limits *limits_of(const struct weft_qp *qp)
 {
 	return &qp->sendq.engine->device->limits;
@@ -86,6 +92,14 @@ static int error_of(const struct rdma_cm_event *raw, int otherwise)
 	return raw->status < 0 && raw->status != -EAGAIN ? raw->status : otherwise;
 }
 
+static int resolve_again(struct weft_cm *cm)
+{
+	union weft_addr to;
+
+	weft_cm_peer(cm, &to);
+	return weft_status_call(rdma_resolve_addr(cm->id, NULL, &to.any, RESOLVE_WAIT_MS));
+}
+
 static void dispatch(const struct rdma_cm_event *raw, struct weft_cm_event *event)
 {
 	struct weft_cm *cm = raw->id->context;
@@ -116,6 +130,8 @@ static void dispatch(const struct rdma_cm_event *raw, struct weft_cm_event *even
 		hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
 		return;
 	case RDMA_CM_EVENT_ADDR_ERROR:
+		err = raw->status == -ETIMEDOUT ? resolve_again(cm) : -FI_EHOSTUNREACH;
+		break;
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		err = -FI_EHOSTUNREACH;
 		break;
@@ -310,7 +326,7 @@ int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_add
 	cm->data_len = (uint8_t)len;
 	memcpy(cm->data, data, len);
 	return weft_status_call(
-		rdma_resolve_addr(cm->id, source ? &from.any : NULL, &to.any, timeout_ms()));
+		rdma_resolve_addr(cm->id, source ? &from.any : NULL, &to.any, RESOLVE_WAIT_MS));
 }
 
 int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, size_t len)
