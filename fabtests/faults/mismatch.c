@@ -21,9 +21,11 @@ static void exchange(struct peer *peer)
 
 static void exchange_with_setting(struct peer *parent, void *setting)
 {
+	char turn;
+
 	test_note("%s", (char *)setting);
 	CHECK_EQ(putenv(setting), 0);
-	peer_sync(parent);
+	CHECK_EQ(read(parent->fd, &turn, 1), 1); /* the wait may outlast peer_get's patience */
 	exchange(parent);
 }
 
@@ -41,7 +43,7 @@ TEST(peers_with_different_settings_negotiate, .kinds = MATCHING, .env = "", .sec
 		peers[i] = peer_fork(exchange_with_setting, settings[i]);
 	for (size_t i = 0; i < COUNT_OF(settings); i++) {
 		test_note("a peer that has %s", settings[i]);
-		peer_sync(peers[i]);
+		peer_put(peers[i], "", 1);
 		exchange(peers[i]);
 		nodes_close_all();
 	}
