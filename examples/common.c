@@ -16,7 +16,7 @@ enum { MAX_RANKS = 16, TIME_LIMIT = 120 /* seconds */ };
 
 /* Stands in for a job launcher, which would pass these names between hosts. */
 struct directory {
-	pthread_barrier_t filled;
+	pthread_barrier_t barrier;
 	char names[MAX_RANKS][FI_NAME_MAX];
 };
 
@@ -76,7 +76,7 @@ static struct directory *share_directory(int count)
 	EXPECT(count <= MAX_RANKS && directory != MAP_FAILED);
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(&directory->filled, &shared, count);
+	pthread_barrier_init(&directory->barrier, &shared, count);
 	return directory;
 }
 
@@ -85,6 +85,7 @@ void start(struct process *self, int count, uint64_t caps)
 	struct directory *directory = share_directory(count);
 	size_t length = FI_NAME_MAX;
 
+	self->directory = directory;
 	self->info = find_weft(FI_EP_RDM, caps | FI_MSG, 0);
 	for (self->rank = count - 1; self->rank > 0; self->rank--)
 		if (fork_child())
@@ -92,9 +93,14 @@ void start(struct process *self, int count, uint64_t caps)
 	alarm(TIME_LIMIT); /* in case another rank has failed */
 	open_endpoint(self);
 	CHECK(fi_getname(&self->ep->fid, directory->names[self->rank], &length));
-	pthread_barrier_wait(&directory->filled);
+	meet(self);
 	for (int rank = 0; rank < count; rank++)
 		EXPECT(fi_av_insert(self->av, directory->names[rank], 1, NULL, 0, NULL) == 1);
+}
+
+void meet(struct process *self)
+{
+	pthread_barrier_wait(&self->directory->barrier);
 }
 
 void await_children(void)

@@ -32,6 +32,7 @@ struct process {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	struct directory *directory;
 };
 
 /* What a peer needs to reach registered memory. */
@@ -47,6 +48,9 @@ struct fi_info *find_weft(enum fi_ep_type type, uint64_t caps, int mr_mode);
 
 /* Become `count` processes, each with an endpoint that knows all the others. */
 void start(struct process *self, int count, uint64_t caps);
+
+/* Wait for all the others, through the launcher and not over the fabric. */
+void meet(struct process *self);
 
 /* Close everything. Rank 0 also waits for the others, and exits if one has failed. */
 void finish(struct process *self);

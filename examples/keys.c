@@ -32,7 +32,8 @@ static void lend_slot(struct process *self)
 	await(self->cq);
 	EXPECT(!strcmp(slots[2], reply));
 
-	tell(self, 0, NULL, 0);
+	/* The refused write will end the connection, and with it any send still in flight. */
+	meet(self);
 	hear(self, NULL, 0);
 	EXPECT(!strcmp(slots[2], reply));
 	CHECK(fi_close(&loan.mr->fid));
@@ -48,7 +49,7 @@ static void write_twice(struct process *self)
 	await(self->cq);
 	tell(self, 1, NULL, 0);
 
-	hear(self, NULL, 0); /* the key is revoked */
+	meet(self); /* the key is revoked */
 	POST(self->cq, fi_write(self->ep, "late", 5, NULL, 1, slot.addr, slot.key, NULL));
 	EXPECT(await_error(self->cq).err == FI_EACCES);
 	tell(self, 1, NULL, 0);
