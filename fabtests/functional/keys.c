@@ -69,6 +69,24 @@ static int borrow(struct lending *lending, uint64_t direction, int shift)
 	return next_entry(lending->b->tx_cq).err;
 }
 
+TEST(lending_behind_a_send_that_is_being_repeated_works, .kinds = PLAIN)
+{
+	struct lending lending = lending_on(PAIR(.caps = FI_RMA), FI_REMOTE_READ);
+	struct buffer *out = buffer_filled(lending.a, 8, 1);
+	ssize_t ret;
+
+	post_send(lending.a, out);
+	ret = lending.ops->lend(lending.a->ep, &lending.loan, &lending.key, FI_COMPLETION);
+	expect_quiet(lending.a->tx_cq);
+	recv_pattern(lending.b, out->len, 1);
+	expect_done(lending.a->tx_cq, out);
+	if (ret == -FI_EAGAIN)
+		lend(&lending);
+	else
+		expect_done(lending.a->tx_cq, CONTEXT(1));
+	CHECK_EQ(borrow(&lending, FI_READ, 0), 0);
+}
+
 TEST(key_works_while_lent_and_is_refused_once_revoked, .kinds = RELIABLE)
 {
 	struct lending lending = lent(FI_REMOTE_READ | FI_REMOTE_WRITE);

@@ -64,6 +64,28 @@ TEST(many_long_messages_can_be_in_flight, .kinds = MATCHING, .env = "FI_WEFT_EAG
 	CHECK_EQ(node_stats(pair.a).rendezvous.messages, COUNT);
 }
 
+/* The receiver's buffers run out, so the device sends offers again, with binds queued behind. */
+TEST(long_messages_survive_retransmission, .kinds = MATCHING,
+     .env = "FI_WEFT_EAGER_SIZE=8k FI_WEFT_RX_BUFFERS=16")
+{
+	enum { COUNT = 40, SIZE = 9000 };
+	struct pair pair = PAIR();
+	struct buffer *out = buffer_filled(pair.a, (size_t)COUNT * SIZE, 1);
+	struct buffer *in = buffer_new(pair.b, out->len);
+
+	transfer(pair.a, pair.b, 8);
+	pair.b->paused = true;
+	for (size_t i = 0; i < COUNT; i++)
+		SEND(pair.a, out, SLOT(i, SIZE));
+	progress_for(0.3);
+	pair.b->paused = false;
+	for (size_t i = 0; i < COUNT; i++)
+		RECV(pair.b, in, SLOT(i, SIZE));
+	expect_many(pair.a->tx_cq, COUNT);
+	expect_many(pair.b->rx_cq, COUNT);
+	CHECK_PATTERN(in->data, in->len, 1);
+}
+
 TEST(registered_buffers_can_be_passed_too, .kinds = MATCHING)
 {
 	struct pair pair = PAIR();

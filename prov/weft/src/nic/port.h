@@ -21,6 +21,7 @@ struct weft_limits {
 	bool datagrams;
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
+	bool soft_roce; /* whose faults window.c and farewell.c step around */
 };
 
 /* What a device is, and where it sits. */

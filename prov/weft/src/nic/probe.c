@@ -17,6 +17,7 @@
 enum {
 	VENDOR_MELLANOX = 0x02c9,
 	VENDOR_BROADCOM = 0x14e4,
+	VENDOR_SOFT_ROCE = 0xffffff,
 	SGES_MAX = 16, /* the most that any of our send queues asks for */
 	READS_MAX = 254, /* rdma_cm takes 255 to mean "the device's own" */
 	LOOPBACK_WAIT_MS = 5000,
@@ -83,6 +84,7 @@ static void take_reported(struct probe *probe)
 		.max_reads_in = weft_min(positive(attr->max_qp_rd_atom), READS_MAX),
 		/* bnxt_re waits for a resize in steps of 100 ms, and frees the ring if it fails. */
 		.resizes_cqs = attr->vendor_id != VENDOR_BROADCOM,
+		.soft_roce = attr->vendor_id == VENDOR_SOFT_ROCE,
 	};
 }
 

@@ -21,6 +21,7 @@ struct weft_qp {
 	struct weft_work on_failure;
 	struct weft_list windows, spare_windows;
 	size_t spare_count;
+	int64_t windows_end; /* sendq.posted after the latest bind or revoke */
 };
 
 struct weft_qp_attr {

@@ -313,6 +313,20 @@ void weft_sendq_mark(struct weft_sendq *queue)
 		post_marker(queue);
 }
 
+bool weft_sendq_quiesce(struct weft_sendq *queue)
+{
+	const struct weft_slot *last;
+
+	if (queue->holds & WEFT_HOLD_CHAIN)
+		weft_sendq_flush(queue->engine);
+	if (weft_sendq_idle(queue))
+		return true;
+	last = queue->head == queue->slots ? &queue->slots[queue->depth] : queue->head - 1;
+	if (last->flags & WEFT_SILENT)
+		weft_sendq_mark(queue);
+	return false;
+}
+
 bool weft_sendq_mark_end(struct weft_sendq *queue)
 {
 	return !weft_sendq_idle(queue) && post_marker(queue);

@@ -56,6 +56,8 @@ void weft_sendq_flush(struct weft_engine *engine);
  */
 void weft_sendq_mark(struct weft_sendq *queue);
 
+/* Whether every request has ended. If not, sees to it that a completion will say when they have. */
+bool weft_sendq_quiesce(struct weft_sendq *queue);
 /* Whether a request with WEFT_OWED is not known to have arrived. */
 bool weft_sendq_owes(const struct weft_sendq *queue);
 

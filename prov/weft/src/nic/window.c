@@ -74,6 +74,26 @@ struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key)
 	return NULL;
 }
 
+/*
+ * When Soft-RoCE repeats a lost or refused request, it also repeats the binds behind it, which fails
+ * the pair. So there a bind follows only other binds, or a revoke, which the device fences.
+ */
+static bool may_bind(struct weft_qp *qp)
+{
+	return !qp->sendq.engine->device->limits.soft_roce || qp->error ||
+	       qp->sendq.posted == qp->windows_end || weft_sendq_quiesce(&qp->sendq);
+}
+
+static int post(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done, void *context,
+		uint64_t flags)
+{
+	int err = weft_sendq_post(&qp->sendq, wr, done, context, flags);
+
+	if (!err)
+		qp->windows_end = qp->sendq.posted;
+	return err;
+}
+
 int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
 		     const struct weft_region *region, const void *buf, size_t len, uint64_t access,
 		     weft_done *done, void *context, uint64_t flags)
@@ -84,6 +104,8 @@ int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
 
 	if (!region->bindable)
 		return -FI_EACCES;
+	if (!may_bind(qp))
+		return -FI_EAGAIN;
 	/* Drivers name the window by this key, and leave it to us to follow a type-2 bind. */
 	window->mw->rkey = window->key;
 	wr.bind_mw.mw = window->mw;
@@ -95,7 +117,7 @@ int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
 		info->mw_access_flags |= IBV_ACCESS_REMOTE_READ;
 	if (access & FI_REMOTE_WRITE)
 		info->mw_access_flags |= IBV_ACCESS_REMOTE_WRITE;
-	err = weft_sendq_post(&qp->sendq, &wr, done, context, flags);
+	err = post(qp, &wr, done, context, flags);
 	if (err)
 		return err;
 	window->key = wr.bind_mw.rkey;
@@ -108,7 +130,7 @@ int weft_window_revoke(struct weft_qp *qp, struct weft_window *window, weft_done
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = window->key };
 
-	return weft_sendq_post(&qp->sendq, &wr, done, context, flags);
+	return post(qp, &wr, done, context, flags);
 }
 
 static void free_list(struct weft_list *list)

@@ -24,7 +24,10 @@ void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoke
 /* The window of this pair that is bound with this key, or NULL. */
 struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key);
 
-/* Post as weft_sendq_post does. Binding sets window->key. `access` is FI_REMOTE_READ and so on. */
+/*
+ * Post as weft_sendq_post does. Binding sets window->key, and may give -FI_EAGAIN until earlier
+ * requests have ended. `access` is FI_REMOTE_READ and so on.
+ */
 int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
 		     const struct weft_region *region, const void *buf, size_t len, uint64_t access,
 		     weft_done *done, void *context, uint64_t flags);

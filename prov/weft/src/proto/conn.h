@@ -45,6 +45,7 @@ struct weft_conn {
 	size_t unfinished, backlogged; /* the application's operations */
 	size_t bounces; /* borrowed */
 	bool pumping, crediting;
+	bool binding; /* the backlog's first waits for the send queue to empty, so none may pass */
 	struct weft_work pump;
 	struct weft_assembly assembly;
 	struct weft_list throttle_link;

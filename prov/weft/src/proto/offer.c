@@ -77,6 +77,7 @@ static int bind_all(struct weft_op *op)
 		err = weft_window_bind(&op->conn->qp, window, op->regions[op->offset],
 				       iov->iov_base, iov->iov_len, FI_REMOTE_READ,
 				       weft_post_control_done, NULL, FI_MORE | WEFT_SILENT);
+		op->conn->binding = err == -FI_EAGAIN;
 		if (err)
 			return weft_post_result(op->conn, err);
 		op->xfer.remote[op->offset].key = window->key;
