@@ -3,6 +3,14 @@
 
 #include "support/support.h"
 
+/*
+ * At the switch, as when a cable is pulled. Taking the device's own interface down would make
+ * Soft-RoCE fail its management queue pair, after which no program can connect through it.
+ */
+#define UNPLUG "ip link set to-va down; while grep -q ACTIVE " PORT_STATE "; do sleep 0.1; done"
+#define PLUG "ip link set to-va up"
+#define PORT_STATE "/sys/class/infiniband/rxe1/ports/1/state"
+
 static struct pair pair_across(void)
 {
 	struct setup setup = { .caps = test_kind == DGRAM ? 0 : WORKOUT_CAPS,
@@ -15,6 +23,21 @@ static struct pair pair_across(void)
 	CHECK(strcmp(pair.a->info->domain_attr->name, pair.b->info->domain_attr->name) != 0);
 	node_connect(pair.a, pair.b);
 	return pair;
+}
+
+static void send_long_messages_together(struct pair pair)
+{
+	struct buffer *in[8];
+
+	for (size_t i = 0; i < COUNT_OF(in); i++) {
+		in[i] = buffer_new(pair.b, 70 * KIB);
+		post_recv(pair.b, in[i]);
+		post_send(pair.a, buffer_filled(pair.a, in[i]->len, i));
+	}
+	expect_many(pair.a->tx_cq, COUNT_OF(in));
+	expect_many(pair.b->rx_cq, COUNT_OF(in));
+	for (size_t i = 0; i < COUNT_OF(in); i++)
+		CHECK_PATTERN(in[i]->data, in[i]->len, i);
 }
 
 static void lose_packets(void)
@@ -30,6 +53,7 @@ static void lose_packets(void)
 		transfer(pair.a, pair.b, len);
 		transfer(pair.b, pair.a, len);
 	}
+	send_long_messages_together(pair);
 	*(uint64_t *)one->data = 1;
 	for (int i = 0; i < 100; i++)
 		POST(fi_atomic(pair.a->ep, one->data, 1, one->desc, pair.a->peer, target->addr,
@@ -46,9 +70,8 @@ TEST(loss_changes_no_result, .kinds = RELIABLE)
 	with_two_devices(lose_packets);
 }
 
-static void interrupt_link(const char *cut, const char *mend)
+static void expect_errors(struct pair pair, const char *cut)
 {
-	struct pair pair = pair_across();
 	struct buffer *target = buffer_exposed(pair.b, EACH_OPERATION_SIZE, ACCESS_ALL);
 	struct outcomes outcomes = { 0 };
 	double start;
@@ -61,6 +84,13 @@ static void interrupt_link(const char *cut, const char *mend)
 	printf("# after %.1f s: \"%s\" first, \"%s\" last\n", seconds_now() - start,
 	       fi_strerror(outcomes.err[1]), fi_strerror(outcomes.err[outcomes.posted]));
 	CHECK_EQ(outcomes.failed, outcomes.posted);
+}
+
+static void interrupt_link(const char *cut, const char *mend)
+{
+	struct pair pair = pair_across();
+
+	expect_errors(pair, cut);
 	shell(mend);
 	await_ports();
 	if (test_kind & CONNECTED) {
@@ -74,7 +104,7 @@ static void interrupt_link(const char *cut, const char *mend)
 static void take_link_down(void)
 {
 	log_capture();
-	interrupt_link("ip link set va down", "ip link set va up");
+	interrupt_link(UNPLUG, PLUG);
 	CHECK_LOGGED("rxe1");
 	CHECK_LOGGED("port");
 }
@@ -82,6 +112,16 @@ static void take_link_down(void)
 TEST(a_link_going_down_gives_errors_and_coming_up_gives_service, .kinds = PLAIN | RDM)
 {
 	with_two_devices(take_link_down);
+}
+
+static void take_interface_down(void)
+{
+	expect_errors(pair_across(), "ip link set va down");
+}
+
+TEST(an_interface_going_down_gives_errors, .kinds = PLAIN | RDM)
+{
+	with_two_devices(take_interface_down);
 }
 
 #define CUT "for link in va vb; do tc qdisc add dev $link root netem loss 100%; done"
@@ -120,18 +160,28 @@ TEST(a_send_waiting_for_its_receive_fails_when_the_link_is_cut, .kinds = RELIABL
 static void send_datagrams_across(void)
 {
 	struct pair pair = pair_across();
-	struct buffer *out = buffer_new(pair.a, 8);
+	struct buffer *out = buffer_new(pair.a, 8), *in = buffer_new(pair.b, 8);
 	struct outcomes outcomes = { 0 };
 
 	transfer(pair.a, pair.b, 8);
-	shell("ip link set va down");
+	shell(UNPLUG);
 	outcomes_add(&outcomes, RETRY(fi_send(pair.a->ep, out->data, out->len, out->desc,
 					      pair.a->peer, NEXT_CONTEXT(&outcomes))));
 	outcomes_await(&outcomes, pair.a->tx_cq);
-	shell("ip link set va up");
+	shell(PLUG);
 	await_ports();
-	progress_for(0.2);
-	transfer(pair.a, pair.b, 8);
+	/* The first datagram may yet arrive, and others be lost while the neighbour is sought. */
+	pattern_fill(out->data, out->len, 1);
+	post_recv(pair.b, in);
+	for (struct waiter waiter = { 0 }; memcmp(in->data, out->data, out->len) != 0;) {
+		struct entry entry;
+
+		waiter_step(&waiter, "a datagram");
+		post_send(pair.a, out);
+		expect_done(pair.a->tx_cq, out);
+		if (cq_take(pair.b->rx_cq, &entry))
+			post_recv(pair.b, in);
+	}
 }
 
 TEST(datagrams_flow_again_once_the_link_is_up, .kinds = DGRAM)
@@ -143,7 +193,7 @@ static void list_with_ports_down(void)
 {
 	struct fi_info *hints = setup_hints(&(struct setup){ 0 }), *list;
 
-	shell("ip link set va down");
+	shell(UNPLUG);
 	log_capture();
 	CHECK_OK(fi_getinfo(test_api_version(), NULL, NULL, 0, hints, &list));
 	CHECK(!strcmp(list->domain_attr->name, "rxe0"));
@@ -157,7 +207,7 @@ static void list_with_ports_down(void)
 	CHECK_LOGGED("rxe1");
 	CHECK_LOGGED("port");
 
-	shell("ip link set va up");
+	shell(PLUG);
 	await_ports();
 	CHECK_OK(fi_getinfo(test_api_version(), NULL, NULL, 0, hints, &list));
 	fi_freeinfo(list);

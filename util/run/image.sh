@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # script_dir is weft-run's.
 # Makes the guest's kernel and initramfs from Debian's kernel package, once, and caches them.
 
-image_modules=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay dummy veth sch_netem
-	crc32_generic rdma_rxe rdma_ucm ib_uverbs)
+image_modules=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay dummy veth bridge
+	sch_netem crc32_generic rdma_rxe rdma_ucm ib_uverbs)
 
 # Name the Debian package of each missing program; arguments are PROGRAM:PACKAGE.
 image_need() {

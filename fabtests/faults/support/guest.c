@@ -26,7 +26,7 @@ void shell(const char *command)
 static void remove_devices(void)
 {
 	shell("for d in rxe1 rxe2; do [ ! -e /sys/class/infiniband/$d ] || rdma link del $d; done\n"
-	      "[ ! -e /sys/class/net/va ] || ip link del va");
+	      "for link in va vb switch; do [ ! -e /sys/class/net/$link ] || ip link del $link; done");
 }
 
 void await_ports(void)
@@ -41,13 +41,15 @@ void await_ports(void)
 
 static void add_devices(void)
 {
-	shell("ip link add va mtu 9000 type veth peer name vb mtu 9000\n"
-	      "ip addr add " ADDRESS_A "/24 dev va\n"
-	      "ip addr add " ADDRESS_B "/24 dev vb\n"
+	shell("ip link add switch up type bridge forward_delay 0 mcast_snooping 0\n"
 	      "for link in va vb; do\n"
+	      "  ip link add $link mtu 9000 type veth peer name to-$link mtu 9000\n"
 	      "  echo 1 >/proc/sys/net/ipv4/conf/$link/accept_local\n"
+	      "  ip link set to-$link master switch up\n"
 	      "  ip link set $link up\n"
 	      "done\n"
+	      "ip addr add " ADDRESS_A "/24 dev va\n"
+	      "ip addr add " ADDRESS_B "/24 dev vb\n"
 	      "rdma link add rxe1 type rxe netdev va\n"
 	      "rdma link add rxe2 type rxe netdev vb");
 	await_ports();

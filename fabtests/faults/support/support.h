@@ -76,7 +76,10 @@ void usage_check(const struct usage *before, size_t slack);
 /* Skips the case anywhere but in weft-run's guest, which has no way out. */
 void need_guest(void);
 void shell(const char *command);
-/* Runs body in a process of its own while links "va" and "vb" join devices rxe1 and rxe2. */
+/*
+ * Runs body in a process of its own while devices rxe1 and rxe2, on interfaces "va" and "vb", are
+ * joined by a switch, whose ports are "to-va" and "to-vb".
+ */
 void with_two_devices(void (*body)(void));
 /* Waits until both devices are active and have their addresses. */
 void await_ports(void);

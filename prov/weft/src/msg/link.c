@@ -46,9 +46,7 @@ void weft_msg_ended(struct weft_msg *msg, int err)
 
 	msg->state = WEFT_MSG_ENDED;
 	msg->route = NULL;
-	if (msg->qp.live)
-		weft_cm_disconnect(&msg->cm);
-	weft_cm_close(&msg->cm);
+	weft_cm_hang_up(&msg->cm);
 	cancel_receives(msg);
 	if (state == WEFT_MSG_CONNECTED)
 		report(msg, FI_SHUTDOWN, NULL, 0);
@@ -191,9 +189,7 @@ void weft_msg_linger(struct weft_msg *msg)
 
 void weft_msg_detach(struct weft_msg *msg)
 {
-	if (msg->qp.live)
-		weft_cm_disconnect(&msg->cm);
-	weft_cm_close(&msg->cm);
+	weft_cm_hang_up(&msg->cm);
 	weft_work_cancel(&msg->tick);
 }
 

@@ -345,10 +345,11 @@ int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len)
 	return weft_status_call(rdma_reject(cm->id, data, (uint8_t)len));
 }
 
-void weft_cm_disconnect(struct weft_cm *cm)
+void weft_cm_hang_up(struct weft_cm *cm)
 {
-	if (cm->id)
+	if (cm->id && cm->qp && cm->qp->live)
 		rdma_disconnect(cm->id);
+	weft_cm_close(cm);
 }
 
 int64_t weft_cm_deadline(void)

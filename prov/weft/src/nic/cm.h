@@ -89,7 +89,8 @@ int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_add
 /* The queue pair may receive from now on, even before CONNECTED. */
 int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, size_t len);
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len);
-void weft_cm_disconnect(struct weft_cm *cm);
+/* Closes it, first telling the peer if the queue pair was ever connected. */
+void weft_cm_hang_up(struct weft_cm *cm);
 
 /* When to give up on a connection that is begun now, so that a tick finds that in time. */
 int64_t weft_cm_deadline(void);

@@ -21,7 +21,7 @@ struct weft_limits {
 	bool datagrams;
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
-	bool soft_roce; /* whose faults window.c and farewell.c step around */
+	bool soft_roce; /* see may_bind in window.c */
 };
 
 /* What a device is, and where it sits. */

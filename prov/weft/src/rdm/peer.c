@@ -48,9 +48,7 @@ struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *na
 void weft_peer_close(struct weft_peer *peer)
 {
 	weft_conn_close(&peer->conn);
-	if (peer->conn.qp.live)
-		weft_cm_disconnect(&peer->cm);
-	weft_cm_close(&peer->cm);
+	weft_cm_hang_up(&peer->cm);
 	unlist(peer);
 	weft_list_unlink(&peer->link);
 	free(peer);
