@@ -16,7 +16,9 @@ int __wrap_weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, wef
 static char memory[100];
 static struct ibv_mr mr;
 static struct ibv_mw mw;
-static struct weft_qp qp;
+static struct weft_device device;
+static struct weft_engine engine = { .device = &device };
+static struct weft_qp qp = { .sendq.engine = &engine };
 static const struct weft_region region = { .mr = &mr, .bindable = true };
 
 static int bind_middle(struct weft_window *window, uint64_t access)
@@ -61,6 +63,24 @@ static void refused_bind_leaves_the_window_as_it_was(void **state)
 	assert_false(window.bound);
 }
 
+static void on_soft_roce_a_bind_waits_for_earlier_transfers(void **state)
+{
+	struct weft_window window = { .mw = &mw, .key = 0x1200 };
+	struct weft_slot slots[2] = { 0 };
+
+	device.limits.soft_roce = true;
+	qp.sendq = (struct weft_sendq){ .engine = &engine,
+					.slots = slots,
+					.head = &slots[1],
+					.depth = 1,
+					.limit = 1,
+					.posted = 1 };
+	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), -FI_EAGAIN);
+	weft_sendq_retire_run(&qp.sendq, &slots[1], 1);
+	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
+}
+
 UNIT_MAIN(cmocka_unit_test(bind_gives_exactly_the_range_and_access),
 	  cmocka_unit_test(each_bind_has_a_new_key_and_revoke_names_it),
-	  cmocka_unit_test(refused_bind_leaves_the_window_as_it_was))
+	  cmocka_unit_test(refused_bind_leaves_the_window_as_it_was),
+	  cmocka_unit_test(on_soft_roce_a_bind_waits_for_earlier_transfers))
