@@ -8,7 +8,6 @@
 #include <netdb.h>
 #include <rdma/fi_errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -6,24 +6,18 @@
 #define WEFT_BASE_COMPAT_H
 
 #include "base/util.h"
-#include <errno.h>
 #include <rdma/fi_eq.h>
 
-#define WEFT_API_NEWEST FI_VERSION(2, 6) /* that has been tested */
 #define WEFT_API_ERR_DATA_SIZE FI_VERSION(1, 5) /* error entries have err_data_size */
 #define WEFT_API_MR_MODE_BITS FI_VERSION(1, 5)
 #define WEFT_API_ERR_SOURCE FI_VERSION(1, 20) /* fi_cq_err_entry has src_addr */
 #define WEFT_API_TRUE_DESC FI_VERSION(1, 22) /* a desc is NULL or valid */
 
-#define WEFT_RESCAN (1ULL << 35)
-#define WEFT_MR_DMABUF (1ULL << 40)
 #define WEFT_LAYER_QUERY (1ULL << 59) /* in the flags of a layer's own fi_getinfo */
 
 enum {
-	WEFT_EPROTO = EPROTO,
 	WEFT_SOCKADDR_IP = 17,
 	WEFT_PROGRESS_CONTROL_UNIFIED = 3,
-	WEFT_CNTR_EVENTS_BYTES = 1,
 	WEFT_INT128 = 14,
 	WEFT_UINT128 = 15,
 	WEFT_DIFF = 19,

@@ -1,6 +1,5 @@
 /* The fi_av_* calls. Inserting sends nothing: connections are made on first use. */
 #include "core/av.h"
-#include "base/compat.h"
 #include "base/log.h"
 #include "core/av_set.h"
 #include "core/av_table.h"

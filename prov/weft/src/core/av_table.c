@@ -5,7 +5,6 @@
 #include "base/shared.h"
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define NONE UINT32_MAX
 

@@ -140,7 +140,7 @@ static int bind_stx(struct weft_ep *ep, struct weft_stx *stx)
 	if (err)
 		return err;
 	ep->stx = stx;
-	ep->handle.tx_flags |= stx->attr.op_flags & WEFT_TX_DEFAULTS;
+	ep->handle.tx_flags |= stx->op_flags & WEFT_TX_DEFAULTS;
 	stx->users++;
 	return 0;
 }

@@ -30,7 +30,7 @@ int weft_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid
 		return -FI_ENOMEM;
 	stx->domain = weft_container(domain, struct weft_domain, fid);
 	if (attr)
-		stx->attr = *attr;
+		stx->op_flags = attr->op_flags;
 	stx->fid.fid = (struct fid){ FI_CLASS_STX_CTX, context, &stx_fid_ops };
 	stx->fid.ops = &weft_no_ep_ops;
 	stx->domain->users++;

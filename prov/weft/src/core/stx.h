@@ -1,5 +1,4 @@
-/* Shared transmit contexts. Each endpoint keeps its own queue pair, so one holds only attributes.
- */
+/* Shared transmit contexts. Endpoints keep their own queue pairs, so one holds only flags. */
 #ifndef WEFT_CORE_STX_H
 #define WEFT_CORE_STX_H
 
@@ -8,7 +7,7 @@
 struct weft_stx {
 	struct fid_stx fid;
 	struct weft_domain *domain;
-	struct fi_tx_attr attr; /* its op_flags pass to the endpoints that bind it */
+	uint64_t op_flags; /* pass to the endpoints that bind it */
 	atomic_uint users;
 };
 
