@@ -242,6 +242,18 @@ int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
 	return ep->caps & FI_RMA_EVENT ? serve_region_counters(ep) : 0;
 }
 
+int weft_ep_start_own(struct weft_ep *ep, size_t srq_depth)
+{
+	struct weft_engine *engine;
+	int err = weft_domain_engine(ep->domain, srq_depth, &engine);
+
+	if (err)
+		return err;
+	err = weft_ep_start(ep, engine);
+	weft_engine_put(engine);
+	return err;
+}
+
 void weft_ep_stop(struct weft_ep *ep)
 {
 	struct weft_progress *drivers[DRIVERS_MAX];

@@ -132,6 +132,8 @@ void weft_ep_destroy(struct weft_ep *ep);
 
 /* Holds the engine, and has the endpoint's CQs and counters drive it. Outside any gate. */
 int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine);
+/* The same with an engine that is opened for it, as by weft_domain_engine. */
+int weft_ep_start_own(struct weft_ep *ep, size_t srq_depth);
 void weft_ep_stop(struct weft_ep *ep);
 
 /* As fi_ep_bind and fi_enable do. Enabling twice is harmless. */

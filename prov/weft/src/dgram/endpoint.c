@@ -116,21 +116,6 @@ static void stop(struct weft_dgram *dgram)
 	weft_senders_destroy(&dgram->senders);
 }
 
-static int open_engine(struct weft_ep *ep)
-{
-	struct weft_engine *engine;
-	int err;
-
-	if (ep->srx)
-		return weft_ep_start(ep, ep->srx->engine);
-	err = weft_domain_engine(ep->domain, 0, &engine);
-	if (err)
-		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
-	return err;
-}
-
 static int enable(struct weft_ep *ep)
 {
 	struct weft_dgram *dgram = weft_dgram_of(ep);
@@ -138,7 +123,7 @@ static int enable(struct weft_ep *ep)
 	int err = take_name(dgram, &dgram->name, sizeof(dgram->name));
 
 	if (!err)
-		err = open_engine(ep);
+		err = ep->srx ? weft_ep_start(ep, ep->srx->engine) : weft_ep_start_own(ep, 0);
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);

@@ -31,13 +31,8 @@ static size_t room(struct weft_ep *ep, bool receiving)
 
 static int enable(struct weft_ep *ep)
 {
-	struct weft_engine *engine;
-	int err = weft_domain_engine(ep->domain, ep->info->rx_attr->size, &engine);
+	int err = weft_ep_start_own(ep, ep->info->rx_attr->size);
 
-	if (err)
-		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);

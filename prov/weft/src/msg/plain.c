@@ -207,27 +207,29 @@ static void stop(struct weft_msg *msg)
 }
 
 /* Endpoints that share a CQ share its engine, so that reading it polls one hardware CQ. */
-static int choose_engine(struct weft_ep *ep, struct weft_engine **engine)
+static int start_engine(struct weft_ep *ep)
 {
-	if (ep->srx) {
-		*engine = weft_engine_hold(ep->srx->engine);
-		return 0;
-	}
-	if (ep->rx_cq || ep->tx_cq)
-		return weft_cq_engine(ep->rx_cq ? ep->rx_cq : ep->tx_cq, engine);
-	return weft_domain_engine(ep->domain, 0, engine);
+	struct weft_cq *cq = ep->rx_cq ? ep->rx_cq : ep->tx_cq;
+	struct weft_engine *engine;
+	int err;
+
+	if (ep->srx)
+		return weft_ep_start(ep, ep->srx->engine);
+	if (!cq)
+		return weft_ep_start_own(ep, 0);
+	err = weft_cq_engine(cq, &engine);
+	if (err)
+		return err;
+	err = weft_ep_start(ep, engine);
+	weft_engine_put(engine);
+	return err;
 }
 
 static int enable(struct weft_ep *ep)
 {
 	struct weft_msg *msg = weft_msg_of(ep);
-	struct weft_engine *engine;
-	int err = choose_engine(ep, &engine);
+	int err = start_engine(ep);
 
-	if (err)
-		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);

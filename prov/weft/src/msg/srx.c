@@ -33,17 +33,12 @@ static int enable(struct weft_ep *ep)
 {
 	struct weft_msg *srx = weft_msg_of(ep);
 	size_t depth = ep->info->rx_attr->size;
-	struct weft_engine *engine;
-	int err = weft_domain_engine(ep->domain, depth, &engine);
+	int err = weft_ep_start_own(ep, depth);
 
 	if (err)
 		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
-	if (err)
-		return err;
 	weft_gate_enter(ep->gate);
-	err = weft_recvq_open(&srx->recvq, engine, depth, ep->iov_limit, true, received, srx);
+	err = weft_recvq_open(&srx->recvq, ep->engine, depth, ep->iov_limit, true, received, srx);
 	weft_gate_leave(ep->gate);
 	return err;
 }
