@@ -1,7 +1,7 @@
 /* The plain class of connected endpoint: each call is one work request. */
 #include "msg/plain.h"
 #include "base/log.h"
-#include <stdlib.h>
+#include "msg/class.h"
 
 enum { SGES = 16 }; /* more than a call has, for protected transfers */
 
@@ -204,6 +204,7 @@ static void stop(struct weft_msg *msg)
 	weft_list_remove(&msg->sharers);
 	weft_msg_detach(msg);
 	weft_gate_leave(msg->ep.gate);
+	weft_region_free(&msg->discard, &msg->ep.domain->device);
 }
 
 /* Endpoints that share a CQ share its engine, so that reading it polls one hardware CQ. */
@@ -227,35 +228,14 @@ static int start_engine(struct weft_ep *ep)
 
 static int enable(struct weft_ep *ep)
 {
-	struct weft_msg *msg = weft_msg_of(ep);
 	int err = start_engine(ep);
 
-	if (err)
-		return err;
-	weft_gate_enter(ep->gate);
-	err = open_queues(msg);
-	weft_gate_leave(ep->gate);
-	if (!err)
-		err = weft_msg_attach(msg);
-	if (err) {
-		stop(msg);
-		weft_ep_stop(ep);
-	}
-	return err;
+	return err ? err : weft_msg_finish_enable(weft_msg_of(ep), open_queues, stop);
 }
 
 static void close_plain(struct weft_ep *ep)
 {
-	struct weft_msg *msg = weft_msg_of(ep);
-
-	weft_msg_linger(msg);
-	if (ep->enabled)
-		stop(msg);
-	else
-		weft_msg_detach(msg);
-	weft_region_free(&msg->discard, &ep->domain->device);
-	weft_ep_destroy(ep);
-	free(msg);
+	weft_msg_close(weft_msg_of(ep), stop);
 }
 
 const struct weft_ep_class weft_plain_class = {
