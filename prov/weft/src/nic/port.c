@@ -2,7 +2,7 @@
 #include "nic/port.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "nic/probe.h"
+#include "nic/known.h"
 #include "nic/status.h"
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -137,7 +137,7 @@ static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 	if (!port->ethernet)
 		port->pkey_index = find_partition(id);
 	err = choose_gid(port, id);
-	return err ? err : weft_probe(port, id->verbs->device);
+	return err ? err : weft_known_describe(port, id->verbs->device);
 }
 
 static int describe(struct weft_port *port, const struct ifaddrs *entry,
