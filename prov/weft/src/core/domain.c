@@ -239,3 +239,15 @@ int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft
 
 	return weft_engine_open(engine, &domain->device, &attr);
 }
+
+int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
+			     const char *purpose, const char *setting)
+{
+	int err = weft_region_alloc(region, &domain->device, len);
+
+	if (err && weft_cache_trim(domain->cache))
+		err = weft_region_alloc(region, &domain->device, len);
+	if (err)
+		weft_region_explain(&domain->device, err, len, purpose, setting);
+	return err;
+}

@@ -35,4 +35,8 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 /* Opens an engine that follows the domain's rules. Outside any gate. */
 int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine);
 
+/* weft_region_alloc, dropping idle cache entries if it must. Logs as weft_region_explain does. */
+int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
+			     const char *purpose, const char *setting);
+
 #endif

@@ -61,9 +61,9 @@ static int protector_create(struct weft_ep *ep)
 
 	if (!protector)
 		return -FI_ENOMEM;
-	ret = weft_region_alloc(&protector->tuples, &ep->domain->device, len);
+	ret = weft_domain_alloc_region(ep->domain, &protector->tuples, len, "protection tuples",
+				       NULL);
 	if (ret) {
-		weft_region_explain(&ep->domain->device, ret, len, "protection tuples", NULL);
 		free(protector);
 		return ret;
 	}

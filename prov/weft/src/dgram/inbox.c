@@ -102,14 +102,10 @@ int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner,
 
 	*inbox = (struct weft_dgram_inbox){ .owner = owner, .mtu = mtu };
 	weft_list_init(&inbox->members);
-	err = weft_region_alloc(&inbox->scratch, &domain->device, scratch_len);
-	if (err && weft_cache_trim(domain->cache))
-		err = weft_region_alloc(&inbox->scratch, &domain->device, scratch_len);
-	if (err) {
-		weft_region_explain(&domain->device, err, scratch_len, "datagram headers",
-				    "FI_WEFT_RX_SIZE");
+	err = weft_domain_alloc_region(domain, &inbox->scratch, scratch_len, "datagram headers",
+				       "FI_WEFT_RX_SIZE");
+	if (err)
 		return err;
-	}
 	err = weft_recvq_open(&inbox->queue, owner->engine, depth, max_sge, shared, on_receive,
 			      inbox);
 	if (err) {
