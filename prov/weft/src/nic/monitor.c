@@ -16,6 +16,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
 enum { RING_SIZE = 1024, READ_BATCH = 16, SETTLE_TRIES = 32 };
 
 static struct {
