@@ -1,5 +1,4 @@
-/* Protected transfers: store blocks with T10-DIF tuples, read them back, and catch a flipped bit.
- */
+/* Protected transfers: store blocks with T10-DIF tuples, read them, and catch a flipped bit. */
 #include "common.h"
 
 #include <inttypes.h>

@@ -41,8 +41,8 @@ static void explain_empty_list(void)
 			files &= check_file(basename(found.gl_pathv[i]), "ib_uverbs");
 		if (files) {
 			report(STATUS_PROBLEM, "device",
-			       "the kernel has an RDMA device, but libibverbs has no driver for "
-			       "it");
+			       "the kernel has an RDMA device, "
+			       "but libibverbs has no driver for it");
 			report_cure("install the ibverbs-providers package, or the card maker's");
 		}
 	} else if (!glob("/sys/class/infiniband/*", 0, NULL, &found)) {

@@ -87,8 +87,7 @@ static void agree_on_provider(struct link *link)
 	control_receive(theirs, sizeof(theirs) - 1);
 	if (strcmp(ours, theirs) != 0)
 		fail("the two ends disagree: the provider is %s on the server and %s on the "
-		     "client; "
-		     "name it with --provider",
+		     "client; name it with --provider",
 		     link->client ? theirs : ours, link->client ? ours : theirs);
 	control_swap(limits, other, 2);
 	if (limits[1] != other[1])

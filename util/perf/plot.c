@@ -157,9 +157,8 @@ static void draw(FILE *out, const struct curve *curves, int count)
 
 	fit(&chart, curves, count);
 	fprintf(out,
-		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d "
-		"%d' "
-		"font-family='sans-serif' font-size='13'>\n"
+		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
+		"viewBox='0 0 %d %d' font-family='sans-serif' font-size='13'>\n"
 		"<rect width='100%%' height='100%%' fill='white'/>\n"
 		"<text x='%d' y='24' font-size='16'>%s</text>\n",
 		WIDTH, height, WIDTH, height, LEFT, figures[curves->test].title);

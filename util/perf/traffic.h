@@ -45,8 +45,7 @@ void traffic_end_round(struct traffic *traffic, uint64_t incoming);
 
 /* Whether the window has room for `count` more operations. */
 bool traffic_has_room(const struct traffic *traffic, uint64_t count);
-/* Starts the next operation, for which there must be room. `flags` is for fi_sendmsg and its kin.
- */
+/* Starts the next operation, which must have room. `flags` is for fi_sendmsg and its kin. */
 void traffic_start(struct traffic *traffic, size_t endpoint, uint64_t flags);
 void traffic_acknowledge(struct traffic *traffic);
 

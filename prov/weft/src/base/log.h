@@ -1,5 +1,4 @@
-/* Logging through libfabric. A warning says what failed, the figure that shows why, and the cure.
- */
+/* Logging through libfabric. A warning says what failed, the figure behind it, and the cure. */
 #ifndef WEFT_BASE_LOG_H
 #define WEFT_BASE_LOG_H
 

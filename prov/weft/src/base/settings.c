@@ -11,6 +11,7 @@
 #define KIB (1ULL << 10)
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
+#define TIB (1ULL << 40)
 
 #define DEFAULTS \
 	{ \
@@ -64,8 +65,8 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-	{ "b,byte,bytes", 1 },	{ "k,ki,kb,kib", KIB },	     { "m,mi,mb,mib", MIB },
-	{ "g,gi,gb,gib", GIB }, { "t,ti,tb,tib", KIB *GIB }, { NULL, 0 },
+	{ "b,byte,bytes", 1 },	{ "k,ki,kb,kib", KIB }, { "m,mi,mb,mib", MIB },
+	{ "g,gi,gb,gib", GIB }, { "t,ti,tb,tib", TIB }, { NULL, 0 },
 };
 
 static const struct unit time_units[] = {

@@ -9,7 +9,7 @@ struct weft_settings {
 	const char *iface; /* likewise */
 	int64_t gid_index; /* -1: any */
 	int64_t tclass; /* the IP traffic class byte; -1: as the endpoint's tclass says */
-	size_t tx_size; /* default depth of transmit and receive contexts */
+	size_t tx_size; /* default depths of plain MSG and DGRAM endpoints */
 	size_t rx_size;
 	size_t inline_size; /* most bytes sent inside a work request, if the device takes as many */
 	size_t rx_buffers; /* at least 16 */
@@ -26,8 +26,7 @@ struct weft_settings {
 /* Holds the defaults until weft_settings_load. */
 extern struct weft_settings weft_settings;
 
-/* Declares and reads each setting. A senseless value is named in a warning, and the default kept.
- */
+/* Declares and reads each one. A senseless value is named in a warning, and the default kept. */
 void weft_settings_load(void);
 
 /* Whether `word` is in a list with commas between, whatever the case and the spaces round it. */

@@ -129,8 +129,7 @@ static void report(struct weft_group *group, const struct weft_group_op *op)
 		weft_report_sent(ep, op->context, op->flags);
 }
 
-/* With no transfer of a step in flight: ends that step, and starts the next or ends the operation.
- */
+/* Once a step's transfers are over: ends it, and starts the next or ends the operation. */
 static void take_step(struct weft_group *group)
 {
 	struct weft_group_op *op = first_op(group);

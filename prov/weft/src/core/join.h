@@ -13,8 +13,7 @@ struct weft_group *weft_join_find(struct weft_ep *ep, fi_addr_t addr);
 /* The rank of a member, or WEFT_NO_RANK. */
 size_t weft_join_rank(const struct weft_group *group, fi_addr_t member);
 
-/* Frees what is left of the groups, once the endpoint can end no more transfers. Outside any gate.
- */
+/* Frees the remaining groups, once the endpoint can end no more transfers. Outside any gate. */
 void weft_join_destroy(struct weft_ep *ep);
 
 #endif

@@ -231,8 +231,7 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 	}
 	ep->protector->free = transfer->next_free;
 
-	/* One reference is ours, since a refused chain ends its requests before the post returns.
-	 */
+	/* One reference is ours: a refused chain ends its requests before the post returns. */
 	*transfer = (struct transfer){ *msg, transfer->tuples, flags, .pending = 1 };
 	if (!read)
 		weft_tuples_make(msg, transfer->tuples);

@@ -222,7 +222,7 @@ static struct entry *look_up(struct weft_cache *cache, struct weft_span span)
 	return entry;
 }
 
-/* Not under the cache's lock: fork takes the monitor's lock, then waits for a trim to end. */
+/* The first caller opens the monitor. Any that come meanwhile do without the cache. */
 static bool is_watching(struct weft_cache *cache)
 {
 	enum watching state = cache->watching;

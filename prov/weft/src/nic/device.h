@@ -13,8 +13,7 @@ struct weft_device {
 	char name[64];
 	struct weft_limits limits;
 	atomic_size_t pinned; /* bytes registered */
-	/* Told, on any thread, of an event that concerns the whole device or a port. May be NULL.
-	 */
+	/* Told, on any thread, of an event about the whole device or a port. May be NULL. */
 	void (*notify)(struct weft_device *device, int err, int event);
 	/* Whether it has ever said that a failed pair is done with its SRQ, and ever failed to. */
 	atomic_bool has_told, has_kept_quiet;

@@ -140,8 +140,7 @@ static void unlock(void)
 	pthread_mutex_unlock(&monitor.lock);
 }
 
-/* The child's copy of the descriptor would keep the parent's memory watched, with nobody reading.
- */
+/* The child's copy of the descriptor would keep the parent's memory watched, with no reader. */
 static void reset_in_child(void)
 {
 	if (monitor.readers) {

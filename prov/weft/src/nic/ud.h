@@ -1,5 +1,4 @@
-/* What only unreliable-datagram queue pairs have: paths, origins and replies. All inside the gate.
- */
+/* What only unreliable-datagram queue pairs have: paths, origins and replies. Inside the gate. */
 #ifndef WEFT_NIC_UD_H
 #define WEFT_NIC_UD_H
 

@@ -29,7 +29,7 @@ enum weft_greeting_kind {
 	WEFT_GREETING_PLAIN = 1,
 	WEFT_GREETING_FRAMED, /* with terms */
 	WEFT_GREETING_RDM, /* with terms and an identity */
-	WEFT_GREETING_DGRAM, /* its user data is the sender's port and queue pair */
+	WEFT_GREETING_DGRAM, /* its user data is an introduction: see datagram.h */
 	WEFT_GREETING_REFUSAL, /* with a reason */
 };
 

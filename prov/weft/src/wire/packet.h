@@ -8,14 +8,12 @@
 enum weft_packet_type {
 	WEFT_PACKET_EAGER = 1, /* number: the message's length; word: tag; body: its first bytes */
 	WEFT_PACKET_MORE, /* body: its next bytes */
-	WEFT_PACKET_OFFER, /* number: names it; word: tag; total; segments to read it from, if any
-			    */
+	WEFT_PACKET_OFFER, /* number: names it; word: tag; total; any segments to read from */
 	WEFT_PACKET_PULL, /* number: an offer with no segments; word: how many bytes to send */
 	WEFT_PACKET_CHUNK, /* number: that offer; word: offset; body */
 	WEFT_PACKET_DONE, /* number: an offer; word: outcome */
 	WEFT_PACKET_ATOMIC, /* number: what to do; segments; body: operands, then comparands */
-	WEFT_PACKET_REPLY, /* to the oldest packet that wants one. word: outcome; body: old values
-			    */
+	WEFT_PACKET_REPLY, /* to the oldest that wants one. word: outcome; body: old values */
 	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
 	WEFT_PACKET_CREDIT, /* number: how many */
 };

@@ -1,5 +1,4 @@
-/* T10-DIF tuples: guard, application tag and reference tag, big-endian, as storage lays them out.
- */
+/* T10-DIF tuples: guard, application tag and reference tag, big-endian as storage has them. */
 #ifndef WEFT_WIRE_TUPLE_H
 #define WEFT_WIRE_TUPLE_H
 
@@ -11,8 +10,7 @@ struct weft_tuple {
 	uint32_t ref_tag;
 };
 
-/* Both look only at msg's data, block size, tags and check mask. There is a tuple for each block.
- */
+/* Both look only at msg's data, block size, tags and check mask. Each block has a tuple. */
 void weft_tuples_make(const struct fi_weft_protected_msg *msg, struct weft_tuple *tuples);
 
 /* Returns false, with *error filled in, at the first field of msg->check that differs. */
