@@ -1,5 +1,4 @@
-/* Bursts of the simplest calls, read in batches: the provider's short ways, with and without locks.
- */
+/* Bursts of the simplest calls, read in batches: the short ways, with and without locks. */
 #include "support.h"
 
 enum { COUNT = 300, KINDS_OF_CALL = 4, BATCH = 7 };
@@ -43,6 +42,30 @@ TEST(sends_and_injects_complete_in_order, .kinds = RELIABLE)
 	send_burst(FI_THREAD_DOMAIN, FI_CQ_FORMAT_CONTEXT, sizeof(struct fi_cq_entry));
 	send_burst(FI_THREAD_DOMAIN, FI_CQ_FORMAT_TAGGED, sizeof(struct fi_cq_tagged_entry));
 	send_burst(FI_THREAD_SAFE, FI_CQ_FORMAT_MSG, sizeof(struct fi_cq_msg_entry));
+}
+
+TEST(bursts_on_a_shared_context_reach_each_endpoints_own_cq, .kinds = CONNECTED)
+{
+	enum { EACH = 60 };
+	struct setup setup = { .threading = FI_THREAD_DOMAIN, .shared_rx = true };
+	struct pair first = { NODE(), node_open(&setup) }, second = { NODE(), NULL };
+	struct buffer *in = buffer_new(first.b, (size_t)2 * EACH * 8);
+
+	setup.beside = first.b;
+	second.b = node_open(&setup);
+	node_connect(first.a, first.b);
+	node_connect(second.a, second.b);
+	for (size_t i = 0; i < (size_t)2 * EACH; i++)
+		RECV(first.b, in, SLOT(i, 8));
+	first.b->paused = second.b->paused = true;
+	for (uint64_t i = 0; i < (uint64_t)2 * EACH; i++)
+		POST(fi_inject((i / 5 % 2 ? second : first).a->ep, &i, sizeof(i), 0));
+	for (uint64_t i = 0; i < (uint64_t)2 * EACH; i++) {
+		struct entry entry = next_done((i / 5 % 2 ? second : first).b->rx_cq);
+
+		CHECK_EQ(entry.len, sizeof(i));
+		CHECK_EQ(words(in)[CONTEXT_NUMBER(entry.context) - 1], i);
+	}
 }
 
 TEST(tagged_burst_keeps_tags_data_and_lengths, .kinds = MATCHING)
@@ -97,6 +120,43 @@ TEST(writes_and_fetches_complete_in_order, .kinds = RELIABLE)
 	CHECK_PATTERN(target->data, target->len, 1);
 	for (size_t i = 0; i < COUNT; i++)
 		CHECK_EQ(words(old)[i], i);
+}
+
+/* Runs of like operations, in chains of any length, of which a random part ask for an entry. */
+TEST(random_chains_report_just_what_was_asked_in_order, .kinds = RELIABLE)
+{
+	enum { TOTAL = 3 * COUNT };
+	struct pair pair = PAIR(.caps = FI_RMA, .threading = FI_THREAD_DOMAIN, .selective = true,
+				.rx_size = TOTAL);
+	struct buffer *in = buffer_exposed(pair.b, (size_t)TOTAL * 8, ACCESS_ALL);
+	struct buffer *word = buffer_new(pair.a, 8);
+	size_t asked = 0, sends = 0;
+	uint64_t random = 1, flags = 0;
+	bool send = false;
+
+	for (size_t i = 0; i < TOTAL; i++) {
+		bool last = i == TOTAL - 1;
+		struct op op = { .remote_offset = 8 * i };
+
+		if (random_next(&random) % 12 == 0) {
+			send = random_next(&random) % 2;
+			flags = random_next(&random) % 4 ? FI_COMPLETION : 0;
+		}
+		op.flags = FI_INJECT | (last ? FI_COMPLETION : flags);
+		op.flags |= !last && random_next(&random) % 30 ? FI_MORE : 0;
+		op.context = op.flags & FI_COMPLETION ? CONTEXT(++asked) : CONTEXT(TOTAL + 1);
+		words(word)[0] = ~i;
+		sends += send;
+		if (send)
+			RECV(pair.b, in, .offset = 8 * i, .len = 8, .flags = FI_COMPLETION,
+			     .context = CONTEXT(sends));
+		POST(send ? try_send(pair.a, word, &op) : try_write(pair.a, word, in, &op));
+	}
+	TRACED(expect_run(pair.a->tx_cq, sizeof(struct fi_cq_tagged_entry), 1, asked));
+	TRACED(expect_run(pair.b->rx_cq, sizeof(struct fi_cq_tagged_entry), 1, sends));
+	for (size_t i = 0; i < TOTAL; i++)
+		CHECK_EQ(words(in)[i], ~i);
+	expect_quiet(pair.a->tx_cq);
 }
 
 TEST(error_keeps_its_place_among_the_completions, .kinds = RELIABLE)

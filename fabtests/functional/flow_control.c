@@ -139,7 +139,7 @@ TEST(many_senders_share_few_receive_buffers, .kinds = RDM, .env = "FI_WEFT_RX_BU
 	}
 }
 
-enum { RANKS = 4, WINDOWS = 10, SMALL_SRQ = 32, PER_PEER = WINDOWS * SMALL_SRQ };
+enum { RANKS = 4, WINDOWS = 10, CREDITS = 256, PER_PEER = WINDOWS * CREDITS };
 
 /* Sends everything before receiving anything, as the other ranks do. */
 static void all_to_all(struct node *node, const struct address *addresses, size_t rank)
@@ -175,7 +175,7 @@ static void be_a_rank(struct peer *parent, void *rank)
 	peer_sync(parent);
 }
 
-/* libfabric report 5907. No credit window can be larger than the SRQ. */
+/* libfabric report 5907. The SRQ is far smaller than one window. */
 TEST(four_processes_exchange_ten_credit_windows, .kinds = RDM, .env = "FI_WEFT_RX_BUFFERS=32")
 {
 	struct address addresses[RANKS];

@@ -108,8 +108,7 @@ TEST(closing_endpoint_loses_no_shared_buffer_to_its_traffic, .kinds = RDM)
 	post_tsend(client, out, 3);
 	expect_done(client->tx_cq, out);
 	fi_cq_read(first->rx_cq, NULL, 0);
-	/* One receive is being filled, and the other's message has come, when the endpoint closes.
-	 */
+	/* When the endpoint closes, one receive is being filled and one message has come. */
 	post_tsend(client, out, 2);
 	expect_done(client->tx_cq, out);
 	post_trecv(first, taken, 1);

@@ -196,7 +196,7 @@ static void *pin_fresh_memory(void *unused)
 		free(heap);
 		munmap(memory, pages(4));
 		if (i % 50 == 0)
-			weft_cache_trim(cache);
+			weft_cache_trim();
 	}
 	return NULL;
 }
@@ -216,8 +216,7 @@ static bool child_leaves_inherited_entries_alone(char *memory, uint32_t parents_
 {
 	uint32_t key;
 
-	if (key_of(memory, 1) == parents_key || weft_cache_open(&cache, NULL) ||
-	    weft_cache_trim(cache))
+	if (key_of(memory, 1) == parents_key || weft_cache_open(&cache, NULL) || weft_cache_trim())
 		return false;
 	key = key_of(memory, 1);
 	return key_of(memory, 1) == key && regions == 2;

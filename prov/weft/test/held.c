@@ -1,6 +1,7 @@
 /* Checks operations that core/ holds back, triggered and collective, on a pretended endpoint. */
 #include "core/group.h"
 #include "core/trigger.h"
+#include "nic/chain.h"
 #include "unit.h"
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>

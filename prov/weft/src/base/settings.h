@@ -4,6 +4,8 @@
 
 #include "base/util.h"
 
+enum { WEFT_INLINE_SIZE_MAX = 1024 };
+
 struct weft_settings {
 	const char *device; /* a list; NULL: any */
 	const char *iface; /* likewise */

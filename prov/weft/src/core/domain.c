@@ -245,7 +245,7 @@ int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *reg
 {
 	int err = weft_region_alloc(region, &domain->device, len);
 
-	if (err && weft_cache_trim(domain->cache))
+	if (err && weft_cache_trim())
 		err = weft_region_alloc(region, &domain->device, len);
 	if (err)
 		weft_region_explain(&domain->device, err, len, purpose, setting);

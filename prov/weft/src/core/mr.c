@@ -161,7 +161,7 @@ static int pin(struct weft_mr *mr, const void *buf, size_t len, uint64_t access)
 	struct weft_device *device = &mr->domain->device;
 	int err = weft_region_open(&mr->region, device, buf, len, access);
 
-	if (err && weft_cache_trim(mr->domain->cache))
+	if (err && weft_cache_trim())
 		err = weft_region_open(&mr->region, device, buf, len, access);
 	if (err)
 		weft_region_explain(device, err, len, "a memory region", NULL);

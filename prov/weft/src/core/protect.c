@@ -11,11 +11,9 @@ enum {
 	MAX_BLOCKS = 256,
 	MAX_TRANSFERS = 64, /* in flight on one endpoint */
 	MAX_REQUESTS = 32, /* in one transfer: half of an RDM peer's send queue */
-	MAX_SGES = 16, /* in one request */
 };
 
-_Static_assert(MAX_REQUESTS <= (int)WEFT_CHAIN_REQUESTS && 2 * MAX_BLOCKS <= WEFT_CHAIN_SGES,
-	       "a transfer fits one chain");
+_Static_assert(MAX_REQUESTS <= (int)WEFT_CHAIN_REQUESTS, "a transfer fits one chain");
 
 struct transfer {
 	struct fi_weft_protected_msg msg;
@@ -138,7 +136,7 @@ static void transfer_post(struct weft_ep *ep, struct transfer *transfer, struct 
 			  size_t pieces, size_t width)
 {
 	uint64_t remote = transfer->msg.remote_addr, fence = transfer->flags & FI_FENCE;
-	struct ibv_sge sge[MAX_SGES];
+	struct ibv_sge sge[WEFT_SEND_SGES];
 	size_t next = 0;
 	int ret;
 
@@ -169,7 +167,7 @@ static void transfer_post(struct weft_ep *ep, struct transfer *transfer, struct 
 static size_t width_of(const struct weft_ep *ep, bool read)
 {
 	const struct weft_limits *limits = &ep->domain->device.limits;
-	size_t width = weft_min(MAX_SGES, limits->max_sge);
+	size_t width = weft_min(WEFT_SEND_SGES, limits->max_sge);
 
 	return read ? weft_min(width, limits->max_sge_rd) : width;
 }

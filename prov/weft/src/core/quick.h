@@ -6,6 +6,8 @@
 #define WEFT_CORE_QUICK_H
 
 #include "core/calls.h"
+#include "core/report.h"
+#include "core/submit.h"
 
 #define WEFT_INJECTED (FI_INJECT | WEFT_OWED)
 #define WEFT_UNWRAP(...) __VA_ARGS__
@@ -30,6 +32,30 @@
 /* The variant to put in this handle's tables. */
 #define WEFT_SHORT_WAY_FOR(handle, way) ((handle)->ep->gate->biased ? way##_biased : way##_locked)
 
+/* Whether this is one buffer of 1 to `most` bytes. */
+WEFT_INLINE bool weft_quick_is_one(const struct iovec *iov, size_t count, size_t most)
+{
+	return likely(count == 1 && iov && iov->iov_base && iov->iov_len - 1 < most);
+}
+
+/* The flags with which a transfer needs nothing but the device. */
+#define WEFT_SIMPLE_FLAGS (FI_COMPLETION | FI_MORE | FI_INJECT | WEFT_LEVEL_FLAGS)
+
+/* Whether this is one such buffer and one place at the peer, with only those flags. */
+WEFT_INLINE bool weft_quick_is_simple_rma(const struct fi_msg_rma *msg, uint64_t flags, size_t most)
+{
+	return likely(msg && !(flags & ~WEFT_SIMPLE_FLAGS) &&
+		      weft_quick_is_one(msg->msg_iov, msg->iov_count, most) &&
+		      msg->rma_iov_count == 1 && msg->rma_iov &&
+		      msg->rma_iov->len == msg->msg_iov->iov_len);
+}
+
+/* Turns a call's flags, with its kind, into those of its request. */
+WEFT_INLINE uint64_t weft_quick_flags(const struct weft_ep *ep, uint64_t flags)
+{
+	return weft_report_silence(ep, weft_submit_completion(ep, flags));
+}
+
 /* Whether these arguments ask for what the device's fetch-and-add does. */
 WEFT_INLINE bool weft_quick_is_fetch_add(const void *buf, size_t count, uint64_t remote,
 					 enum fi_datatype datatype, enum fi_op op)
@@ -45,22 +71,6 @@ WEFT_INLINE void weft_quick_aim_fetch_add(struct weft_sendq *sendq, const void *
 	sendq->wr.wr.atomic.remote_addr = remote;
 	sendq->wr.wr.atomic.rkey = (uint32_t)key;
 	memcpy(&sendq->wr.wr.atomic.compare_add, operand, sizeof(uint64_t));
-}
-
-/* Ends a short way whose request the device refused. */
-WEFT_COLD ssize_t weft_quick_fail(bool biased, struct weft_ep *ep, int err);
-
-/* Ends a short way whose request is ready: posts it, counts it, and quits the gate. */
-WEFT_INLINE ssize_t weft_quick_finish(bool biased, struct weft_ep *ep, struct weft_sendq *sendq,
-				      struct fi_weft_traffic *traffic)
-{
-	int err = weft_sendq_ring(sendq);
-
-	if (unlikely(err))
-		return weft_quick_fail(biased, ep, err);
-	weft_traffic_add(traffic, sendq->sge.length);
-	weft_gate_quit(ep->gate, biased);
-	return 0;
 }
 
 #endif

@@ -79,12 +79,7 @@ void weft_report_slot(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 		weft_report_sent(slot->owner, slot->context, slot->flags);
 }
 
-static void *context_of(struct weft_slot *slot)
-{
-	return slot->context;
-}
-
 const struct ibv_wc *weft_report_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
 {
-	return weft_report_run(wc, end, weft_report_slot, context_of);
+	return weft_report_run(wc, end, weft_report_slot, weft_report_context);
 }

@@ -1,5 +1,4 @@
-/* How operations end: CQ entries, counts and hooks. Inside the gate; silent once the endpoint
- * closes. */
+/* How operations end: CQ entries, counts and hooks. Inside the gate; silent once closing. */
 #ifndef WEFT_CORE_REPORT_H
 #define WEFT_CORE_REPORT_H
 
@@ -67,6 +66,38 @@ WEFT_INLINE void weft_report_received(struct weft_ep *ep, struct fi_cq_tagged_en
 	}
 }
 
+static inline void *weft_report_context(struct weft_slot *slot)
+{
+	return slot->context;
+}
+
+WEFT_INLINE void weft_report_store(char *to, void *context, uint64_t flags)
+{
+	*(struct fi_cq_tagged_entry *)(void *)to =
+		(struct fi_cq_tagged_entry){ .op_context = context,
+					     .flags = flags & WEFT_KIND_FLAGS };
+}
+
+/* Ends the unsignalled transmits before `last`, as long as they are like it and there is room. */
+WEFT_INLINE void weft_report_chain(struct weft_cq *cq, const struct weft_slot *last,
+				   void *(*finish)(struct weft_slot *slot))
+{
+	size_t count = 0, room = cq->quick, stride = cq->stride;
+	struct weft_slot *slot = last->sendq->tail;
+	weft_done *done = last->done;
+	uint64_t flags = last->flags;
+	char *to = cq->write;
+
+	for (; slot != last && count < room && slot->done == done && slot->flags == flags;
+	     count++) {
+		weft_report_store(to, finish(slot), flags);
+		to += stride;
+		slot = slot->next;
+	}
+	weft_cq_wrote(cq, to, count);
+	weft_sendq_retire_run(last->sendq, slot, count);
+}
+
 /*
  * The body of a `reap` for transmits that end through `done`. On success that must do no more than
  * `finish`, which returns the application's context, and then weft_report_sent.
@@ -80,25 +111,26 @@ WEFT_INLINE const struct ibv_wc *weft_report_run(const struct ibv_wc *wc, const 
 	struct weft_ep *ep = slot->owner;
 	struct weft_cq *cq = ep->tx_cq;
 	uint64_t flags = slot->flags;
-	size_t count = 0, stride;
+	const struct ibv_wc *first = wc;
+	size_t stride;
 	char *to;
 
-	if (slot->done != done || slot != sendq->tail || (flags & ep->counted) ||
-	    !(flags & ep->tx_allowed) || !weft_cq_is_quick(cq, (size_t)(end - wc)))
+	if (slot->done != done || (flags & ep->counted) || !(flags & ep->tx_allowed) || !cq->quick)
+		return weft_reap_one(wc, end);
+	if (slot != sendq->tail)
+		weft_report_chain(cq, slot, finish);
+	if (slot != sendq->tail || !weft_cq_is_quick(cq, (size_t)(end - wc)))
 		return weft_reap_one(wc, end);
 	to = cq->write;
 	stride = cq->stride;
 	do {
-		*(struct fi_cq_tagged_entry *)(void *)to =
-			(struct fi_cq_tagged_entry){ .op_context = finish(slot),
-						     .flags = flags & WEFT_KIND_FLAGS };
+		weft_report_store(to, finish(slot), flags);
 		to += stride;
 		slot = slot->next;
-		count++;
 	} while (++wc != end && weft_slot_of(wc) == slot && !wc->status && slot->done == done &&
 		 slot->flags == flags);
-	weft_cq_wrote(cq, to, count);
-	weft_sendq_retire_run(sendq, slot, count);
+	weft_cq_wrote(cq, to, (size_t)(wc - first));
+	weft_sendq_retire_run(sendq, slot, (size_t)(wc - first));
 	return wc;
 }
 

@@ -79,6 +79,8 @@ WEFT_INLINE bool send_quickly(struct weft_ep *ep, struct ibv_sge sge, unsigned s
 		weft_sendq_fill(queue, IBV_WR_SEND, send_flags, weft_report_slot, context,
 				FI_SEND | FI_MSG | flags);
 		*err = weft_sendq_ring(queue);
+		if (unlikely(*err))
+			*err = weft_sendq_refused(queue, *err);
 		if (likely(!*err))
 			weft_traffic_add(&ep->stats.eager, sge.length);
 	}

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "msg/class.h"
 
-enum { SGES = 16 }; /* more than a call has, for protected transfers */
-
 void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 			       const struct ibv_wc *wc, int err)
 {
@@ -25,7 +23,7 @@ void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 			     FI_ADDR_NOTAVAIL);
 }
 
-WEFT_INLINE void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
 	struct weft_msg *msg = slot->owner;
 
@@ -35,10 +33,9 @@ WEFT_INLINE void received(struct weft_slot *slot, const struct ibv_wc *wc, int e
 
 static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
 {
-	do
-		received(weft_slot_of(wc), wc, 0);
-	while (weft_reap_goes_on(++wc, end, reap_received));
-	return wc;
+	struct weft_msg *msg = weft_slot_of(wc)->owner;
+
+	return weft_plain_reap_run(&msg->ep, &msg->recvq, wc, end);
 }
 
 ssize_t weft_plain_receive(struct weft_ep *ep, const struct weft_xfer *xfer)
@@ -67,12 +64,9 @@ size_t weft_plain_room(struct weft_ep *ep, bool receive)
 static int build_atomic(struct weft_msg *msg, const struct weft_xfer *xfer, struct ibv_send_wr *wr,
 			struct ibv_sge *sge)
 {
-	struct weft_device *device = &msg->ep.domain->device;
 	uint64_t operand = 0, compare = 0;
 	int err = 0;
 
-	if (xfer->flags & FI_REMOTE_CQ_DATA)
-		return -FI_EOPNOTSUPP;
 	if (xfer->op != FI_ATOMIC_READ)
 		weft_buffers_gather(&xfer->local, 0, &operand, sizeof(operand));
 	if (xfer->form == WEFT_ATOMIC_COMPARE)
@@ -83,9 +77,8 @@ static int build_atomic(struct weft_msg *msg, const struct weft_xfer *xfer, stru
 		return weft_direct_gather(wr, sge, &xfer->result, &msg->qp.sendq, false);
 
 	if (!msg->discard.mr)
-		err = weft_region_alloc(&msg->discard, device, sizeof(operand));
-	if (err)
-		weft_region_explain(device, err, sizeof(operand), "the results of atomics", NULL);
+		err = weft_domain_alloc_region(msg->ep.domain, &msg->discard, sizeof(operand),
+					       "the results of atomics", NULL);
 	*sge = (struct ibv_sge){ msg->discard.start, sizeof(operand), msg->discard.lkey };
 	wr->sg_list = sge;
 	wr->num_sge = 1;
@@ -174,7 +167,9 @@ static int open_queues(struct weft_msg *msg)
 	struct weft_qp_attr attr = {
 		.port = ep->domain->port.number,
 		.depth = ep->info->tx_attr->size,
-		.max_sge = ep->caps & FI_RMA ? weft_min(SGES, limits->max_sge) : ep->iov_limit,
+		/* Protected transfers use more than a call has. */
+		.max_sge = ep->caps & FI_RMA ? weft_min(WEFT_SEND_SGES, limits->max_sge) :
+					       ep->iov_limit,
 		.max_inline = limits->max_inline,
 		.recvq = recvq_of(ep),
 		.owner = ep,

@@ -1,6 +1,7 @@
-/* The short ways of a plain endpoint: single-buffer calls through the queues' prebuilt requests. */
+/* The short ways of a plain endpoint: single-buffer calls through prebuilt requests. */
 #include "core/quick.h"
 #include "msg/plain.h"
+#include "nic/chain.h"
 
 static inline struct weft_msg *msg_of(struct fid_ep *fid)
 {
@@ -34,9 +35,25 @@ WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opc
 	return false;
 }
 
+/* Takes only `msg`, so that a short way saves no other pointer across its post. */
+WEFT_COLD static ssize_t refused(bool biased, struct weft_msg *msg, int result)
+{
+	int err = weft_sendq_refused(&msg->qp.sendq, result);
+
+	weft_gate_quit(msg->ep.gate, biased);
+	return err;
+}
+
+/* Posts the request, counts it, and quits the gate. */
 WEFT_INLINE ssize_t finish(bool biased, struct weft_msg *msg, struct fi_weft_traffic *traffic)
 {
-	return weft_quick_finish(biased, &msg->ep, &msg->qp.sendq, traffic);
+	int result = weft_sendq_ring(&msg->qp.sendq);
+
+	if (unlikely(result))
+		return refused(biased, msg, result);
+	weft_traffic_add(traffic, msg->qp.sendq.sge.length);
+	weft_gate_quit(msg->ep.gate, biased);
+	return 0;
 }
 
 WEFT_INLINE ssize_t finish_rma(bool biased, struct weft_msg *msg, uint64_t remote, uint64_t key,
@@ -122,6 +139,87 @@ WEFT_SHORT_WAY(atomic_readwrite,
 	return finish(biased, msg, &msg->ep.stats.device_atomic);
 }
 
+/* Builds, in the chain, all but the target of a request; or returns NULL. */
+WEFT_INLINE struct weft_link *build(struct weft_msg *msg, enum ibv_wr_opcode opcode,
+				    const struct iovec *iov, void **desc, uint64_t flags)
+{
+	struct weft_link *link = weft_chain_link(&msg->qp.sendq);
+	const struct weft_region *region;
+
+	if (unlikely(!link))
+		return NULL;
+	if (opcode != IBV_WR_RDMA_READ && iov->iov_len <= msg->ep.inject_size) {
+		weft_copy_short(link->data, iov->iov_base, iov->iov_len);
+		weft_link_inline(link, opcode, iov->iov_len);
+		return link;
+	}
+	if (unlikely((flags & FI_INJECT) || !desc || !(region = *desc)))
+		return NULL;
+	weft_link_point(link, opcode, 0, iov->iov_base, iov->iov_len, region->lkey);
+	return link;
+}
+
+WEFT_INLINE ssize_t add(bool biased, struct weft_msg *msg, struct weft_link *link, void *context,
+			uint64_t flags, struct fi_weft_traffic *traffic)
+{
+	size_t len = link->sge[0].length;
+	int err = weft_chain_add(&msg->qp.sendq, link, weft_report_slot, context,
+				 weft_quick_flags(&msg->ep, flags));
+
+	if (likely(!err))
+		weft_traffic_add(traffic, len);
+	weft_gate_quit(msg->ep.gate, biased);
+	return err;
+}
+
+WEFT_SHORT_WAY(msg_sendmsg, (fid, what, flags), struct fid_ep *fid, const struct fi_msg *what,
+	       uint64_t flags)
+{
+	struct weft_msg *msg = msg_of(fid);
+	struct weft_link *link;
+
+	if (unlikely(!weft_gate_try(msg->ep.gate, biased) || !what ||
+		     (flags & ~WEFT_SIMPLE_FLAGS) ||
+		     !weft_quick_is_one(what->msg_iov, what->iov_count, msg->ep.max_message) ||
+		     !(link = build(msg, IBV_WR_SEND, what->msg_iov, what->desc, flags)))) {
+		weft_gate_quit(msg->ep.gate, biased);
+		return weft_calls_msg.sendmsg(fid, what, flags);
+	}
+	return add(biased, msg, link, what->context, flags | FI_MSG | FI_SEND,
+		   &msg->ep.stats.eager);
+}
+
+WEFT_INLINE ssize_t rma_described(bool biased, struct fid_ep *fid, const struct fi_msg_rma *what,
+				  uint64_t flags, bool reads)
+{
+	struct weft_msg *msg = msg_of(fid);
+	struct weft_link *link;
+
+	if (unlikely(!weft_gate_try(msg->ep.gate, biased) ||
+		     !weft_quick_is_simple_rma(what, flags, msg->ep.max_message) ||
+		     !(link = build(msg, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+				    what->msg_iov, what->desc, flags)))) {
+		weft_gate_quit(msg->ep.gate, biased);
+		return (reads ? weft_calls_rma.readmsg : weft_calls_rma.writemsg)(fid, what, flags);
+	}
+	link->wr.wr.rdma.remote_addr = what->rma_iov->addr;
+	link->wr.wr.rdma.rkey = (uint32_t)what->rma_iov->key;
+	return add(biased, msg, link, what->context, flags | FI_RMA | (reads ? FI_READ : FI_WRITE),
+		   reads ? &msg->ep.stats.read : &msg->ep.stats.write);
+}
+
+WEFT_SHORT_WAY(rma_writemsg, (fid, what, flags), struct fid_ep *fid, const struct fi_msg_rma *what,
+	       uint64_t flags)
+{
+	return rma_described(biased, fid, what, flags, false);
+}
+
+WEFT_SHORT_WAY(rma_readmsg, (fid, what, flags), struct fid_ep *fid, const struct fi_msg_rma *what,
+	       uint64_t flags)
+{
+	return rma_described(biased, fid, what, flags, true);
+}
+
 WEFT_SHORT_WAY(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
 	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
@@ -152,7 +250,12 @@ void weft_plain_tune(struct weft_handle *handle)
 
 	if (!(ep->unable & FI_RECV) && !(handle->rx_flags & FI_MULTI_RECV))
 		handle->msg.recv = WEFT_SHORT_WAY_FOR(handle, msg_recv);
-	if ((ep->unable & FI_SEND) || (handle->tx_flags & FI_FENCE))
+	if (ep->unable & FI_SEND)
+		return;
+	handle->msg.sendmsg = WEFT_SHORT_WAY_FOR(handle, msg_sendmsg);
+	handle->rma.writemsg = WEFT_SHORT_WAY_FOR(handle, rma_writemsg);
+	handle->rma.readmsg = WEFT_SHORT_WAY_FOR(handle, rma_readmsg);
+	if (handle->tx_flags & FI_FENCE)
 		return;
 	if (!(ep->counted & FI_SEND))
 		handle->msg.inject = WEFT_SHORT_WAY_FOR(handle, msg_inject);

@@ -29,6 +29,17 @@ static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 	weft_plain_report(ep, slot, wc, err);
 }
 
+static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	struct weft_msg *srx = weft_slot_of(wc)->owner;
+	struct weft_qp *qp = weft_qp_find(srx->ep.engine, wc->qp_num);
+
+	if (unlikely(!qp))
+		return weft_reap_one(wc, end);
+	return weft_plain_reap_run(&weft_container(qp, struct weft_msg, qp)->ep, &srx->recvq, wc,
+				   end);
+}
+
 static int enable(struct weft_ep *ep)
 {
 	struct weft_msg *srx = weft_msg_of(ep);
@@ -39,6 +50,8 @@ static int enable(struct weft_ep *ep)
 		return err;
 	weft_gate_enter(ep->gate);
 	err = weft_recvq_open(&srx->recvq, ep->engine, depth, ep->iov_limit, true, received, srx);
+	if (!err)
+		weft_recvq_reap_with(&srx->recvq, reap_received);
 	weft_gate_leave(ep->gate);
 	return err;
 }

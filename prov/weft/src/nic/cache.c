@@ -257,7 +257,7 @@ static int open_region(struct weft_cache *cache, struct weft_region *region, uin
 {
 	int err = weft_region_open(region, cache->device, (void *)start, len, access);
 
-	if (err && err != -FI_EFAULT && weft_cache_trim(cache))
+	if (err && err != -FI_EFAULT && weft_cache_trim())
 		err = weft_region_open(region, cache->device, (void *)start, len, access);
 	return err;
 }
@@ -310,7 +310,7 @@ void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region)
 	unlock(cache);
 }
 
-bool weft_cache_trim(struct weft_cache *cache)
+bool weft_cache_trim(void)
 {
 	bool any = false;
 

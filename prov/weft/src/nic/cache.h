@@ -28,7 +28,7 @@ void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region);
  * Drops the idle entries of every cache in the process, to make room under the locked-memory limit.
  * Returns whether there were any.
  */
-bool weft_cache_trim(struct weft_cache *cache);
+bool weft_cache_trim(void);
 
 void weft_cache_counts(struct weft_cache *cache, uint64_t *hits, uint64_t *misses);
 

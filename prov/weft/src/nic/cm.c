@@ -254,7 +254,7 @@ int weft_cm_move(struct weft_cm *cm, struct weft_cm_channel *channel)
 	return weft_status_call(rdma_migrate_id(cm->id, channel ? channel->events : NULL));
 }
 
-int weft_cm_bind(struct weft_cm *cm, const union weft_addr *addr)
+static int bind_to(struct weft_cm *cm, const union weft_addr *addr)
 {
 	union weft_addr copy = *addr;
 	int err = weft_status_call(rdma_bind_addr(cm->id, &copy.any));
@@ -271,7 +271,7 @@ int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool
 	int err = weft_cm_open(cm, channel, datagram, handler);
 
 	if (!err)
-		err = weft_cm_bind(cm, name);
+		err = bind_to(cm, name);
 	if (err)
 		weft_cm_close(cm);
 	else

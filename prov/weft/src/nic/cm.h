@@ -67,8 +67,6 @@ void weft_cm_close(struct weft_cm *cm); /* may be repeated */
 void weft_cm_adopt(struct weft_cm *cm, struct weft_cm *from, weft_cm_handler *handler);
 int weft_cm_move(struct weft_cm *cm, struct weft_cm_channel *channel);
 
-int weft_cm_bind(struct weft_cm *cm, const union weft_addr *addr);
-
 /* Opens and binds, and puts the port that was chosen in *name. On error it is closed. */
 int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
 		       union weft_addr *name, weft_cm_handler *handler);

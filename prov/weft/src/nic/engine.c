@@ -2,7 +2,7 @@
 #include "nic/engine.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "nic/sendq.h"
+#include "nic/chain.h"
 #include "nic/status.h"
 #include <fcntl.h>
 #include <stdlib.h>

@@ -34,8 +34,7 @@ struct weft_engine {
 	struct ibv_comp_channel *channel;
 	struct weft_cm_channel cm;
 	struct weft_watch tick_watch, channel_watch;
-	void (*after)(
-		void); /* called by the service thread once it has left the gate; may be NULL */
+	void (*after)(void); /* called by the service thread after leaving the gate, if set */
 	atomic_uint references;
 	struct weft_gate own_gate;
 };

@@ -56,8 +56,7 @@ int weft_engine_poll_from(struct weft_engine *engine, const struct weft_hwcq *hw
 
 void weft_engine_drain(struct weft_engine *engine)
 {
-	/* Others' traffic may never pause; a full CQ's worth of batches holds all that was ready.
-	 */
+	/* Others' traffic may never pause, but a CQ's worth holds all that was ready. */
 	size_t rounds = engine->device->limits.max_cqe / WEFT_POLL_BATCH + 1;
 
 	while (rounds-- && weft_engine_poll_from(engine, &engine->hwcq))
@@ -101,8 +100,7 @@ void weft_engine_arm(struct weft_engine *engine)
 	struct ibv_cq *cq;
 	void *context;
 
-	/* Whoever takes an event arms again, because other threads may sleep on the same channel.
-	 */
+	/* Whoever takes an event arms again: other threads may sleep on the same channel. */
 	while (!ibv_get_cq_event(engine->channel, &cq, &context))
 		ibv_ack_cq_events(cq, 1);
 	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)

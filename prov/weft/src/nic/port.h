@@ -6,6 +6,8 @@
 #include <net/if.h>
 
 /* What a device was found able to do: queried, then probed, once for each process. */
+enum { WEFT_SEND_SGES = 16 }; /* the most that any of our send queues asks for */
+
 struct weft_limits {
 	size_t max_qp, max_cq, max_mr;
 	size_t max_cqe;

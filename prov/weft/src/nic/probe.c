@@ -12,7 +12,6 @@ enum {
 	VENDOR_MELLANOX = 0x02c9,
 	VENDOR_BROADCOM = 0x14e4,
 	VENDOR_SOFT_ROCE = 0xffffff,
-	SGES_MAX = 16, /* the most that any of our send queues asks for */
 	READS_MAX = 254, /* rdma_cm takes 255 to mean "the device's own" */
 	LOOPBACK_WAIT_MS = 5000,
 };
@@ -117,7 +116,7 @@ static struct ibv_qp *create_qp(struct probe *probe, enum ibv_qp_type type, size
 		.recv_cq = probe->cq,
 		.cap = { .max_send_wr = 2,
 			 .max_recv_wr = 2,
-			 .max_send_sge = weft_min(probe->limits.max_sge, SGES_MAX),
+			 .max_send_sge = weft_min(probe->limits.max_sge, WEFT_SEND_SGES),
 			 .max_recv_sge = 1,
 			 .max_inline_data = *inline_size },
 		.qp_type = type,

@@ -1,5 +1,4 @@
-/* A receive queue, a queue pair's own or shared: hands out entries, and posts them alone or
- * chained. */
+/* A receive queue, shared or a pair's own: hands out entries, and posts them alone or chained. */
 #ifndef WEFT_NIC_RECVQ_H
 #define WEFT_NIC_RECVQ_H
 
@@ -80,13 +79,26 @@ WEFT_INLINE struct weft_recv *weft_recvq_take(struct weft_recvq *queue)
 	return weft_recv_of(slot);
 }
 
+/* For a `reap`: puts an entry that has ended in front of the free ones, which start at `spare`. */
+WEFT_INLINE struct weft_slot *weft_recv_free(struct weft_slot *slot, struct weft_slot *spare)
+{
+	weft_recv_of(slot)->order = WEFT_RECV_IDLE;
+	slot->next = spare;
+	return slot;
+}
+
+/* After `count` of those, from queue->free on. */
+WEFT_INLINE void weft_recvq_release_run(struct weft_recvq *queue, struct weft_slot *spare,
+					size_t count)
+{
+	queue->free = spare;
+	queue->ended += count;
+}
+
 /* Each `done` calls this, or else weft_recvq_recycle. The slot stays readable until a take. */
 WEFT_INLINE void weft_recvq_release(struct weft_recvq *queue, struct weft_slot *slot)
 {
-	weft_recv_of(slot)->order = WEFT_RECV_IDLE;
-	slot->next = queue->free;
-	queue->free = slot;
-	queue->ended++;
+	weft_recvq_release_run(queue, weft_recv_free(slot, queue->free), 1);
 }
 
 /* Adds an entry to the chain, which the caller must flush. */

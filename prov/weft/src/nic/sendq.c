@@ -1,31 +1,20 @@
 /* The send queue's general way of posting: chains, signals, markers and failures. */
 #include "nic/sendq.h"
-#include "base/buffers.h"
 #include "base/log.h"
+#include "nic/chain.h"
 #include "nic/qp.h"
 #include "nic/status.h"
 #include <stdlib.h>
-#include <string.h>
 
-enum { CHAIN_BYTES = 16384, SIGNAL_PERIOD_MAX = 64 };
-
-/* Requests that wait for one post. An engine has one chain, for one queue at a time. */
-struct weft_chain {
-	struct weft_sendq *queue;
-	size_t count, sges, bytes;
-	bool stale; /* a tick has seen it */
-	struct ibv_send_wr wr[WEFT_CHAIN_REQUESTS];
-	struct ibv_sge sge[WEFT_CHAIN_SGES];
-	char data[CHAIN_BYTES]; /* inline data, since the caller may reuse its buffer at once */
-};
+enum { SIGNAL_PERIOD_MAX = 64 };
 
 static const struct ibv_wc succeeded, flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 
 static void empty_chain(struct weft_chain *chain)
 {
 	chain->queue = NULL;
-	chain->count = chain->sges = chain->bytes = 0;
-	chain->stale = false;
+	chain->next = chain->links;
+	chain->awaited = chain->stale = false;
 }
 
 struct weft_chain *weft_chain_alloc(void)
@@ -85,23 +74,6 @@ static struct weft_slot *slot_of(const struct ibv_send_wr *wr)
 	return (struct weft_slot *)(uintptr_t)wr->wr_id;
 }
 
-static struct weft_slot *take(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
-			      void *context, uint64_t flags)
-{
-	struct weft_slot *slot = queue->head;
-
-	slot->done = done;
-	slot->context = context;
-	slot->flags = flags;
-	queue->head = slot->next;
-	queue->posted++;
-	wr->wr_id = (uintptr_t)slot;
-	wr->next = NULL;
-	wr->send_flags =
-		(wr->send_flags & IBV_SEND_INLINE) | (flags & FI_FENCE ? IBV_SEND_FENCE : 0);
-	return slot;
-}
-
 static int explain(const struct weft_sendq *queue, int result)
 {
 	int err = weft_status_post(result);
@@ -152,11 +124,13 @@ static struct ibv_sge *list_for(const struct ibv_send_wr *wr, struct ibv_sge *li
 static int post_alone(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
 		      void *context, uint64_t flags)
 {
-	struct weft_slot *slot = take(queue, wr, done, context, flags);
+	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags);
 	struct ibv_sge *sg_list = wr->sg_list;
 	struct ibv_send_wr *bad;
 	int result;
 
+	wr->wr_id = (uintptr_t)slot;
+	wr->next = NULL;
 	wr->send_flags |= flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED;
 	wr->sg_list = list_for(wr, sg_list);
 	result = ibv_post_send(queue->qp, wr, &bad);
@@ -179,39 +153,18 @@ static bool post_marker(struct weft_sendq *queue)
 	return true;
 }
 
-static bool takes_a_receive(const struct ibv_send_wr *wr)
-{
-	return wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM ||
-	       wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-}
-
-/* One completion stands for all before it, unless it would wait on the peer's application. */
-static void choose_signals(const struct weft_sendq *queue, struct ibv_send_wr *wr)
-{
-	for (bool awaited = false; wr; wr = wr->next) {
-		const struct weft_slot *slot = slot_of(wr);
-		bool last = !wr->next || (queue->may_stall && takes_a_receive(wr->next));
-
-		awaited |= !(slot->flags & WEFT_SILENT);
-		if (slot->signal || (awaited && last)) {
-			wr->send_flags |= IBV_SEND_SIGNALED;
-			awaited = false;
-		}
-	}
-}
-
 /* The device took the chain only up to `bad`. The caller was told yes, so the rest get errors. */
-WEFT_COLD static void fail_rest(struct weft_sendq *queue, const struct ibv_send_wr *first,
-				const struct ibv_send_wr *bad, int result)
+WEFT_COLD static void fail_rest(struct weft_sendq *queue, const struct weft_link *first,
+				const struct weft_link *bad, int result)
 {
 	int err = explain(queue, result);
 
-	queue->head = slot_of(bad);
-	for (const struct ibv_send_wr *wr = bad; wr; wr = wr->next) {
+	queue->head = slot_of(&bad->wr);
+	for (const struct ibv_send_wr *wr = &bad->wr; wr; wr = wr->next) {
 		queue->posted--;
 		slot_of(wr)->done(slot_of(wr), &succeeded, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
 	}
-	if (bad != first && !(bad[-1].send_flags & IBV_SEND_SIGNALED) && !post_marker(queue))
+	if (bad != first && !(bad[-1].wr.send_flags & IBV_SEND_SIGNALED) && !post_marker(queue))
 		weft_qp_fail(weft_qp_of(queue), -FI_ENOBUFS);
 }
 
@@ -219,22 +172,25 @@ void weft_sendq_flush(struct weft_engine *engine)
 {
 	struct weft_chain *chain = engine->chain;
 	struct weft_sendq *queue = chain->queue;
+	struct weft_link *end = chain->next;
 	struct ibv_send_wr *bad = NULL;
-	size_t count = chain->count;
+	size_t count;
 	int result;
 
 	if (!queue)
 		return;
+	end[-1].wr.next = NULL;
+	if (chain->awaited)
+		end[-1].wr.send_flags |= IBV_SEND_SIGNALED;
 	empty_chain(chain);
 	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, false);
-	choose_signals(queue, chain->wr);
-	result = ibv_post_send(queue->qp, chain->wr, &bad);
+	result = ibv_post_send(queue->qp, &chain->links->wr, &bad);
 	if (unlikely(result) && !queued_unstarted(queue, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
-		bad = bad ? bad : chain->wr;
-		count = (size_t)(bad - chain->wr);
-		fail_rest(queue, chain->wr, bad, result);
+		end = bad ? weft_container(bad, struct weft_link, wr) : chain->links;
+		fail_rest(queue, chain->links, end, result);
 	}
+	count = (size_t)(end - chain->links);
 	queue->chains_end = queue->posted;
 	queue->posts_saved += count ? count - 1 : 0;
 	queue->longest_chain = weft_max(queue->longest_chain, count);
@@ -248,61 +204,55 @@ void weft_sendq_flush_stale(struct weft_engine *engine)
 		engine->chain->stale = engine->chain->queue != NULL;
 }
 
-static bool fits_chain(const struct weft_sendq *queue, const struct ibv_send_wr *wr)
+int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, uint64_t flags)
 {
-	const struct weft_chain *chain = queue->engine->chain;
+	struct weft_chain *chain = queue->engine->chain;
 
-	return chain->queue == queue && chain->count < WEFT_CHAIN_REQUESTS &&
-	       chain->sges + (size_t)wr->num_sge <= WEFT_CHAIN_SGES &&
-	       chain->bytes + queue->max_inline <= CHAIN_BYTES;
+	if (!(flags & FI_MORE))
+		return post_alone(queue, &chain->links->wr, done, context, flags);
+	chain->queue = queue;
+	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, true);
+	queue->engine->attention = true;
+	weft_chain_append(queue, chain->links, done, context, flags);
+	return 0;
 }
 
-static struct ibv_send_wr *copy_to_chain(struct weft_chain *chain, const struct ibv_send_wr *from)
+static void copy_request(struct weft_link *link, const struct ibv_send_wr *from)
 {
-	struct ibv_send_wr *wr = &chain->wr[chain->count];
+	uint8_t *data = link->data;
 
-	*wr = *from;
-	wr->sg_list = list_for(wr, &chain->sge[chain->sges]);
-	chain->sges += (size_t)from->num_sge;
+	link->wr = *from;
+	link->wr.sg_list = list_for(from, link->sge);
 	for (int i = 0; i < from->num_sge; i++) {
-		struct ibv_sge *sge = &wr->sg_list[i];
+		struct ibv_sge *sge = &link->sge[i];
 
 		*sge = from->sg_list[i];
 		if (from->send_flags & IBV_SEND_INLINE) {
-			weft_copy_short(&chain->data[chain->bytes], (void *)(uintptr_t)sge->addr,
-					sge->length);
-			sge->addr = (uintptr_t)&chain->data[chain->bytes];
-			chain->bytes += sge->length;
+			weft_copy_short(data, (void *)(uintptr_t)sge->addr, sge->length);
+			sge->addr = (uintptr_t)data;
+			data += sge->length;
 		}
 	}
-	if (chain->count++)
-		wr[-1].next = wr;
-	return wr;
 }
 
 int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
 		    void *context, uint64_t flags)
 {
-	struct weft_engine *engine = queue->engine;
-	struct weft_chain *chain = engine->chain;
+	struct weft_chain *chain = queue->engine->chain;
 
-	if (chain->queue && (!fits_chain(queue, wr) || !weft_sendq_room(queue)))
-		weft_sendq_flush(engine);
+	if (chain->queue &&
+	    (chain->queue != queue || weft_chain_full(chain) || !weft_sendq_room(queue)))
+		weft_sendq_flush(queue->engine);
 	if (unlikely(queue->holds & WEFT_HOLD_DOWN))
 		return -FI_ENOTCONN;
 	if (unlikely(!weft_sendq_room(queue)))
 		return -FI_EAGAIN;
-	if (!chain->queue) {
-		if (!(flags & FI_MORE))
-			return post_alone(queue, wr, done, context, flags);
-		chain->queue = queue;
-		weft_sendq_hold(queue, WEFT_HOLD_CHAIN, true);
-		engine->attention = true;
-	}
-	take(queue, copy_to_chain(chain, wr), done, context, flags);
-	if (!(flags & FI_MORE))
-		weft_sendq_flush(engine);
-	return 0;
+	wr->send_flags =
+		(wr->send_flags & IBV_SEND_INLINE) | (flags & FI_FENCE ? IBV_SEND_FENCE : 0);
+	if (!chain->queue && !(flags & FI_MORE))
+		return post_alone(queue, wr, done, context, flags);
+	copy_request(chain->next, wr);
+	return weft_chain_add(queue, chain->next, done, context, flags);
 }
 
 void weft_sendq_mark(struct weft_sendq *queue)
@@ -375,7 +325,7 @@ void weft_sendq_count(const struct weft_sendq *queue, struct weft_post_counts *s
 	uint64_t posted = (uint64_t)queue->posted;
 
 	if (queue->holds & WEFT_HOLD_CHAIN)
-		posted -= queue->engine->chain->count;
+		posted -= (uint64_t)(queue->engine->chain->next - queue->engine->chain->links);
 	sum->requests += posted;
 	sum->posts += posted - queue->posts_saved;
 	sum->longest_chain =

@@ -5,7 +5,7 @@
 #include "nic/engine.h"
 
 /* The most that one chain holds. A longer one goes down in several posts. */
-enum { WEFT_CHAIN_REQUESTS = 64, WEFT_CHAIN_SGES = 1024 };
+enum { WEFT_CHAIN_REQUESTS = 64 };
 
 /* Reasons why a request can't go straight to the device. */
 enum weft_hold {
@@ -69,12 +69,6 @@ static inline size_t weft_sendq_room(const struct weft_sendq *queue)
 	return (size_t)(queue->limit + queue->holds * WEFT_HOLD_UNIT - queue->posted);
 }
 
-/* Whether nothing but a chain of its own comes before the next request. */
-static inline bool weft_sendq_unheld(const struct weft_sendq *queue)
-{
-	return !(queue->holds & ~(unsigned)WEFT_HOLD_CHAIN);
-}
-
 static inline bool weft_sendq_idle(const struct weft_sendq *queue)
 {
 	return weft_sendq_room(queue) == queue->depth;
@@ -89,11 +83,12 @@ WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
 	return queue->posted < queue->limit;
 }
 
+/* Returns an error, with the slot free again; or 0 if the request will end in one. */
 WEFT_COLD int weft_sendq_refused(struct weft_sendq *queue, int result);
 
-WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
-				 unsigned send_flags, weft_done *done, void *context,
-				 uint64_t flags)
+/* For nic/: claims the next slot, which must be free. */
+WEFT_INLINE struct weft_slot *weft_sendq_take(struct weft_sendq *queue, weft_done *done,
+					      void *context, uint64_t flags)
 {
 	struct weft_slot *slot = queue->head;
 
@@ -102,19 +97,27 @@ WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode op
 	slot->flags = flags;
 	queue->head = slot->next;
 	queue->posted++;
+	return slot;
+}
+
+WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode opcode,
+				 unsigned send_flags, weft_done *done, void *context,
+				 uint64_t flags)
+{
+	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags);
+
 	queue->wr.wr_id = (uintptr_t)slot;
 	queue->wr.opcode = opcode;
 	queue->wr.send_flags =
 		send_flags | (flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED);
 }
 
-/* On error the slot is free again. */
+/* Returns the driver's result, which unless it is 0 must go to weft_sendq_refused. */
 WEFT_INLINE int weft_sendq_ring(struct weft_sendq *queue)
 {
 	struct ibv_send_wr *bad;
-	int result = ibv_post_send(queue->qp, &queue->wr, &bad);
 
-	return unlikely(result) ? weft_sendq_refused(queue, result) : 0;
+	return ibv_post_send(queue->qp, &queue->wr, &bad);
 }
 
 /* For a `reap`: frees the `count` oldest slots, which end before `next`. */
@@ -129,7 +132,6 @@ WEFT_INLINE void weft_sendq_retire_run(struct weft_sendq *queue, struct weft_slo
 int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner,
 		    weft_reap *reap);
 void weft_sendq_destroy(struct weft_sendq *queue);
-struct weft_chain *weft_chain_alloc(void);
 
 /* At each tick: posts a chain that has waited since the one before. */
 void weft_sendq_flush_stale(struct weft_engine *engine);

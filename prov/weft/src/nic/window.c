@@ -75,8 +75,8 @@ struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key)
 }
 
 /*
- * When Soft-RoCE repeats a lost or refused request, it also repeats the binds behind it, which fails
- * the pair. So there a bind follows only other binds, or a revoke, which the device fences.
+ * When Soft-RoCE repeats a lost or refused request, it also repeats the binds behind it, which
+ * fails the pair. So there a bind follows only other binds, or a revoke, which the device fences.
  */
 static bool may_bind(struct weft_qp *qp)
 {

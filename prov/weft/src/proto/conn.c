@@ -8,7 +8,7 @@
 #include "proto/op.h"
 
 /* Devices allocate in powers of two. One more slot is for draining, and some keep one spare. */
-enum { SEND_DEPTH = 62, SEND_SGES = 16 };
+enum { SEND_DEPTH = 62 };
 
 static void on_failure(struct weft_work *work)
 {
@@ -43,7 +43,7 @@ static int open_qp(struct weft_conn *conn)
 	struct weft_qp_attr attr = {
 		.port = domain->port.number,
 		.depth = weft_min(SEND_DEPTH, limits->max_send_wr - 1),
-		.max_sge = weft_min(SEND_SGES, limits->max_sge),
+		.max_sge = weft_min(WEFT_SEND_SGES, limits->max_sge),
 		.max_inline = weft_min(WEFT_INLINE_MAX, limits->max_inline),
 		.recvq = &conn->inbox->recvq,
 		.owner = conn->ep,
@@ -53,7 +53,7 @@ static int open_qp(struct weft_conn *conn)
 	int err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
 
 	/* Most devices pin their queues, under the same limit as the cache. */
-	if (err == -FI_ENOMEM && weft_cache_trim(domain->cache))
+	if (err == -FI_ENOMEM && weft_cache_trim())
 		err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
 	conn->qp.sendq.flush_error = -FI_ECONNABORTED;
 	return err;

@@ -7,7 +7,7 @@
 
 #include "proto/conn.h"
 
-enum { WEFT_CREDITS = WEFT_CREDITS_MIN, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
+enum { WEFT_CREDITS = 256, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
 
 /*
  * Queues a CREDIT packet for after the batch. It steps nothing itself: that could end operations,

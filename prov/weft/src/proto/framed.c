@@ -152,8 +152,10 @@ int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
 
 	if (err)
 		return err;
-	if (!weft_conn_up(conn) || conn->backlogged)
+	if (!weft_conn_up(conn) || conn->backlogged) {
+		++*(weft_conn_up(conn) ? &ep->stats.again_send_queue : &ep->stats.again_connecting);
 		return -FI_EAGAIN;
+	}
 	*qp = &conn->qp;
 	return 0;
 }

@@ -36,6 +36,7 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts);
 size_t weft_framed_room(struct weft_ep *ep, bool receive);
 void weft_framed_tune(struct weft_handle *handle);
+void weft_framed_tune_described(struct weft_handle *handle); /* a part of that */
 
 /* For the send queue of each connection. */
 weft_reap weft_framed_reap;

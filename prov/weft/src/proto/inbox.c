@@ -28,7 +28,7 @@ static int pin_as_many(struct weft_inbox *inbox, size_t *count)
 	size_t asked = *count, size = inbox->buffer_size;
 	int err = pin(inbox, asked);
 
-	if (err && weft_cache_trim(inbox->domain->cache))
+	if (err && weft_cache_trim())
 		err = pin(inbox, asked);
 	while (err == -FI_ENOMEM && *count / 2 >= BUFFERS_MIN) {
 		*count /= 2;

@@ -107,8 +107,7 @@ static void rehash_messages(struct weft_match *match)
 		weft_list_append(message_bucket(match, waiting->tag), &waiting->link);
 }
 
-/* Whether a receive that ignores these bits can use the hash, which may be changed so that it can.
- */
+/* Whether a receive that ignores these bits can use the hash, which may be changed to suit. */
 static bool hashable(struct weft_match *match, uint64_t ignore)
 {
 	if (!(ignore & match->hashed_bits))

@@ -12,8 +12,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 
-/* A posted receive. The caller fills in tag, ignore and source, and leaves them while it is posted.
- */
+/* A posted receive. The caller fills in tag, ignore and source, and leaves them while posted. */
 struct weft_wanted {
 	struct weft_list link;
 	uint64_t tag, ignore;

@@ -34,8 +34,7 @@ struct weft_op {
 	uint32_t vendor_err;
 	enum ibv_wc_status status;
 	size_t offset; /* how far the step has come */
-	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 before that is known
-			*/
+	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 until known */
 	void *copy; /* from the inbox's pool of copies */
 	size_t region_count;
 	struct weft_region *regions[WEFT_IOV_LIMIT]; /* of xfer.local, where there is one */
@@ -66,8 +65,7 @@ struct weft_op {
 struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 			      void (*end)(struct weft_op *op), uint64_t flags);
 
-/* The same for a control packet. The peer may wait for it, so without memory the connection fails.
- */
+/* The same for a control packet. The peer may await it, so without memory the connection fails. */
 struct weft_op *weft_op_control(struct weft_conn *conn, weft_step *step, uint64_t flags);
 
 /* Returns `len` bytes, at most WEFT_COPY_MAX, that last as long as the operation; or NULL. */

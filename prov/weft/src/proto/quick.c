@@ -3,7 +3,6 @@
  * request, or none. Each begin_* either enters the gate, or says to go the general way.
  */
 #include "core/quick.h"
-#include "core/submit.h"
 #include "proto/framed.h"
 #include "proto/post.h"
 #include "proto/receive.h"
@@ -48,12 +47,26 @@ WEFT_INLINE struct weft_conn *begin_send(bool biased, struct fid_ep *fid, const 
 	return give_up(biased, framed_of(fid));
 }
 
-WEFT_COLD static ssize_t take_back_send(bool biased, struct weft_conn *conn, size_t header, int err)
+WEFT_COLD static ssize_t refused(bool biased, struct weft_conn *conn, int result)
 {
-	conn->credits++;
-	conn->ep->stats.eager.messages--;
-	conn->ep->stats.eager.bytes -= conn->qp.sendq.sge.length - header;
-	return weft_quick_fail(biased, conn->ep, err);
+	int err = weft_sendq_refused(&conn->qp.sendq, result);
+
+	weft_gate_quit(conn->ep->gate, biased);
+	return err;
+}
+
+WEFT_COLD static ssize_t take_back_send(bool biased, struct weft_conn *conn, size_t header,
+					int result)
+{
+	int err = weft_sendq_refused(&conn->qp.sendq, result);
+
+	if (err) {
+		conn->credits++;
+		conn->ep->stats.eager.messages--;
+		conn->ep->stats.eager.bytes -= conn->qp.sendq.sge.length - header;
+	}
+	weft_gate_quit(conn->ep->gate, biased);
+	return err;
 }
 
 WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void *buf, size_t len,
@@ -209,6 +222,7 @@ WEFT_INLINE ssize_t finish_write(bool biased, struct weft_conn *conn, const void
 				 uint64_t remote, uint64_t key, void *context, uint64_t flags)
 {
 	struct weft_sendq *sendq = &conn->qp.sendq;
+	int result;
 
 	weft_sendq_fill(sendq, IBV_WR_RDMA_WRITE, IBV_SEND_INLINE, weft_report_slot, context,
 			flags | FI_RMA | FI_WRITE);
@@ -216,7 +230,12 @@ WEFT_INLINE ssize_t finish_write(bool biased, struct weft_conn *conn, const void
 	sendq->sge.length = (uint32_t)len;
 	sendq->wr.wr.rdma.remote_addr = remote;
 	sendq->wr.wr.rdma.rkey = (uint32_t)key;
-	return weft_quick_finish(biased, conn->ep, sendq, &conn->ep->stats.write);
+	result = weft_sendq_ring(sendq);
+	if (unlikely(result))
+		return refused(biased, conn, result);
+	weft_traffic_add(&conn->ep->stats.write, sendq->sge.length);
+	weft_gate_quit(conn->ep->gate, biased);
+	return 0;
 }
 
 WEFT_SHORT_WAY(rma_write, (fid, buf, len, desc, addr, remote, key, context), struct fid_ep *fid,
@@ -239,57 +258,6 @@ WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fi
 		return weft_calls_rma.inject(fid, buf, len, addr, remote, key);
 	return finish_write(biased, conn, buf, len, remote, key, NULL,
 			    weft_report_silence(conn->ep, FI_WRITE | WEFT_INJECTED));
-}
-
-/* Whether this is one buffer to one place, with flags that need nothing but the device. */
-static bool is_simple_write(const struct weft_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
-{
-	if (!msg || (flags & ~(FI_COMPLETION | FI_MORE | FI_INJECT | WEFT_LEVEL_FLAGS)) ||
-	    msg->iov_count != 1 || msg->rma_iov_count != 1 || !msg->msg_iov || !msg->rma_iov)
-		return false;
-	return msg->msg_iov->iov_base && msg->msg_iov->iov_len == msg->rma_iov->len &&
-	       msg->rma_iov->len - 1 < weft_min(ep->inject_size, ep->max_message);
-}
-
-/* It may start or join a chain. On any error, nothing was queued. */
-static int write_chained(struct weft_framed *framed, const struct fi_msg_rma *msg, uint64_t flags)
-{
-	struct weft_conn *conn = weft_framed_conn(framed, msg->addr);
-	size_t len = msg->rma_iov->len;
-	struct weft_sendq *sendq;
-	int err;
-
-	if (!conn || len >= conn->short_write_limit || !weft_sendq_unheld(&conn->qp.sendq))
-		return -FI_EAGAIN;
-	sendq = &conn->qp.sendq;
-	sendq->sge.addr = (uintptr_t)msg->msg_iov->iov_base;
-	sendq->sge.length = (uint32_t)len;
-	sendq->wr.opcode = IBV_WR_RDMA_WRITE;
-	sendq->wr.send_flags = IBV_SEND_INLINE;
-	sendq->wr.wr.rdma.remote_addr = msg->rma_iov->addr;
-	sendq->wr.wr.rdma.rkey = (uint32_t)msg->rma_iov->key;
-	flags = FI_RMA | FI_WRITE | weft_submit_completion(&framed->ep, flags);
-	err = weft_sendq_post(sendq, &sendq->wr, weft_post_xfer_done, msg->context,
-			      weft_report_silence(&framed->ep, flags));
-	if (likely(!err))
-		weft_traffic_add(&framed->ep.stats.write, len);
-	return weft_post_result(conn, err);
-}
-
-static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
-{
-	struct weft_framed *framed = framed_of(fid);
-
-	if (likely(is_simple_write(&framed->ep, msg, flags))) {
-		int err;
-
-		weft_gate_enter(framed->ep.gate);
-		err = write_chained(framed, msg, flags);
-		weft_gate_leave(framed->ep.gate);
-		if (likely(!err))
-			return 0;
-	}
-	return weft_calls_rma.writemsg(fid, msg, flags);
 }
 
 /* The cell stays readable until the next atomic. */
@@ -321,10 +289,19 @@ WEFT_NOINLINE static const struct ibv_wc *reap_fetches(const struct ibv_wc *wc,
 	return weft_report_run(wc, end, fetch_done, take_fetched);
 }
 
+WEFT_NOINLINE static const struct ibv_wc *reap_transfers(const struct ibv_wc *wc,
+							 const struct ibv_wc *end)
+{
+	return weft_report_run(wc, end, weft_post_xfer_done, weft_report_context);
+}
+
 const struct ibv_wc *weft_framed_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
 {
-	return weft_slot_of(wc)->done == fetch_done ? reap_fetches(wc, end) :
-						      weft_report_reap(wc, end);
+	weft_done *done = weft_slot_of(wc)->done;
+
+	if (done == weft_report_slot)
+		return weft_report_reap(wc, end);
+	return done == fetch_done ? reap_fetches(wc, end) : reap_transfers(wc, end);
 }
 
 WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_addr_t addr)
@@ -351,6 +328,8 @@ WEFT_INLINE ssize_t finish_atomic(bool biased, struct weft_conn *conn, void *res
 	sendq->sge = (struct ibv_sge){ (uintptr_t)&cell->value, sizeof(cell->value),
 				       staging->region.lkey };
 	err = weft_sendq_ring(sendq);
+	if (unlikely(err))
+		err = weft_sendq_refused(sendq, err);
 	if (likely(!err)) {
 		staging->free_cells = staging->free_cells->next;
 		weft_traffic_add(&conn->ep->stats.device_atomic, sizeof(cell->value));
@@ -380,9 +359,9 @@ static void tune_transmits(struct weft_handle *handle)
 {
 	const uint64_t answered = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
+	weft_framed_tune_described(handle);
 	if (handle->tx_flags & FI_FENCE)
 		return;
-	handle->rma.writemsg = rma_writemsg;
 	handle->rma.inject = WEFT_SHORT_WAY_FOR(handle, rma_inject);
 	if (!(handle->ep->counted & FI_SEND)) {
 		handle->msg.inject = WEFT_SHORT_WAY_FOR(handle, msg_inject);

@@ -313,8 +313,6 @@ int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct
 	}
 	if (xfer->flags & FI_CLAIM)
 		return take_claimed(inbox, ep, xfer);
-	if ((xfer->flags & FI_MULTI_RECV) && xfer->local.count > 1)
-		return -FI_EINVAL;
 	receive = make(inbox, ep, xfer, source);
 	if (!receive)
 		return -FI_ENOMEM;
