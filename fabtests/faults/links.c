@@ -157,6 +157,30 @@ TEST(a_send_waiting_for_its_receive_fails_when_the_link_is_cut, .kinds = RELIABL
 	with_two_devices(cut_link_under_a_waiting_send);
 }
 
+/* Every inject has been acknowledged, so nothing is left on the device to time out. */
+static void cut_link_under_a_sender_without_credit(void)
+{
+	struct pair pair = pair_across();
+	struct entry entry;
+
+	transfer(pair.a, pair.b, 8);
+	pair.b->paused = true;
+	while (!node_stats(pair.a).again_credit) {
+		fi_inject(pair.a->ep, "x", 1, pair.a->peer);
+		progress_all();
+	}
+	expect_quiet(pair.a->tx_cq);
+	shell(CUT);
+	CHECK_OK(RETRY(fi_inject(pair.a->ep, "x", 1, pair.a->peer)));
+	entry = next_entry(pair.a->tx_cq);
+	CHECK(entry.err);
+}
+
+TEST(a_sender_without_credit_learns_that_the_link_is_cut, .env = "FI_WEFT_RX_BUFFERS=512")
+{
+	with_two_devices(cut_link_under_a_sender_without_credit);
+}
+
 static void send_datagrams_across(void)
 {
 	struct pair pair = pair_across();

@@ -119,6 +119,7 @@ static void serve_one_client(struct node *server, struct buffer *in, struct buff
 	if (node_is(server, RDM)) {
 		meet_client(server, in);
 		POST(fi_inject(server->ep, out->data, out->len, server->peer));
+		CHECK_OK(fi_av_remove(server->av, &server->peer, 1, 0));
 		return;
 	}
 	node = NODE(.beside = server);
@@ -135,7 +136,7 @@ static struct usage usage_when_idle(void)
 	return usage_now();
 }
 
-/* libfabric report 5864. The RDM server never removes an address: it isn't told who has left. */
+/* libfabric report 5864. */
 TEST(clients_in_turn_leave_nothing_behind, .kinds = PLAIN | RDM, .env = "", .seconds = 900)
 {
 	struct peer *clients = peer_fork(be_clients_in_turn, NULL);
@@ -159,8 +160,7 @@ TEST(clients_in_turn_leave_nothing_behind, .kinds = PLAIN | RDM, .env = "", .sec
 	printf("# from client %d to %d: heap %zu to %zu bytes, resident %zu to %zu\n", SETTLING,
 	       CLIENTS, before.census.bytes[SHIM_MEMORY], after.census.bytes[SHIM_MEMORY],
 	       before.resident, after.resident);
-	/* An address vector's entry is all that a client who has gone may cost. */
-	CHECK_NO_GROWTH(&before, CLIENTS * (test_kind == RDM ? 256UL : 4UL));
+	CHECK_NO_GROWTH(&before, CLIENTS * 4UL);
 }
 
 static void sleep_two_minutes(struct peer *parent, void *arg)

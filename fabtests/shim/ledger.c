@@ -66,11 +66,6 @@ const char *shim_failed(enum shim_class class)
 	return classes[class].victim;
 }
 
-unsigned long shim_seen(enum shim_class class)
-{
-	return classes[class].seen;
-}
-
 int shim_inject(enum shim_class class, const char *name)
 {
 	if (++classes[class].seen != classes[class].doomed)

@@ -28,9 +28,6 @@ void shim_fail(enum shim_class class, unsigned long nth, int error);
 /* The name of the call that shim_fail() hit, or NULL if it has not come yet. */
 const char *shim_failed(enum shim_class class);
 
-/* Events of the class so far. */
-unsigned long shim_seen(enum shim_class class);
-
 enum shim_kind {
 	SHIM_MEMORY,
 	SHIM_MAPPING,

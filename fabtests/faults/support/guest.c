@@ -26,7 +26,7 @@ void shell(const char *command)
 static void remove_devices(void)
 {
 	shell("for d in rxe1 rxe2; do [ ! -e /sys/class/infiniband/$d ] || rdma link del $d; done\n"
-	      "for link in va vb switch; do [ ! -e /sys/class/net/$link ] || ip link del $link; done");
+	      "for l in va vb switch; do [ ! -e /sys/class/net/$l ] || ip link del $l; done");
 }
 
 void await_ports(void)
