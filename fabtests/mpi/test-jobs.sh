@@ -27,6 +27,17 @@ test_ring_over_rxm_with_shared_receive_context() {
 	ring_over_rxm 1
 }
 
+# Without compare-and-swap: see OMPI_MCA_osc in weft-run(1).
+test_one_sided_operations_run_over_btl_ofi() {
+	unset OMPI_MCA_btl
+	OMPI_MCA_osc=rdma job weft-run "$here/launch" openmpi 2 suite put_and_get_between_fences \
+		strided_put_between_post_and_wait exclusive_lock_guards_a_read_and_write \
+		accumulate_loses_no_update accumulates_apply_in_order \
+		fetch_and_add_gives_each_ticket_once allocated_window_takes_requests \
+		dynamic_window_reaches_attached_memory
+	expect_match out '^ok 8 '
+}
+
 test_hpcc_passes_its_own_checks() {
 	type -P hpcc >/dev/null || skip "no hpcc"
 	# Its input is by position: one problem of order 200 in blocks of 20, on a grid of 1 by 2.

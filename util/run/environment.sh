@@ -23,14 +23,27 @@ environment_prepend() {
 	[[ " ${environment_names[*]} " == *" $1 "* ]] || environment_names+=("$1")
 }
 
+# osc/rdma, over btl/ofi, is only for those who ask: see weft-run(1).
+environment_set_one_sided() {
+	environment_default OMPI_MCA_osc sm,pt2pt
+	if [[ ,$OMPI_MCA_osc, != *,rdma,* ]]; then
+		environment_force OMPI_MCA_btl self
+		return
+	fi
+	environment_force OMPI_MCA_btl self,ofi
+	environment_force OMPI_MCA_btl_ofi_provider_include "$FI_PROVIDER"
+	environment_force OMPI_MCA_osc_rdma_btls ofi
+	# Open MPI 4.1 would pass it accumulates that it has no atomic for, and then abort.
+	environment_default OMPI_MCA_osc_rdma_acc_use_amo 0
+}
+
 environment_set_open_mpi() {
 	local name
 
 	environment_force OMPI_MCA_pml cm
 	environment_force OMPI_MCA_mtl ofi
 	environment_force OMPI_MCA_mtl_ofi_provider_include "$FI_PROVIDER"
-	environment_force OMPI_MCA_btl self
-	environment_default OMPI_MCA_osc sm,pt2pt
+	environment_set_one_sided
 
 	# mpirun hands only OMPI_* to other hosts. This is the list that its --tune files fill:
 	# unlike mca_base_env_list, it doesn't make the user's own -x an error.

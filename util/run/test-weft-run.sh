@@ -101,19 +101,21 @@ test_job_that_cannot_use_weft_fails() {
 
 # across_guests MPI OPTION...: with two guests up, run ranks on both.
 across_guests() {
-	local status=0
+	# The working folder must be one that both guests have.
+	local status=0 shared=(env -C "$build")
 
-	"$launch" "$1" 4 ring &>out || status=$?
+	"${shared[@]}" "$launch" "$1" 4 ring &>out || status=$?
 	((status != 77)) || skip "$(tail -n 1 out)"
 	((status == 0)) || fail "$(<out)"
 	expect_match out '^rank 0 of 4 on guest1$'
 	expect_match out '^rank 3 of 4 on guest2$'
 	expect_match out 'made 40 hops'
 
-	FI_WEFT_PEER_TIMEOUT=33 expect_status 0 weft-run "${@:2}" -host guest2 -n 1 printenv
+	FI_WEFT_PEER_TIMEOUT=33 expect_status 0 "${shared[@]}" weft-run "${@:2}" \
+		-host guest2 -n 1 printenv
 	expect_match out '^FI_WEFT_PEER_TIMEOUT=33$'
-	expect_status 0 "${@:2}" -host guest1,guest2 -n 2 "$build/fabtests/mpi/suite.$1" \
-		every_size_goes_round_the_ring put_and_get_between_fences
+	expect_status 0 "${shared[@]}" "${@:2}" -host guest1,guest2 -n 2 \
+		"$build/fabtests/mpi/suite.$1" every_size_goes_round_the_ring put_and_get_between_fences
 }
 
 test_open_mpi_runs_across_two_guests() {
