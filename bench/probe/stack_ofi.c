@@ -27,7 +27,7 @@ static void start(bool lean)
 	struct fid_mr *mr;
 
 	if (lean)
-		setenv("FI_WEFT_RX_BUFFERS", "64", 1);
+		setenv("FI_WEFT_RX_BUFFERS", "32", 1);
 	MUST(!(hints = fi_allocinfo()));
 	hints->ep_attr->type = tagged ? FI_EP_RDM : FI_EP_MSG;
 	hints->caps = (tagged ? FI_TAGGED : FI_MSG) | FI_RMA | FI_ATOMIC;

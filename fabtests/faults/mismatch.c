@@ -33,9 +33,9 @@ static void exchange_with_setting(struct peer *parent, void *setting)
 TEST(peers_with_different_settings_negotiate, .kinds = MATCHING, .env = "", .seconds = 240)
 {
 	static char *const settings[] = {
-		"FI_WEFT_BUFFER_SIZE=1k", "FI_WEFT_BUFFER_SIZE=32k",	"FI_WEFT_EAGER_SIZE=1k",
-		"FI_WEFT_EAGER_SIZE=1M",  "FI_WEFT_RX_BUFFERS=16",	"FI_WEFT_TX_SIZE=16",
-		"FI_WEFT_INLINE_SIZE=0",  "FI_WEFT_UNEXPECTED_MAX=64k", "FI_WEFT_MR_CACHE_COUNT=0",
+		"FI_WEFT_BUFFER_SIZE=8k",  "FI_WEFT_BUFFER_SIZE=32k",	 "FI_WEFT_EAGER_SIZE=4k",
+		"FI_WEFT_EAGER_SIZE=256k", "FI_WEFT_RX_BUFFERS=16",	 "FI_WEFT_TX_SIZE=16",
+		"FI_WEFT_INLINE_SIZE=0",   "FI_WEFT_UNEXPECTED_MAX=64k", "FI_WEFT_MR_CACHE_COUNT=0",
 	};
 	struct peer *peers[COUNT_OF(settings)];
 

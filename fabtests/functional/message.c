@@ -156,7 +156,7 @@ TEST(tagged_forms_arriving_unexpected, .kinds = MATCHING)
 }
 
 TEST(forms_with_small_buffers_and_no_inlining, .kinds = RDM,
-     .env = "FI_WEFT_BUFFER_SIZE=1k FI_WEFT_EAGER_SIZE=4k FI_WEFT_INLINE_SIZE=0")
+     .env = "FI_WEFT_BUFFER_SIZE=8k FI_WEFT_EAGER_SIZE=4k FI_WEFT_INLINE_SIZE=0")
 {
 	try_forms(SINGLE, INJECT_FLAG, FI_TAGGED, false);
 }

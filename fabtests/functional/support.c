@@ -127,8 +127,8 @@ void vector_check(const struct vector *vector, uint64_t seed)
 const size_t *telling_sizes(const struct node *node)
 {
 	static const size_t datagram[] = { 1, 8, 63, 200, 513, 1000, 0 };
-	static const size_t reliable[] = { 1,	 8,    63,   200,   513,   4096,  4097,	  8100,
-					   8192, 8193, 9000, 20000, 65536, 65537, 300001, 0 };
+	static const size_t reliable[] = { 1,	 8,	63,    200,   513,   4096,  4097,   8191,
+					   8192, 16432, 16433, 40000, 65536, 65537, 300001, 0 };
 
 	return node_is(node, DGRAM) ? datagram : reliable;
 }

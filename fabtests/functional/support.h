@@ -6,7 +6,7 @@
 
 /* Sizes that take each protocol under the default settings. */
 #define ONE_PIECE ((size_t)1000)
-#define SEVERAL_PIECES (20 * KIB)
+#define SEVERAL_PIECES (40 * KIB)
 #define RENDEZVOUS (200 * KIB)
 #define MAX_PARTS 8
 

@@ -16,7 +16,7 @@
 #define DEFAULTS \
 	{ \
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
-		.rx_buffers = 256, .buffer_size = 8 * KIB, .eager_size = 64 * KIB, \
+		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
 		.peer_timeout = 15, \
 	}

@@ -3,7 +3,7 @@
 #include "msg/class.h"
 
 /* One peer needs fewer buffers than all of an RDM endpoint's do. */
-enum { BUFFERS_MAX = 64 };
+enum { BUFFERS_MAX = 40 };
 
 static int dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
 {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* A transmit context receives only what answers its own operations. */
-enum { TX_CONTEXT_BUFFERS = 64 };
+enum { TX_CONTEXT_BUFFERS = 40 };
 
 static void on_tick(struct weft_work *work)
 {
