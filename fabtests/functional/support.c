@@ -232,7 +232,7 @@ extern void __sanitizer_set_report_path(const char *path) __attribute__((weak));
 
 bool memory_is_measurable(void)
 {
-	return !__sanitizer_set_report_path;
+	return !__sanitizer_set_report_path && !getenv("WEFT_SHIM");
 }
 
 void drop_privileges(void)

@@ -79,7 +79,7 @@ const char *log_release(void);
 
 /* A field of /proc/self/status, such as "VmRSS", in bytes. */
 size_t process_memory(const char *field);
-/* Under a sanitizer, resident memory is mostly the sanitizer's. */
+/* Under a sanitizer or the shim, much resident memory is theirs. */
 bool memory_is_measurable(void);
 /* Gives up the calling thread's capabilities, and so root's exemption from limits. */
 void drop_privileges(void);

@@ -188,7 +188,20 @@ SHIM_DESTROYER(SHIM_CONTEXT, struct ibv_context *, ibv_close_device)
 SHIM_DESTROYER(SHIM_PD, struct ibv_pd *, ibv_dealloc_pd)
 SHIM_DESTROYER(SHIM_COMP_CHANNEL, struct ibv_comp_channel *, ibv_destroy_comp_channel)
 SHIM_DESTROYER(SHIM_AH, struct ibv_ah *, ibv_destroy_ah)
-SHIM_DESTROYER(SHIM_MR, struct ibv_mr *, ibv_dereg_mr)
+
+/* An application may try to close a region that it has lent through a window. */
+static int shim_ibv_dereg_mr(struct ibv_mr *mr)
+{
+	size_t bytes = shim_gone(SHIM_MR, mr);
+	int result = ibv_dereg_mr(mr);
+	struct shim_census census;
+
+	shim_census(&census);
+	if (!result || !census.count[SHIM_MW])
+		return shim_destroyed("ibv_dereg_mr", result);
+	shim_born(SHIM_MR, mr, bytes);
+	return result;
+}
 
 SHIM_FALLIBLE(ibv_query_gid,
 	      (struct ibv_context * context, uint8_t port, int index, union ibv_gid *gid), context,

@@ -102,7 +102,7 @@ static int post_one_send(struct shim_qp *qp, const struct ibv_send_wr *wr)
 	if (shim_quirks.tail_first)
 		post_tail(qp, &copy);
 	error = shim_driver.post_send(qp->qp, &copy, &bad);
-	if (!error) {
+	if (!error || error == EACCES) {
 		qp->posted++;
 		owe_completion(qp->send_cq);
 	}
@@ -137,7 +137,8 @@ int shim_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send
 
 	shim_lock();
 	record = find(qp);
-	while (wr && !(error = post_one_send(record, wr)))
+	/* With EACCES, Soft-RoCE has queued the request, and would have queued the whole chain. */
+	while (wr && (!(error = post_one_send(record, wr)) || error == EACCES))
 		wr = wr->next;
 	shim_unlock();
 	if (!error)
