@@ -103,7 +103,7 @@ static const struct packet bad_packets[] = {
 	{ .type = EAGER, .flags = 8 }, /* CQ data that isn't there */
 	{ .type = EAGER, .number = 4, .body = 100 },
 	{ .type = EAGER, .number = UINT32_MAX, .body = 100 },
-	{ .type = EAGER, .number = 12000, .body = 12000 }, /* longer than a receive buffer */
+	{ .type = EAGER, .number = 20000, .body = 20000 }, /* longer than a receive buffer */
 	{ .type = MORE, .body = 8 },
 	{ .type = OFFER, .segments = 5000 },
 	{ .type = OFFER, .segments = 2, .total = 8, .segment = { 4096, 8, 1 } },

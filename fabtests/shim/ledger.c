@@ -117,6 +117,9 @@ size_t shim_gone(enum shim_kind kind, const void *object)
 
 int shim_destroyed(const char *name, int result)
 {
+	/* The kernel refuses some calls from a process whose credentials have changed. */
+	if (result == EACCES || (result < 0 && errno == EACCES))
+		return result;
 	if (result)
 		shim_violation("%s failed with %d: the object is still in use", name, result);
 	return 0;
