@@ -26,7 +26,7 @@ environment_prepend() {
 # osc/rdma, over btl/ofi, is only for those who ask: see weft-run(1).
 environment_set_one_sided() {
 	environment_default OMPI_MCA_osc sm,pt2pt
-	if [[ ,$OMPI_MCA_osc, != *,rdma,* ]]; then
+	if [[ ,${OMPI_MCA_osc-}, != *,rdma,* ]]; then
 		environment_force OMPI_MCA_btl self
 		return
 	fi

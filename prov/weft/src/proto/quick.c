@@ -313,6 +313,16 @@ WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_a
 	return give_up(biased, framed_of(fid));
 }
 
+WEFT_COLD static ssize_t take_back_atomic(bool biased, struct weft_conn *conn, int result)
+{
+	int err = weft_sendq_refused(&conn->qp.sendq, result);
+
+	if (err)
+		free_cell(conn->qp.sendq.head);
+	weft_gate_quit(conn->ep->gate, biased);
+	return err;
+}
+
 /* The result lands in a cell of our own, since the application's buffer may not be registered. */
 WEFT_INLINE ssize_t finish_atomic(bool biased, struct weft_conn *conn, void *result, void *context)
 {
@@ -327,15 +337,13 @@ WEFT_INLINE ssize_t finish_atomic(bool biased, struct weft_conn *conn, void *res
 			FI_ATOMIC | FI_READ | FI_COMPLETION);
 	sendq->sge = (struct ibv_sge){ (uintptr_t)&cell->value, sizeof(cell->value),
 				       staging->region.lkey };
+	staging->free_cells = cell->next;
 	err = weft_sendq_ring(sendq);
 	if (unlikely(err))
-		err = weft_sendq_refused(sendq, err);
-	if (likely(!err)) {
-		staging->free_cells = staging->free_cells->next;
-		weft_traffic_add(&conn->ep->stats.device_atomic, sizeof(cell->value));
-	}
+		return take_back_atomic(biased, conn, err);
+	weft_traffic_add(&conn->ep->stats.device_atomic, sizeof(cell->value));
 	weft_gate_quit(conn->ep->gate, biased);
-	return err;
+	return 0;
 }
 
 WEFT_SHORT_WAY(atomic_readwrite,
