@@ -149,7 +149,9 @@ guest_wait() {
 			timed_out=true deadline=$((SECONDS + 10))
 			guest_signal TERM
 		fi
-		sleep 0.2 || true
+		# Bash can lose a SIGINT that comes just as a foreground command ends.
+		sleep 0.2 &
+		wait $! || true
 	done
 }
 

@@ -66,8 +66,10 @@ test_guest_passes_on_streams_files_and_status() {
 test_ctrl_c_reaches_the_command() {
 	local status=0 job
 
+	# One process both speaks and waits: a child that is still being started would miss the signal.
+	echo waiting >word
 	set -m
-	weft-run -t 300 bash -c 'trap "echo caught; exit 9" INT; echo waiting; sleep 300' >out 2>err &
+	weft-run -t 300 bash -c 'trap "echo caught; exit 9" INT; tail -f word' >out 2>err &
 	job=$!
 	wait_until grep -q waiting out
 	kill -INT -- "-$job"
