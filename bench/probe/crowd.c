@@ -30,12 +30,22 @@ static bool get(struct order *order, int milliseconds)
 	return true;
 }
 
+/* The hub would otherwise poll for its messages without end. */
+static void on_crowd_death(int number)
+{
+	static const char line[] = "the process of the peers has died\n";
+
+	(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
+	_exit(1);
+}
+
 /* A fresh exec, because valgrind follows a fork but not that. */
 void crowd_spawn(char **argv, const char *command)
 {
 	int ends[2];
 
 	MUST(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
+	signal(SIGCHLD, on_crowd_death);
 	crowd_pid = fork();
 	MUST(crowd_pid < 0);
 	if (!crowd_pid) {
@@ -50,6 +60,7 @@ void crowd_spawn(char **argv, const char *command)
 
 void crowd_dismiss(void)
 {
+	signal(SIGCHLD, SIG_DFL);
 	kill(crowd_pid, SIGKILL);
 	waitpid(crowd_pid, NULL, 0);
 }
@@ -112,7 +123,7 @@ static void echo(const struct node_ops *nodes, const struct order *order)
 
 static void flood(const struct node_ops *nodes)
 {
-	static const char payload[FLOOD_SIZE];
+	static char payload[FLOOD_SIZE]; /* not const, which UCX could not register */
 
 	for (int i = 0; i < FLOOD_MESSAGES; i++) {
 		send_to_hub(nodes, 0, payload, sizeof(payload), 0);

@@ -5,7 +5,8 @@
 #include <infiniband/verbs.h>
 
 static bool counting_posts;
-static unsigned long posts, signalled;
+/* A stack's own thread posts by the clock, not for an operation, so it is left out. */
+static _Thread_local unsigned long posts, signalled;
 static int (*device_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
 static int count_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
