@@ -51,6 +51,8 @@ def measure(results: Results, part: str, stacks: list[Stack]) -> list[str]:
 
 
 def run_benchmark(options: argparse.Namespace) -> int:
+    if options.repeats < 1:
+        raise Failure(f"--repeats takes a whole number from 1, not {options.repeats}")
     stacks = [BY_WORD[word] for word in options.stack or []] or STACKS
     if not CONDA and UCX in stacks:
         say("leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set")

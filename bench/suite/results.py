@@ -34,8 +34,12 @@ class Results:
     def load(self, path: Path) -> None:
         """Add a saved run's samples to these."""
         saved = json.loads(path.read_text())
-        if (saved.get("format"), saved.get("version")) != (FORMAT, VERSION):
-            raise ValueError(f"not version {VERSION} of the {FORMAT} format")
-        for figure, stacks in saved["samples"].items():
-            for name, samples in stacks.items():
-                self.samples.setdefault(figure, {}).setdefault(name, []).extend(samples)
+        try:
+            if (saved["format"], saved["version"]) != (FORMAT, VERSION):
+                raise ValueError(f"not version {VERSION} of the {FORMAT} format")
+            for figure, stacks in saved["samples"].items():
+                for name, samples in stacks.items():
+                    self.samples.setdefault(figure, {}).setdefault(name, []).extend(
+                        map(float, samples))
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError("not saved by make bench") from error

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # weft-perf's command line, its two ends, its files and its plots. Needs no device: the traffic
 # goes over libfabric's tcp provider on the loopback address.
+here=$(dirname "$(realpath "$0")")
 # shellcheck source=fabtests/driver/tap.sh
-. "$(dirname "$0")/../../../fabtests/driver/tap.sh"
+. "$here/../../../fabtests/driver/tap.sh"
 
 unset FI_PROVIDER FI_PROVIDER_PATH
 perf=${build:?}/util/perf/weft-perf
@@ -117,6 +118,12 @@ test_plot_draws_a_line_for_each_saved_run() {
 		heights = [-float(point.split(",")[1]) for point in lines[0]]
 		assert heights[max(range(4), key=lambda i: run["results"][i]["median_us"])] == max(heights)
 	PYTHON
+}
+
+# Users keep such files, so this one never changes.
+test_plot_opens_a_run_of_format_version_1() {
+	expect_status 0 "$perf" plot "$here/saved-v1.json"
+	expect_match out '<polyline [^>]*points="( ?[0-9.]+,[0-9.]+){3} ?"'
 }
 
 test_plot_refuses_what_it_cannot_compare() {
