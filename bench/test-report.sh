@@ -29,9 +29,7 @@ test_report_gives_ratios_spreads_and_verdicts() {
 
 # refuses EXTENDED_REGEX ARGUMENT...: with exactly one line.
 refuses() {
-	expect_status 1 "${suite[@]}" "${@:2}"
-	expect_match err "^bench: .*$1"
-	[[ $(wc -l <err) == 1 ]] || fail "more than one line: $(<err)"
+	expect_refusal 1 "^bench: .*$1" "${suite[@]}" "${@:2}"
 }
 
 test_bad_input_gets_one_line() {

@@ -27,6 +27,13 @@ expect_match() {
 	grep -aqE -- "$2" "$1" || fail "no '$2' in $1:"$'\n'"$(tail -n 40 "$1")"
 }
 
+# expect_refusal STATUS EXTENDED_REGEX COMMAND...: it fails with exactly one line.
+expect_refusal() {
+	expect_status "$1" "${@:3}"
+	expect_match err "$2"
+	[[ $(wc -l <err) == 1 ]] || fail "more than one line: $(<err)"
+}
+
 # wait_until COMMAND...: try it for up to five minutes.
 wait_until() {
 	local deadline=$((SECONDS + 300))

@@ -11,9 +11,7 @@ tcp=(--provider tcp --endpoint msg --source 127.0.0.1 --wait sleep)
 
 # refuses STATUS EXTENDED_REGEX ARGUMENT...: with exactly one line.
 refuses() {
-	expect_status "$1" "$perf" "${@:3}"
-	expect_match err "^weft-perf: .*$2"
-	[[ $(wc -l <err) == 1 ]] || fail "more than one line: $(cat err)"
+	expect_refusal "$1" "^weft-perf: .*$2" "$perf" "${@:3}"
 }
 
 free_port() {
