@@ -134,7 +134,7 @@ static void sleep_on_counter(void *arg)
 	CHECK_OK(fi_cntr_wait(((struct node *)arg)->rx_cntr, 2UL * ROUNDS, -1));
 }
 
-TEST(sleepers_on_one_endpoint_all_wake, .kinds = RELIABLE)
+TEST(sleepers_on_one_endpoint_all_wake, .kinds = RELIABLE, .threading = FI_THREAD_SAFE)
 {
 	struct pair pair = PAIR(.wait = FI_WAIT_UNSPEC, .counters = true);
 	pthread_t sleepers[] = { thread_start(sleep_for_messages, pair.b),
@@ -172,7 +172,7 @@ static void send_fresh_mappings(void *arg)
 	}
 }
 
-TEST(threads_unmap_and_register_through_one_cache)
+TEST(threads_unmap_and_register_through_one_cache, .threading = FI_THREAD_SAFE)
 {
 	run_threads(send_fresh_mappings, NODE(.no_endpoint = true));
 }
@@ -224,7 +224,7 @@ static void be_the_clients(struct peer *parent, void *arg)
 
 /* libfabric reports 6973 and 10569. */
 TEST(threads_open_endpoints_on_one_av_while_clients_connect, .seconds = 240,
-     .env = "FI_WEFT_RX_BUFFERS=32")
+     .env = "FI_WEFT_RX_BUFFERS=32", .threading = FI_THREAD_SAFE)
 {
 	struct service service = { .clients = peer_fork(be_the_clients, NULL),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };

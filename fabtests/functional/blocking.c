@@ -58,7 +58,7 @@ static void signal_soon(void *cq)
 	CHECK_OK(fi_cq_signal(cq));
 }
 
-TEST(signal_ends_an_endless_wait)
+TEST(signal_ends_an_endless_wait, .threading = FI_THREAD_SAFE)
 {
 	struct node *node = NODE(.wait = FI_WAIT_FD);
 	pthread_t helper = thread_start(signal_soon, node->rx_cq);
@@ -136,7 +136,8 @@ static void sleep_for_many(void *arg)
 		sleep_for(sleeper->cq, CONTEXT(i + 1));
 }
 
-TEST(threads_asleep_on_two_queues_each_get_their_own, .kinds = RELIABLE)
+TEST(threads_asleep_on_two_queues_each_get_their_own, .kinds = RELIABLE,
+     .threading = FI_THREAD_SAFE)
 {
 	enum { COUNT = 100 };
 	struct pair pair = PAIR(.wait = FI_WAIT_UNSPEC);

@@ -192,7 +192,7 @@ static void add_then_fail(void *cntr)
 	}
 }
 
-TEST(waiting_on_a_counter_wakes_for_additions_and_errors)
+TEST(waiting_on_a_counter_wakes_for_additions_and_errors, .threading = FI_THREAD_SAFE)
 {
 	struct fid_cntr *cntr = node_add_cntr(NODE(.wait = FI_WAIT_UNSPEC));
 	pthread_t helper = thread_start(add_then_fail, cntr);

@@ -82,9 +82,15 @@ TEST(layering_is_there_for_those_who_name_it, .env = "FI_PROVIDER=weft;ofi_rxm")
 	fi_freeinfo(hints);
 }
 
+static void want_any_threading(struct fi_info *hints)
+{
+	hints->domain_attr->threading = FI_THREAD_UNSPEC;
+}
+
 TEST(every_entry_is_complete, .kinds = EVERY_KIND)
 {
-	struct fi_info *hints = setup_hints(&(struct setup){ 0 }), *list = ANSWER();
+	struct fi_info *hints = setup_hints(&(struct setup){ 0 });
+	struct fi_info *list = ANSWER(.adjust = want_any_threading);
 
 	for (const struct fi_info *info = list; info; info = info->next) {
 		const struct sockaddr *source = info->src_addr;

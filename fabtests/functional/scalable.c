@@ -150,7 +150,7 @@ static void drive_lane(void *arg)
 	}
 }
 
-TEST(threads_drive_their_own_contexts, .kinds = RDM)
+TEST(threads_drive_their_own_contexts, .kinds = RDM, .threading = FI_THREAD_SAFE)
 {
 	pthread_t threads[2 * LANES];
 	struct scalable ends[2];

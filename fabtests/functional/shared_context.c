@@ -235,7 +235,7 @@ static bool take_from_any(const struct group *group, struct entry *entry)
 }
 
 /* libfabric report 9572. */
-TEST(four_threads_post_while_peers_send, .kinds = RELIABLE)
+TEST(four_threads_post_while_peers_send, .kinds = RELIABLE, .threading = FI_THREAD_SAFE)
 {
 	struct group group = GROUP(.shared_rx = true, .rx_size = 64);
 	struct buffer *in = buffer_new(group.members[0], (size_t)TOTAL * 8);

@@ -31,7 +31,7 @@ struct fi_info *setup_hints(const struct setup *setup)
 	hints->ep_attr->rx_ctx_cnt = setup->shared_rx ? FI_SHARED_CONTEXT : 0;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
 				      (kind & MATCHING ? 0 : FI_MR_LOCAL);
-	hints->domain_attr->threading = setup->threading;
+	hints->domain_attr->threading = setup->threading ?: test_threading;
 	hints->domain_attr->data_progress = setup->progress;
 	hints->domain_attr->av_type = setup->av_type;
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = setup->order;

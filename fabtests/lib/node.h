@@ -18,7 +18,7 @@ struct setup {
 	uint64_t caps; /* on top of FI_MSG, and FI_TAGGED where the kind matches tags */
 	const char *address; /* $WEFT_TEST_ADDRESS, or the first that fi_getinfo lists */
 	const char *service;
-	enum fi_threading threading;
+	enum fi_threading threading; /* test_threading */
 	enum fi_progress progress;
 	uint64_t order; /* message order */
 	uint64_t tx_flags, rx_flags; /* default operation flags */

@@ -15,10 +15,12 @@ enum { DEFAULT_SECONDS = 120, SKIP_STATUS = 77, NAME_SIZE = 256 };
 struct run {
 	const struct test_case *test;
 	enum kind kind;
+	enum fi_threading threading;
 	char name[NAME_SIZE]; /* file/case or file/case/kind */
 };
 
 enum kind test_kind = RDM;
+enum fi_threading test_threading;
 
 static struct test_case *cases, **cases_end = &cases;
 static struct run *runs;
@@ -37,6 +39,46 @@ void test_skip(const char *reason)
 	_exit(SKIP_STATUS);
 }
 
+/*
+ * The half that a run is in depends on nothing but its name, so that new cases move no others.
+ * A case's kinds alternate between the halves.
+ */
+static bool in_first_half(const struct run *run)
+{
+	unsigned int sum = __builtin_ctz(run->kind);
+
+	for (const char *letter = run->test->name; *letter; letter++)
+		sum += *letter;
+	return sum % 2;
+}
+
+static enum fi_threading threading_of(const struct run *run)
+{
+	const char *setting = getenv("WEFT_TEST_THREADING");
+
+	if (run->test->threading || !setting || !*setting)
+		return run->test->threading;
+	if (!strcmp(setting, "domain"))
+		return FI_THREAD_DOMAIN;
+	if (!strcmp(setting, "safe"))
+		return FI_THREAD_SAFE;
+	if (!strcmp(setting, "mixed"))
+		return in_first_half(run) ? FI_THREAD_DOMAIN : FI_THREAD_SAFE;
+	if (!strcmp(setting, "swapped"))
+		return in_first_half(run) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+	fprintf(stderr, "WEFT_TEST_THREADING is '%s', not domain, safe, mixed or swapped\n",
+		setting);
+	exit(2);
+}
+
+/* What follows a run's name in the output. */
+static const char *label_of(const struct run *run)
+{
+	if (!run->threading || !getenv("WEFT_TEST_THREADING"))
+		return "";
+	return run->threading == FI_THREAD_DOMAIN ? " (domain)" : " (safe)";
+}
+
 static void add_run(const struct test_case *test, enum kind kind, const char *suffix)
 {
 	const char *file = basename(test->file);
@@ -47,6 +89,7 @@ static void add_run(const struct test_case *test, enum kind kind, const char *su
 	run = &runs[run_count++];
 	run->test = test;
 	run->kind = kind;
+	run->threading = threading_of(run);
 	snprintf(run->name, sizeof(run->name), "%.*s/%s%s", (int)strcspn(file, "."), file,
 		 test->name, suffix);
 }
@@ -102,6 +145,7 @@ static void select_runs(char **patterns, size_t shard, size_t shards)
 static _Noreturn void run_here(const struct run *run)
 {
 	test_kind = run->kind;
+	test_threading = run->threading;
 	run->test->run();
 	peers_join_all();
 	nodes_close_all();
@@ -172,19 +216,19 @@ static bool report(size_t number, const struct run *run, int status)
 	char reason[NAME_SIZE] = "";
 
 	if (!status) {
-		printf("ok %zu - %s\n", number, run->name);
+		printf("ok %zu - %s%s\n", number, run->name, label_of(run));
 		return true;
 	}
 	if (status == W_EXITCODE(SKIP_STATUS, 0) &&
 	    pread(skip_fd, reason, sizeof(reason) - 1, 0) > 0) {
-		printf("ok %zu - %s # SKIP %s\n", number, run->name, reason);
+		printf("ok %zu - %s%s # SKIP %s\n", number, run->name, label_of(run), reason);
 		return true;
 	}
 	if (status == -1)
 		printf("# the time limit ran out\n");
 	else if (WIFSIGNALED(status))
 		printf("# %s\n", strsignal(WTERMSIG(status)));
-	printf("not ok %zu - %s\n", number, run->name);
+	printf("not ok %zu - %s%s\n", number, run->name, label_of(run));
 	return false;
 }
 
@@ -276,6 +320,6 @@ int main(int argc, char **argv)
 	if (!list)
 		return run_all(argv[0], show_times);
 	for (size_t i = 0; i < run_count; i++)
-		puts(runs[i].name);
+		printf("%s%s\n", runs[i].name, label_of(&runs[i]));
 	return 0;
 }

@@ -2,6 +2,8 @@
 #ifndef HARNESS_RUNNER_H
 #define HARNESS_RUNNER_H
 
+#include <rdma/fabric.h>
+
 /* The kinds of endpoint that a case can run on. */
 enum kind {
 	PLAIN = 1 << 0, /* FI_EP_MSG with no wire header */
@@ -27,11 +29,15 @@ struct test_case {
 	 * before libfabric has loaded its providers, so it may also call setenv() itself.
 	 */
 	const char *env;
+	/* FI_THREAD_SAFE if threads share a domain. Otherwise $WEFT_TEST_THREADING chooses. */
+	enum fi_threading threading;
 	struct test_case *next;
 };
 
 /* The kind that the running case is on. */
 extern enum kind test_kind;
+/* The threading model of the running case's nodes, unless their setup names one. */
+extern enum fi_threading test_threading;
 
 void test_register(struct test_case *test);
 
