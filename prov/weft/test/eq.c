@@ -3,7 +3,9 @@
 #include "unit.h"
 #include <poll.h>
 #include <rdma/fi_domain.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/time.h>
 
 static struct fid_fabric *fabric;
 static struct fid_eq *eq;
@@ -109,6 +111,47 @@ static void a_closing_object_takes_its_events_along(void **state)
 	assert_false(readable());
 }
 
+/* A search of the queue for each would take ten thousand million steps. */
+static void errors_and_objects_are_found_in_a_long_queue(void **state)
+{
+	enum { COUNT = 100000 };
+	static struct fid objects[COUNT];
+	struct fi_eq_err_entry error = { 0 };
+
+	for (size_t i = 0; i < COUNT; i++)
+		assert_int_equal(weft_eq_add(inner, FI_NOTIFY, &objects[i], NULL, i), 0);
+	for (size_t i = 0; i < COUNT; i++)
+		assert_int_equal(weft_eq_add_error(inner, &objects[i], -FI_EIO, 0, NULL, 0), 0);
+	for (size_t i = 0; i < COUNT; i += 2)
+		weft_eq_forget(inner, &objects[i]);
+	for (size_t i = 1; i < COUNT; i += 2) {
+		assert_int_equal(fi_eq_readerr(eq, &error, 0), sizeof(error));
+		assert_ptr_equal(error.fid, &objects[i]);
+	}
+	assert_int_equal(inner->subjects.count, COUNT / 2);
+	for (size_t i = COUNT; i; i--)
+		weft_eq_forget(inner, &objects[i - 1]);
+	assert_false(readable());
+}
+
+static void on_alarm(int number)
+{
+}
+
+static void a_signal_ends_an_endless_read(void **state)
+{
+	struct sigaction action = { .sa_handler = on_alarm, .sa_flags = SA_RESTART };
+	struct itimerval often = { { 0, 5000 }, { 0, 5000 } }, never = { 0 };
+	struct fi_eq_entry entry;
+	uint32_t kind;
+
+	assert_int_equal(fi_eq_sread(eq, &kind, &entry, sizeof(entry), 0, 0), -FI_EAGAIN);
+	assert_int_equal(sigaction(SIGALRM, &action, NULL), 0);
+	assert_int_equal(setitimer(ITIMER_REAL, &often, NULL), 0);
+	assert_int_equal(fi_eq_sread(eq, &kind, &entry, sizeof(entry), -7, 0), -FI_EAGAIN);
+	assert_int_equal(setitimer(ITIMER_REAL, &never, NULL), 0);
+}
+
 static void the_descriptor_is_readable_while_anything_is_queued(void **state)
 {
 	struct fi_eq_entry entry = { 0 };
@@ -178,6 +221,8 @@ UNIT_MAIN(unit_with_fixture(events_and_errors_keep_their_order_past_the_size),
 	  unit_with_fixture(connection_data_is_cut_to_fit_but_the_entry_is_not),
 	  unit_with_fixture(error_data_is_copied_or_else_lent),
 	  unit_with_fixture(a_closing_object_takes_its_events_along),
+	  unit_with_fixture(errors_and_objects_are_found_in_a_long_queue),
+	  unit_with_fixture(a_signal_ends_an_endless_read),
 	  unit_with_fixture(the_descriptor_is_readable_while_anything_is_queued),
 	  unit_with_fixture(a_sleeper_gets_every_event_of_another_thread),
 	  unit_with_fixture(waiting_needs_a_wait_object),

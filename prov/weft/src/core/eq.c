@@ -14,9 +14,15 @@
 /* InfiniBand's reasons for rejecting a connection. */
 enum { REJECT_NO_LISTENER = 8, REJECT_BY_APPLICATION = 28 };
 
+/* An object that events are queued about. NULL stands for the application's own. */
+struct subject {
+	struct weft_hash_node node;
+	struct weft_list events;
+};
+
 struct event {
-	struct weft_list link;
-	const struct fid *about; /* NULL for the application's own */
+	struct weft_list link, error_link, subject_link;
+	struct subject *subject;
 	struct fi_info *info; /* ours until it has been read */
 	bool error;
 	uint32_t kind;
@@ -29,11 +35,57 @@ static struct weft_eq *eq_of(struct fid_eq *fid)
 	return weft_container(fid, struct weft_eq, fid);
 }
 
+/* This and the next two with the lock held. */
+static struct subject *find_subject(struct weft_eq *eq, const struct fid *about)
+{
+	struct weft_hash_node *node = weft_hash_find(&eq->subjects, (uintptr_t)about);
+
+	return node ? weft_container(node, struct subject, node) : NULL;
+}
+
+static int put(struct weft_eq *eq, const struct fid *about, struct event *event)
+{
+	struct subject *subject = find_subject(eq, about);
+
+	if (!subject) {
+		subject = malloc(sizeof(*subject));
+		if (!subject)
+			return -FI_ENOMEM;
+		weft_list_init(&subject->events);
+		weft_hash_insert(&eq->subjects, &subject->node, (uintptr_t)about);
+	}
+	event->subject = subject;
+	weft_list_append(&subject->events, &event->subject_link);
+	if (event->error)
+		weft_list_append(&eq->errors, &event->error_link);
+	if (weft_list_empty(&eq->events) && eq->fd >= 0)
+		eventfd_write(eq->fd, 1);
+	weft_list_append(&eq->events, &event->link);
+	return 0;
+}
+
+static void take(struct weft_eq *eq, struct event *event)
+{
+	eventfd_t count;
+
+	weft_list_unlink(&event->subject_link);
+	if (weft_list_empty(&event->subject->events)) {
+		weft_hash_remove(&eq->subjects, &event->subject->node);
+		free(event->subject);
+	}
+	if (event->error)
+		weft_list_unlink(&event->error_link);
+	weft_list_unlink(&event->link);
+	if (weft_list_empty(&eq->events) && eq->fd >= 0)
+		eventfd_read(eq->fd, &count);
+}
+
 /* Queues a copy of `model`, with an entry of model->fixed bytes and then `len` bytes of data. */
-static int add(struct weft_eq *eq, const struct event *model, const void *entry, const void *data,
-	       size_t len)
+static int add(struct weft_eq *eq, const struct fid *about, const struct event *model,
+	       const void *entry, const void *data, size_t len)
 {
 	struct event *event = malloc(sizeof(*event) + model->fixed + len);
+	int err;
 
 	if (!event)
 		return -FI_ENOMEM;
@@ -44,38 +96,28 @@ static int add(struct weft_eq *eq, const struct event *model, const void *entry,
 	if (len)
 		memcpy(event->bytes + model->fixed, data, len);
 	pthread_mutex_lock(&eq->lock);
-	if (weft_list_empty(&eq->events) && eq->fd >= 0)
-		eventfd_write(eq->fd, 1);
-	weft_list_append(&eq->events, &event->link);
+	err = put(eq, about, event);
 	pthread_mutex_unlock(&eq->lock);
-	return 0;
-}
-
-/* With the lock held. */
-static void take(struct weft_eq *eq, struct event *event)
-{
-	eventfd_t count;
-
-	weft_list_unlink(&event->link);
-	if (weft_list_empty(&eq->events) && eq->fd >= 0)
-		eventfd_read(eq->fd, &count);
+	if (err)
+		free(event);
+	return err;
 }
 
 int weft_eq_add_cm(struct weft_eq *eq, uint32_t kind, struct fid *fid, struct fi_info *info,
 		   const void *data, size_t len)
 {
 	struct fi_eq_cm_entry entry = { .fid = fid, .info = info };
-	struct event event = { .about = fid, .info = info, .kind = kind, .fixed = sizeof(entry) };
+	struct event event = { .info = info, .kind = kind, .fixed = sizeof(entry) };
 
-	return add(eq, &event, &entry, data, len);
+	return add(eq, fid, &event, &entry, data, len);
 }
 
 int weft_eq_add(struct weft_eq *eq, uint32_t kind, struct fid *fid, void *context, uint64_t data)
 {
 	struct fi_eq_entry entry = { .fid = fid, .context = context, .data = data };
-	struct event event = { .about = fid, .kind = kind, .fixed = sizeof(entry) };
+	struct event event = { .kind = kind, .fixed = sizeof(entry) };
 
-	return add(eq, &event, &entry, NULL, 0);
+	return add(eq, fid, &event, &entry, NULL, 0);
 }
 
 int weft_eq_add_error(struct weft_eq *eq, struct fid *fid, int err, int prov_errno,
@@ -84,26 +126,48 @@ int weft_eq_add_error(struct weft_eq *eq, struct fid *fid, int err, int prov_err
 	struct fi_eq_err_entry entry = {
 		.fid = fid, .context = fid->context, .err = -err, .prov_errno = prov_errno
 	};
-	struct event event = { .about = fid, .error = true, .fixed = sizeof(entry) };
+	struct event event = { .error = true, .fixed = sizeof(entry) };
 
-	return add(eq, &event, &entry, data, len);
+	return add(eq, fid, &event, &entry, data, len);
 }
 
-static void drop(struct weft_eq *eq, struct event *event)
+static void discard(struct event *event)
 {
-	take(eq, event);
 	fi_freeinfo(event->info);
 	free(event);
 }
 
-void weft_eq_forget(struct weft_eq *eq, const struct fid *fid)
+/* Takes the oldest event about an object, or returns NULL. */
+static struct event *take_about(struct weft_eq *eq, const struct fid *about)
 {
+	struct event *event = NULL;
+	struct subject *subject;
+
 	pthread_mutex_lock(&eq->lock);
-	weft_list_each (&eq->events, struct event, link, event) {
-		if (event->about == fid)
-			drop(eq, event);
+	subject = find_subject(eq, about);
+	if (subject) {
+		event = weft_list_first(&subject->events, struct event, subject_link);
+		take(eq, event);
 	}
 	pthread_mutex_unlock(&eq->lock);
+	return event;
+}
+
+void weft_eq_withdraw(struct weft_eq *eq, const struct fid *fid,
+		      void (*unread)(const struct fi_info *info))
+{
+	struct event *event;
+
+	while ((event = take_about(eq, fid))) {
+		if (unread && event->info)
+			unread(event->info);
+		discard(event);
+	}
+}
+
+void weft_eq_forget(struct weft_eq *eq, const struct fid *fid)
+{
+	weft_eq_withdraw(eq, fid, NULL);
 }
 
 int weft_eq_trywait(struct weft_eq *eq)
@@ -158,7 +222,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t le
 			uint64_t flags)
 {
 	struct pollfd wait = { .fd = eq_of(fid)->fd, .events = POLLIN };
-	int64_t deadline = weft_now_ms() + timeout;
+	int64_t deadline = weft_now_ms() + timeout + 1; /* the clock rounds down */
 
 	if (wait.fd < 0) {
 		weft_warn("fi_eq_sread needs an EQ that was opened with a wait object");
@@ -167,12 +231,13 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buf, size_t le
 	for (;;) {
 		ssize_t result = eq_read(fid, kind, buf, len, flags);
 
+		/* A signal ends the wait too. */
 		if (result != -FI_EAGAIN || !timeout || poll(&wait, 1, timeout) <= 0)
 			return result;
 		if (timeout > 0) {
 			int64_t left = deadline - weft_now_ms();
 
-			timeout = left > 0 ? (int)left : 0;
+			timeout = left > 0 ? (int)weft_min((size_t)left, (size_t)timeout) : 0;
 		}
 	}
 }
@@ -199,27 +264,19 @@ static ssize_t give_error(struct weft_eq *eq, struct event *event, struct fi_eq_
 	return (ssize_t)size;
 }
 
-static struct event *first_error(struct weft_eq *eq)
-{
-	weft_list_each (&eq->events, struct event, link, event) {
-		if (event->error)
-			return event;
-	}
-	return NULL;
-}
-
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *to, uint64_t flags)
 {
 	struct weft_eq *eq = eq_of(fid);
 	ssize_t result = -FI_EAGAIN;
-	struct event *event;
+	struct event *event = NULL;
 
 	if (!to)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&eq->lock);
-	event = first_error(eq);
-	if (event)
+	if (!weft_list_empty(&eq->errors)) {
+		event = weft_list_first(&eq->errors, struct event, error_link);
 		result = give_error(eq, event, to);
+	}
 	if (event && !(flags & FI_PEEK)) {
 		take(eq, event);
 		free(eq->last_error);
@@ -239,7 +296,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t kind, const void *buf, size
 		return -FI_EINVAL;
 	if (flags)
 		return -FI_EBADFLAGS;
-	err = add(eq_of(fid), &event, buf, NULL, 0);
+	err = add(eq_of(fid), NULL, &event, buf, NULL, 0);
 	return err ? err : (ssize_t)len;
 }
 
@@ -290,8 +347,11 @@ static int eq_close(struct fid *fid)
 		weft_warn("cannot close an EQ that %u objects are bound to", users);
 		return -FI_EBUSY;
 	}
-	weft_list_each (&eq->events, struct event, link, event)
-		drop(eq, event);
+	weft_list_each (&eq->events, struct event, link, event) {
+		take(eq, event);
+		discard(event);
+	}
+	weft_hash_destroy(&eq->subjects);
 	if (eq->fd >= 0)
 		close(eq->fd);
 	free(eq->last_error);
@@ -347,6 +407,8 @@ int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq->fabric = weft_container(fabric, struct weft_fabric, fid);
 	pthread_mutex_init(&eq->lock, NULL);
 	weft_list_init(&eq->events);
+	weft_list_init(&eq->errors);
+	weft_hash_init(&eq->subjects);
 	atomic_fetch_add(&eq->fabric->users, 1);
 	*result = &eq->fid;
 	return 0;

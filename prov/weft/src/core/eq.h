@@ -2,6 +2,7 @@
 #ifndef WEFT_CORE_EQ_H
 #define WEFT_CORE_EQ_H
 
+#include "base/hash.h"
 #include "base/list.h"
 #include "core/fabric.h"
 #include <pthread.h>
@@ -14,6 +15,8 @@ struct weft_eq {
 	struct weft_fabric *fabric;
 	pthread_mutex_t lock;
 	struct weft_list events; /* errors too, in order */
+	struct weft_list errors;
+	struct weft_hash subjects; /* the events again, by the object that they are about */
 	void *last_error; /* kept, since its data may be on loan */
 	const void *lent; /* that data: an entry that is used again still points to it */
 	int fd; /* readable while anything is queued; -1 with no wait object */
@@ -36,6 +39,10 @@ int weft_eq_add_error(struct weft_eq *eq, struct fid *fid, int err, int prov_err
 
 /* Drops what is queued about an object that is closing. */
 void weft_eq_forget(struct weft_eq *eq, const struct fid *fid);
+
+/* The same, first showing each unread event's info to `unread`, outside the queue's lock. */
+void weft_eq_withdraw(struct weft_eq *eq, const struct fid *fid,
+		      void (*unread)(const struct fi_info *info));
 
 /* For fi_trywait: 0 if it is safe to sleep on the descriptor, else -FI_EAGAIN or -FI_EINVAL. */
 int weft_eq_trywait(struct weft_eq *eq);
