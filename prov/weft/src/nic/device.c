@@ -34,7 +34,9 @@ static void handle_event(struct weft_device *device, const struct ibv_async_even
 			  event->element.qp->qp_num);
 		break;
 	case IBV_EVENT_PORT_ERR:
-		announce(device, event, -FI_ENETDOWN, "transfers will fail until the link is up");
+		if (event->element.port_num == device->port)
+			announce(device, event, -FI_ENETDOWN,
+				 "transfers will fail until the link is up");
 		break;
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
@@ -88,6 +90,7 @@ int weft_device_open(struct weft_device *device, const struct weft_port *port)
 	int err;
 
 	snprintf(device->name, sizeof(device->name), "%s", port->device);
+	device->port = port->number;
 	device->limits = port->limits;
 	err = open_context(device);
 	if (err)

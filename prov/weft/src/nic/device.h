@@ -11,9 +11,10 @@ struct weft_device {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	char name[64];
+	uint8_t port; /* the one whose events matter */
 	struct weft_limits limits;
 	atomic_size_t pinned; /* bytes registered */
-	/* Told, on any thread, of an event about the whole device or a port. May be NULL. */
+	/* Told, on any thread, of an event about the whole device or its port. May be NULL. */
 	void (*notify)(struct weft_device *device, int err, int event);
 	/* Whether it has ever said that a failed pair is done with its SRQ, and ever failed to. */
 	atomic_bool has_told, has_kept_quiet;
