@@ -4,7 +4,9 @@
 #include "core/cntr.h"
 #include "unit.h"
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { PATIENCE_MS = 60000, THREADS = 4, ROUNDS = 300 };
 
@@ -24,6 +26,16 @@ static struct weft_cq *open_cq(struct fi_cq_attr attr)
 
 	assert_int_equal(weft_cq_open(&domain.fid, &attr, &fid, NULL), 0);
 	return weft_container(fid, struct weft_cq, fid);
+}
+
+static struct fid_cntr *open_counter(enum fi_wait_obj wait_obj)
+{
+	struct fi_cntr_attr attr = { .wait_obj = wait_obj };
+	struct fid_cntr *cntr;
+
+	open_domain(false, FI_VERSION(1, 17));
+	assert_int_equal(weft_cntr_open(&domain.fid, &attr, &cntr, NULL), 0);
+	return cntr;
 }
 
 static void close_last(struct fid *fid)
@@ -170,12 +182,9 @@ static void *count_in_turn(void *arg)
 
 static void sleepers_with_different_thresholds_all_wake(void **state)
 {
-	struct fi_cntr_attr attr = { .wait_obj = FI_WAIT_UNSPEC };
+	struct fid_cntr *cntr = open_counter(FI_WAIT_UNSPEC);
 	pthread_t threads[THREADS];
-	struct fid_cntr *cntr;
 
-	open_domain(false, FI_VERSION(1, 17));
-	assert_int_equal(weft_cntr_open(&domain.fid, &attr, &cntr, NULL), 0);
 	for (size_t i = 0; i < THREADS; i++)
 		assert_int_equal(pthread_create(&threads[i], NULL, count_in_turn, cntr), 0);
 	assert_int_equal(fi_cntr_wait(cntr, (uint64_t)THREADS * ROUNDS, PATIENCE_MS), 0);
@@ -184,7 +193,263 @@ static void sleepers_with_different_thresholds_all_wake(void **state)
 	close_last(&cntr->fid);
 }
 
+static const enum fi_wait_obj wait_objects[] = { FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD };
+
+static void threshold_is_a_value_and_only_a_hint(void **state)
+{
+	struct fi_cq_entry entries[4];
+	fi_addr_t sources[4];
+	struct weft_cq *cq;
+
+	open_domain(false, FI_VERSION(1, 17));
+	cq = open_cq(
+		(struct fi_cq_attr){ .wait_obj = FI_WAIT_FD, .wait_cond = FI_CQ_COND_THRESHOLD });
+	assert_int_equal(fi_cq_sread(&cq->fid, entries, 4, (void *)2, 1), -FI_EAGAIN);
+	write_number(cq, 2);
+	write_number(cq, 3);
+	assert_int_equal(fi_cq_sread(&cq->fid, entries, 4, (void *)2, -1), 2);
+	write_number(cq, 4);
+	assert_int_equal(fi_cq_sreadfrom(&cq->fid, entries, 4, sources, (void *)SIZE_MAX, -1), 1);
+	assert_ptr_equal(entries[0].op_context, 4);
+	close_last(&cq->fid.fid);
+}
+
+static void a_wait_lasts_for_its_timeout(void **state)
+{
+	struct fi_cq_entry entry;
+
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		struct weft_cq *cq;
+		int64_t start;
+
+		open_domain(true, FI_VERSION(1, 17));
+		cq = open_cq((struct fi_cq_attr){ .wait_obj = wait_objects[i] });
+		assert_int_equal(fi_cq_sread(&cq->fid, &entry, 1, NULL, 0), -FI_EAGAIN);
+		start = weft_now_ms();
+		assert_int_equal(fi_cq_sread(&cq->fid, &entry, 1, NULL, 20), -FI_EAGAIN);
+		assert_true(weft_now_ms() - start >= 20);
+		close_last(&cq->fid.fid);
+	}
+}
+
+static atomic_uint handled;
+
+static void on_signal(int number)
+{
+	handled++;
+}
+
+/* With SA_RESTART, as signal(3) installs it. */
+static void handle_signals(void)
+{
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
+
+	assert_int_equal(sigaction(SIGUSR1, &action, NULL), 0);
+	handled = 0;
+}
+
+struct sleeper {
+	pthread_t thread;
+	struct fid_cq *cq;
+	struct fid_cntr *cntr;
+	atomic_int result; /* 1 until the wait has ended */
+};
+
+static void *sleep_for_ever(void *arg)
+{
+	struct sleeper *sleeper = arg;
+	struct fi_cq_entry entry;
+
+	sleeper->result = sleeper->cq ? (int)fi_cq_sread(sleeper->cq, &entry, 1, NULL, -7) :
+					fi_cntr_wait(sleeper->cntr, 1, -7);
+	return NULL;
+}
+
+static void start_sleeper(struct sleeper *sleeper, struct fid_cq *cq, struct fid_cntr *cntr)
+{
+	*sleeper = (struct sleeper){ .cq = cq, .cntr = cntr, .result = 1 };
+	assert_int_equal(pthread_create(&sleeper->thread, NULL, sleep_for_ever, sleeper), 0);
+}
+
+/* Repeats an action until the wait ends, since the sleeper may not have begun it yet. */
+#define assert_woken(sleeper, action, wanted) \
+	do { \
+		for (int round = 0; round < PATIENCE_MS && (sleeper)->result == 1; round++) { \
+			action; \
+			usleep(1000); \
+		} \
+		assert_int_equal((sleeper)->result, wanted); \
+		pthread_join((sleeper)->thread, NULL); \
+	} while (0)
+
+static void a_signal_ends_the_read_of_that_thread_only(void **state)
+{
+	handle_signals();
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		struct sleeper first, second;
+		struct weft_cq *cq;
+
+		open_domain(false, FI_VERSION(1, 17));
+		cq = open_cq((struct fi_cq_attr){ .wait_obj = wait_objects[i] });
+		start_sleeper(&first, &cq->fid, NULL);
+		while (wait_objects[i] != FI_WAIT_YIELD && !cq->progress.armed)
+			usleep(1000);
+		/* This one waits behind the first, which has the descriptor. */
+		start_sleeper(&second, &cq->fid, NULL);
+		assert_woken(&second, pthread_kill(second.thread, SIGUSR1), -FI_EAGAIN);
+		assert_int_equal(first.result, 1);
+		assert_woken(&first, pthread_kill(first.thread, SIGUSR1), -FI_EAGAIN);
+		close_last(&cq->fid.fid);
+	}
+}
+
+static bool raise_at_second_look(void *arg)
+{
+	unsigned *looks = arg;
+
+	if (++*looks == 2)
+		raise(SIGUSR1);
+	return *looks > 2;
+}
+
+static void a_signal_between_two_sleeps_is_not_missed(void **state)
+{
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		unsigned looks = 0;
+		struct weft_cq *cq;
+
+		handle_signals();
+		open_domain(true, FI_VERSION(1, 17));
+		cq = open_cq((struct fi_cq_attr){ .wait_obj = wait_objects[i] });
+		weft_progress_wait(&cq->progress, raise_at_second_look, &looks, -1,
+				   WEFT_SIGNAL_ENDS);
+		assert_int_equal(looks, 2);
+		assert_int_equal(handled, 1);
+		/* The thread has its own mask back. */
+		raise(SIGUSR1);
+		assert_int_equal(handled, 2);
+		close_last(&cq->fid.fid);
+	}
+}
+
+static void cq_signal_ends_every_wait_or_else_the_next(void **state)
+{
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		struct sleeper sleepers[THREADS];
+		struct fi_cq_entry entry;
+		struct weft_cq *cq;
+		int64_t start;
+
+		open_domain(false, FI_VERSION(1, 17));
+		cq = open_cq((struct fi_cq_attr){ .wait_obj = wait_objects[i] });
+		assert_int_equal(fi_cq_signal(&cq->fid), 0);
+		assert_int_equal(fi_cq_sread(&cq->fid, &entry, 1, NULL, -1), -FI_EAGAIN);
+		start = weft_now_ms();
+		assert_int_equal(fi_cq_sread(&cq->fid, &entry, 1, NULL, 5), -FI_EAGAIN);
+		assert_true(weft_now_ms() - start >= 5);
+		for (size_t j = 0; j < THREADS; j++)
+			start_sleeper(&sleepers[j], &cq->fid, NULL);
+		for (size_t j = 0; j < THREADS; j++)
+			assert_woken(&sleepers[j], fi_cq_signal(&cq->fid), -FI_EAGAIN);
+		close_last(&cq->fid.fid);
+	}
+}
+
+static void a_wait_for_a_count_goes_on_after_a_signal(void **state)
+{
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		struct fid_cntr *cntr = open_counter(wait_objects[i]);
+		struct sleeper sleeper;
+
+		handle_signals();
+		start_sleeper(&sleeper, NULL, cntr);
+		while (handled < 5 && sleeper.result == 1) {
+			pthread_kill(sleeper.thread, SIGUSR1);
+			usleep(1000);
+		}
+		assert_woken(&sleeper, fi_cntr_add(cntr, 1), 0);
+		close_last(&cntr->fid);
+	}
+}
+
+static void count_failure(struct fid_cntr *cntr)
+{
+	weft_cntr_count(weft_container(cntr, struct weft_cntr, fid), true);
+}
+
+static void an_error_that_was_read_ends_no_wait(void **state)
+{
+	struct fid_cntr *cntr = open_counter(FI_WAIT_UNSPEC);
+	struct weft_cq *cq = open_cq((struct fi_cq_attr){ 0 });
+
+	write_number(cq, 0);
+	count_failure(cntr);
+	read_numbers(cq, 0, 1, false);
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1), -FI_ETIMEDOUT);
+	count_failure(cntr);
+	assert_int_equal(fi_cntr_readerr(cntr), 2);
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1), -FI_ETIMEDOUT);
+	assert_int_equal(fi_cntr_adderr(cntr, 1), 0);
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1), -FI_ETIMEDOUT);
+	count_failure(cntr);
+	assert_int_equal(fi_cntr_seterr(cntr, 9), 0);
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1), -FI_ETIMEDOUT);
+	assert_int_equal(fi_cntr_readerr(cntr), 9);
+	assert_int_equal(fi_close(&cq->fid.fid), 0);
+	close_last(&cntr->fid);
+}
+
+static void a_failure_just_before_the_wait_ends_it_once(void **state)
+{
+	struct fid_cntr *cntr = open_counter(FI_WAIT_UNSPEC);
+
+	count_failure(cntr);
+	assert_int_equal(fi_cntr_wait(cntr, 1, -1), -FI_EAVAIL);
+	assert_int_equal(fi_cntr_wait(cntr, 1, 1), -FI_ETIMEDOUT);
+	close_last(&cntr->fid);
+}
+
+static void any_change_of_the_errors_ends_a_wait(void **state)
+{
+	for (size_t i = 0; i < weft_count(wait_objects); i++) {
+		struct fid_cntr *cntr = open_counter(wait_objects[i]);
+		struct sleeper sleeper;
+		uint64_t errors = UINT32_MAX;
+
+		start_sleeper(&sleeper, NULL, cntr);
+		assert_woken(&sleeper, (fi_cntr_adderr(cntr, 1), fi_cntr_seterr(cntr, 0)),
+			     -FI_EAVAIL);
+		start_sleeper(&sleeper, NULL, cntr);
+		assert_woken(&sleeper, fi_cntr_seterr(cntr, errors--), -FI_EAVAIL);
+		start_sleeper(&sleeper, NULL, cntr);
+		assert_woken(&sleeper, (count_failure(cntr), fi_cntr_readerr(cntr)), -FI_EAVAIL);
+		close_last(&cntr->fid);
+	}
+}
+
+static void a_counter_has_no_operation_flags(void **state)
+{
+	struct fid_cntr *cntr = open_counter(FI_WAIT_NONE);
+	uint64_t flags = FI_SEND;
+
+	assert_int_equal(fi_control(&cntr->fid, FI_SETOPSFLAG, &flags), -FI_EBADFLAGS);
+	assert_int_equal(fi_control(&cntr->fid, FI_GETOPSFLAG, &flags), 0);
+	assert_int_equal(flags, 0);
+	assert_int_equal(fi_control(&cntr->fid, FI_SETOPSFLAG, &flags), 0);
+	close_last(&cntr->fid);
+}
+
 UNIT_MAIN(cmocka_unit_test(entries_and_errors_keep_their_order_at_any_depth),
 	  cmocka_unit_test(error_entries_follow_the_api_version),
 	  cmocka_unit_test(descriptor_is_readable_only_after_news),
-	  cmocka_unit_test(sleepers_with_different_thresholds_all_wake))
+	  cmocka_unit_test(sleepers_with_different_thresholds_all_wake),
+	  cmocka_unit_test(threshold_is_a_value_and_only_a_hint),
+	  cmocka_unit_test(a_wait_lasts_for_its_timeout),
+	  cmocka_unit_test(a_signal_ends_the_read_of_that_thread_only),
+	  cmocka_unit_test(a_signal_between_two_sleeps_is_not_missed),
+	  cmocka_unit_test(cq_signal_ends_every_wait_or_else_the_next),
+	  cmocka_unit_test(a_wait_for_a_count_goes_on_after_a_signal),
+	  cmocka_unit_test(an_error_that_was_read_ends_no_wait),
+	  cmocka_unit_test(a_failure_just_before_the_wait_ends_it_once),
+	  cmocka_unit_test(any_change_of_the_errors_ends_a_wait),
+	  cmocka_unit_test(a_counter_has_no_operation_flags))

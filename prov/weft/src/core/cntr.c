@@ -20,8 +20,11 @@ static void announce(struct weft_cntr *cntr)
 void weft_cntr_count(struct weft_cntr *cntr, bool failed)
 {
 	if (unlikely(failed)) {
+		pthread_mutex_lock(&cntr->error_lock);
 		cntr->errors++;
-		cntr->unseen_error = true;
+		cntr->error_changes++;
+		cntr->failed_at = cntr->domain->errors_read + 1;
+		pthread_mutex_unlock(&cntr->error_lock);
 	} else {
 		cntr->value++;
 	}
@@ -36,13 +39,22 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 	return cntr->value;
 }
 
+/* Those that it returns are old from now on. */
+static uint64_t read_errors(struct weft_cntr *cntr)
+{
+	uint64_t errors;
+
+	pthread_mutex_lock(&cntr->error_lock);
+	cntr->failed_at = 0;
+	errors = cntr->errors;
+	pthread_mutex_unlock(&cntr->error_lock);
+	return errors;
+}
+
 static uint64_t cntr_readerr(struct fid_cntr *fid)
 {
-	struct weft_cntr *cntr = cntr_of(fid);
-
-	weft_progress_poll(&cntr->progress);
-	cntr->unseen_error = false;
-	return cntr->errors;
+	weft_progress_poll(&cntr_of(fid)->progress);
+	return read_errors(cntr_of(fid));
 }
 
 static int changed(struct weft_cntr *cntr)
@@ -66,24 +78,39 @@ static int cntr_set(struct fid_cntr *fid, uint64_t value)
 
 static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
 {
-	cntr_of(fid)->errors += value;
-	return changed(cntr_of(fid));
+	struct weft_cntr *cntr = cntr_of(fid);
+
+	cntr->errors += value;
+	if (value)
+		cntr->error_changes++;
+	return changed(cntr);
 }
 
 static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 {
-	cntr_of(fid)->unseen_error = false;
-	cntr_of(fid)->errors = value;
-	return changed(cntr_of(fid));
+	struct weft_cntr *cntr = cntr_of(fid);
+
+	cntr->failed_at = 0;
+	if (atomic_exchange(&cntr->errors, value) != value)
+		cntr->error_changes++;
+	return changed(cntr);
 }
 
 struct threshold_wait {
 	struct weft_cntr *cntr;
-	uint64_t threshold, errors;
+	uint64_t threshold, error_changes;
 	int result;
 };
 
-/* A failure just before the wait ends it too: the count that it replaced will never come. */
+/*
+ * The service thread may fail an operation between its post and the wait for it. That error is new
+ * to the application until it reads the counter's errors, or an error entry.
+ */
+static bool has_unread_failure(const struct weft_cntr *cntr)
+{
+	return cntr->failed_at == cntr->domain->errors_read + 1;
+}
+
 static bool try_wait(void *arg)
 {
 	struct threshold_wait *wait = arg;
@@ -91,8 +118,8 @@ static bool try_wait(void *arg)
 
 	if (cntr->value >= wait->threshold) {
 		wait->result = 0;
-	} else if (cntr->unseen_error || cntr->errors != wait->errors) {
-		cntr->unseen_error = false;
+	} else if (cntr->error_changes != wait->error_changes || has_unread_failure(cntr)) {
+		read_errors(cntr);
 		wait->result = -FI_EAVAIL;
 	}
 	return wait->result != -FI_ETIMEDOUT;
@@ -101,9 +128,9 @@ static bool try_wait(void *arg)
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
 	struct weft_cntr *cntr = cntr_of(fid);
-	struct threshold_wait wait = { cntr, threshold, cntr->errors, -FI_ETIMEDOUT };
+	struct threshold_wait wait = { cntr, threshold, cntr->error_changes, -FI_ETIMEDOUT };
 
-	weft_progress_wait(&cntr->progress, try_wait, &wait, timeout);
+	weft_progress_wait(&cntr->progress, try_wait, &wait, timeout, WEFT_SIGNAL_RESUMES);
 	return wait.result;
 }
 
@@ -120,8 +147,17 @@ int weft_cntr_trywait(struct weft_cntr *cntr)
 
 static int cntr_control(struct fid *fid, int command, void *arg)
 {
-	return weft_progress_control(&weft_container(fid, struct weft_cntr, fid.fid)->progress,
-				     command, arg);
+	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid.fid);
+	uint64_t *flags = arg;
+
+	if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
+		return weft_progress_control(&cntr->progress, command, arg);
+	if (!flags)
+		return -FI_EINVAL;
+	/* No flag is defined for a counter. */
+	if (command == FI_GETOPSFLAG)
+		*flags = 0;
+	return *flags ? -FI_EBADFLAGS : 0;
 }
 
 static int cntr_close(struct fid *fid)
@@ -131,6 +167,7 @@ static int cntr_close(struct fid *fid)
 	if (cntr->users || cntr->has_triggers)
 		return -FI_EBUSY;
 	weft_progress_destroy(&cntr->progress);
+	pthread_mutex_destroy(&cntr->error_lock);
 	cntr->domain->users--;
 	free(cntr);
 	return 0;
@@ -175,6 +212,7 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct 
 		free(cntr);
 		return err;
 	}
+	pthread_mutex_init(&cntr->error_lock, NULL);
 	weft_list_init(&cntr->triggers);
 	cntr->fid.fid = (struct fid){ FI_CLASS_CNTR, context, &cntr_fid_ops };
 	cntr->fid.ops = &cntr_ops;

@@ -10,7 +10,10 @@ struct weft_cntr {
 	atomic_uint_least64_t value, errors;
 	struct weft_progress progress;
 	atomic_uint users;
-	atomic_bool unseen_error; /* an operation has failed since the application last looked */
+	pthread_mutex_t error_lock; /* held to count a failure, and to read the errors */
+	atomic_uint_least64_t error_changes; /* each ends the waits that are under way */
+	/* 1 + the domain's errors_read when an operation last failed; 0 once that is known. */
+	atomic_uint_least64_t failed_at;
 	atomic_uint_least64_t tried_at; /* value + errors at the last fi_trywait */
 	atomic_bool has_triggers;
 	struct weft_list triggers; /* by threshold; core/trigger.c's */

@@ -70,25 +70,41 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 	weft_cq_lock(cq);
 	result = weft_cq_take_error(cq, entry, cq->domain->fabric->fid.api_version);
 	weft_cq_unlock(cq);
+	if (result > 0) {
+		/* The thread that wrote the entry may not have counted the error yet. */
+		weft_progress_sync(&cq->progress);
+		cq->domain->errors_read++;
+	}
 	return result;
 }
 
 /* With the lock held. If the answer is no, the next write goes the way that wakes sleepers. */
-static bool has_news(struct weft_cq *cq, size_t wanted)
+static bool has_news(struct weft_cq *cq)
 {
-	if (!weft_list_empty(&cq->errors) || weft_cq_readable(cq) >= wanted)
+	if (!weft_list_empty(&cq->errors) || weft_cq_readable(cq))
 		return true;
 	if (cq->quick)
 		cq->quick = 0;
 	return false;
 }
 
+/* Whether fi_cq_signal has been called more often than `known`. If so, it has now been heard. */
+static bool hear_signal(struct weft_cq *cq, unsigned known)
+{
+	unsigned signals = cq->rest->signals;
+
+	if (signals == known)
+		return false;
+	cq->rest->heard = signals;
+	return true;
+}
+
 struct blocking_read {
 	struct weft_cq *cq;
 	void *buf;
-	size_t count, wanted;
+	size_t count;
 	fi_addr_t *sources;
-	unsigned signals;
+	unsigned heard;
 	ssize_t result;
 };
 
@@ -99,30 +115,25 @@ static bool try_read(void *arg)
 	bool done;
 
 	weft_cq_lock(cq);
-	done = has_news(cq, read->wanted) || atomic_exchange(&cq->rest->signalled, false) ||
-	       cq->rest->signals != read->signals;
+	done = has_news(cq) || hear_signal(cq, read->heard);
 	if (done)
 		read->result = weft_cq_take(cq, read->buf, read->count, read->sources);
 	weft_cq_unlock(cq);
 	return done;
 }
 
+/* A threshold in `cond` is only a hint, and waiting for it would save no wake-up. */
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
 			    const void *cond, int timeout)
 {
 	struct weft_cq *cq = cq_of(fid);
-	struct blocking_read read = { cq, buf, count, 1, sources, cq->rest->signals, -FI_EAGAIN };
+	struct blocking_read read = { cq, buf, count, sources, cq->rest->heard, -FI_EAGAIN };
 
 	if (cq->progress.wait_obj == FI_WAIT_NONE) {
 		weft_warn("fi_cq_sread needs a CQ with a wait object: open it with FI_WAIT_UNSPEC");
 		return -FI_EINVAL;
 	}
-	if (cq->rest->threshold && cond)
-		read.wanted = weft_max(1, weft_min(count, *(const size_t *)cond));
-	if (!weft_progress_wait(&cq->progress, try_read, &read, timeout) && read.wanted > 1) {
-		read.wanted = 1;
-		try_read(&read);
-	}
+	weft_progress_wait(&cq->progress, try_read, &read, timeout, WEFT_SIGNAL_ENDS);
 	return read.result;
 }
 
@@ -138,7 +149,6 @@ static int cq_signal(struct fid_cq *fid)
 
 	if (cq->progress.wait_obj == FI_WAIT_NONE)
 		return -FI_EINVAL;
-	cq->rest->signalled = true;
 	cq->rest->signals++;
 	weft_progress_ring(&cq->progress);
 	return 0;
@@ -151,7 +161,7 @@ int weft_cq_trywait(struct weft_cq *cq)
 	if (err)
 		return err;
 	weft_cq_lock(cq);
-	if (has_news(cq, 1) || atomic_exchange(&cq->rest->signalled, false))
+	if (has_news(cq) || hear_signal(cq, cq->rest->heard))
 		err = -FI_EAGAIN;
 	weft_cq_unlock(cq);
 	return err;
@@ -265,7 +275,6 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 	cq->rest = &whole->rest;
 	cq->domain = weft_container(domain, struct weft_domain, fid);
 	cq->stride = strides[attr->format];
-	cq->rest->threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
 	err = weft_progress_init(&cq->progress, cq->domain, attr->wait_obj);
 	if (err)
 		goto free_cq;

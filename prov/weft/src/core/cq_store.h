@@ -20,9 +20,7 @@ struct weft_cq_rest {
 	struct weft_cq_failure reserve; /* queued when memory has run out */
 	_Alignas(8) char err_data[WEFT_ERR_DATA_MAX]; /* of the error read last */
 
-	bool threshold; /* FI_CQ_COND_THRESHOLD */
-	atomic_uint signals;
-	atomic_bool signalled; /* and no waiter has heard of it */
+	atomic_uint signals, heard; /* calls of fi_cq_signal, and how many have ended a wait */
 	pthread_mutex_t engine_lock;
 	struct weft_engine *engine;
 };

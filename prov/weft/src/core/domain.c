@@ -58,13 +58,14 @@ static int domain_bind(struct fid *fid, struct fid *bound, uint64_t flags)
 
 	if (!bound || bound->fclass != FI_CLASS_EQ)
 		return -FI_EINVAL;
-	if (flags) {
-		weft_warn("registration is always synchronous; bind the EQ with no flags");
+	if (flags & ~WEFT_REG_MR) {
+		weft_warn("bind an EQ to a domain with no flags, or with FI_REG_MR");
 		return -FI_EBADFLAGS;
 	}
 	eq = weft_container(bound, struct weft_eq, fid.fid);
 	if (!atomic_compare_exchange_strong(&domain->eq, &none, eq))
 		return -FI_EINVAL;
+	domain->reports_regions = flags & WEFT_REG_MR;
 	atomic_fetch_add(&eq->users, 1);
 	return 0;
 }
@@ -150,7 +151,7 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 }
 
 static struct fi_ops domain_fid_ops =
-	WEFT_FID_OPS(domain_close, domain_bind, weft_no_control, weft_no_ops_open);
+	WEFT_FID_OPS(domain_close, domain_bind, weft_mr_map_control, weft_no_ops_open);
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),

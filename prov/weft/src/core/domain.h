@@ -22,7 +22,9 @@ struct weft_domain {
 	bool automatic; /* FI_PROGRESS_AUTO for data */
 	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
 	bool device_atomics; /* the device, not the CPU, acts on our 64-bit integers */
-	struct weft_eq *_Atomic eq; /* for device events; may be NULL */
+	struct weft_eq *_Atomic eq; /* for device events, and endpoints with none; may be NULL */
+	bool reports_regions; /* each registration gives that EQ an FI_MR_COMPLETE */
+	atomic_uint_least64_t errors_read; /* from its CQs, by the application */
 	pthread_mutex_t region_lock;
 	struct weft_hash regions; /* by key */
 	struct weft_region_events region_events;

@@ -3,7 +3,9 @@
 #include "base/compat.h"
 #include "base/log.h"
 #include "core/cntr.h"
+#include "core/eq.h"
 #include "core/unsupported.h"
+#include "wire/bytes.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -12,6 +14,9 @@
 #define PURPOSES (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE)
 /* Layers use the providers' own bits for advice, such as not to cache. */
 #define HARMLESS_FLAGS (FI_RMA_EVENT | FI_HMEM_HOST_ALLOC | 0xfULL << 60)
+
+/* A raw key is the device's key, little-endian. */
+enum { RAW_KEY_BYTES = sizeof(uint32_t) };
 
 struct weft_mr {
 	struct fid_mr fid;
@@ -84,6 +89,8 @@ static int mr_close(struct fid *fid)
 		return err;
 	}
 	weft_region_events_leave(&mr->domain->region_events, &mr->events);
+	if (mr->domain->reports_regions)
+		weft_eq_forget(mr->domain->eq, fid);
 	if (mr->cntr)
 		atomic_fetch_sub(&mr->cntr->users, 1);
 	atomic_fetch_sub(&mr->domain->users, 1);
@@ -131,9 +138,63 @@ static int mr_bind(struct fid *fid, struct fid *bound, uint64_t flags)
 	}
 }
 
+static int give_raw_key(const struct weft_mr *mr, const struct fi_mr_raw_attr *attr)
+{
+	uint8_t *at = attr->raw_key;
+	size_t room;
+
+	if (attr->flags)
+		return -FI_EBADFLAGS;
+	if (!attr->key_size)
+		return -FI_EINVAL;
+	room = *attr->key_size;
+	*attr->key_size = RAW_KEY_BYTES;
+	if (room < RAW_KEY_BYTES)
+		return -FI_ETOOSMALL;
+	if (!at || !attr->base_addr)
+		return -FI_EINVAL;
+	weft_put(&at, mr->fid.key, RAW_KEY_BYTES);
+	*attr->base_addr = mr->region.start;
+	return 0;
+}
+
 static int mr_control(struct fid *fid, int command, void *arg)
 {
-	return command == FI_ENABLE ? 0 : -FI_ENOSYS; /* regions start enabled */
+	switch (command) {
+	case FI_ENABLE:
+		return 0; /* regions start enabled */
+	case FI_GET_RAW_MR:
+		return arg ? give_raw_key(weft_container(fid, struct weft_mr, fid.fid), arg) :
+			     -FI_EINVAL;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static int map_raw_key(const struct fi_mr_map_raw *map)
+{
+	const uint8_t *at = map->raw_key;
+
+	if (map->flags)
+		return -FI_EBADFLAGS;
+	if (!at || !map->key)
+		return -FI_EINVAL;
+	if (map->key_size != RAW_KEY_BYTES) {
+		weft_warn("a raw key has %d bytes, not %zu; pass the size that fi_mr_raw_attr gave",
+			  RAW_KEY_BYTES, map->key_size);
+		return -FI_EINVAL;
+	}
+	*map->key = weft_get(&at, RAW_KEY_BYTES);
+	return 0;
+}
+
+int weft_mr_map_control(struct fid *domain, int command, void *arg)
+{
+	if (command != FI_MAP_RAW_MR && command != FI_UNMAP_KEY)
+		return -FI_ENOSYS;
+	if (!arg)
+		return -FI_EINVAL;
+	return command == FI_MAP_RAW_MR ? map_raw_key(arg) : 0; /* a mapped key holds nothing */
 }
 
 static struct fi_ops mr_fid_ops = WEFT_FID_OPS(mr_close, mr_bind, mr_control, weft_no_ops_open);
@@ -191,7 +252,11 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 	set_findable(mr, true);
 	atomic_fetch_add(&mr->domain->users, 1);
 	*result = &mr->fid;
-	return 0;
+	if (mr->domain->reports_regions)
+		err = weft_eq_add(mr->domain->eq, FI_MR_COMPLETE, &mr->fid.fid, context, 0);
+	if (err)
+		mr_close(&mr->fid.fid);
+	return err;
 }
 
 static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,

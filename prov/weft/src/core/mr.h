@@ -4,7 +4,12 @@
 
 #include "core/domain.h"
 
+#define WEFT_REG_MR (1ULL << 59) /* FI_REG_MR, deprecated in 2.0 */
+
 extern struct fi_ops_mr weft_mr_ops;
+
+/* A domain's fi_control, which is fi_mr_map_raw and fi_mr_unmap_key. */
+int weft_mr_map_control(struct fid *domain, int command, void *arg);
 
 /* Keeps every region of the domain open, and its counter bound, until the unlock. */
 void weft_mr_lock(struct weft_domain *domain);

@@ -3,7 +3,9 @@
 #include "base/log.h"
 #include "core/trigger.h"
 #include "nic/status.h"
+#include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,6 +15,9 @@ enum { ARMED_BY_SLEEPER = 1 << 0, ARMED_BY_TRYWAIT = 1 << 1 };
 
 /* How long to sleep while a triggered operation waits for room. */
 enum { STALLED_SLEEP_MS = 1 };
+
+/* No signal ends a wait on a condition variable, so such a thread looks for one this often. */
+enum { TURN_WAIT_MS = 100 };
 
 static int watch_fd(struct weft_progress *progress, int fd)
 {
@@ -141,8 +146,9 @@ void weft_progress_remove(struct weft_progress *progress, struct weft_engine *en
 	pthread_rwlock_unlock(&progress->lock);
 }
 
-/* Returns whether a triggered operation is waiting for room. */
-WEFT_INLINE bool drive(struct weft_progress *progress, bool arm)
+enum visit { VISIT_POLL, VISIT_ARM, VISIT_PASS };
+
+WEFT_INLINE void visit_engines(struct weft_progress *progress, enum visit visit)
 {
 	bool serial = progress->domain->serial;
 
@@ -152,20 +158,32 @@ WEFT_INLINE bool drive(struct weft_progress *progress, bool arm)
 		struct weft_engine *engine = progress->feeds[i].engine;
 
 		weft_gate_enter(engine->gate);
-		if (arm)
+		if (visit == VISIT_ARM)
 			weft_engine_arm(engine);
-		else
+		else if (visit == VISIT_POLL)
 			weft_engine_poll(engine);
 		weft_gate_leave(engine->gate);
 	}
 	if (!serial)
 		pthread_rwlock_unlock(&progress->lock);
+}
+
+/* Returns whether a triggered operation is waiting for room. */
+static bool arm(struct weft_progress *progress)
+{
+	visit_engines(progress, VISIT_ARM);
 	return weft_trigger_poll(progress->domain);
 }
 
 void weft_progress_poll(struct weft_progress *progress)
 {
-	drive(progress, false);
+	visit_engines(progress, VISIT_POLL);
+	weft_trigger_poll(progress->domain);
+}
+
+void weft_progress_sync(struct weft_progress *progress)
+{
+	visit_engines(progress, VISIT_PASS);
 }
 
 void weft_progress_ring(struct weft_progress *progress)
@@ -191,75 +209,116 @@ static void end_turn(struct weft_progress *progress, bool watched)
 	pthread_mutex_unlock(&progress->turn_lock);
 }
 
-/* Returns true to the one thread that is to sleep on the descriptor. The others have waited. */
-static bool take_turn(struct weft_progress *progress, unsigned turn, int64_t deadline)
+static struct timespec timespec_of(int64_t ms)
 {
-	struct timespec until = { deadline / 1000, deadline % 1000 * 1000000 };
+	return (struct timespec){ ms / 1000, ms % 1000 * 1000000 };
+}
+
+/* Returns true to the one thread that is to sleep on the descriptor. The others have waited. */
+static bool take_turn(struct weft_progress *progress, unsigned turn, int64_t left)
+{
+	struct timespec until =
+		timespec_of(weft_now_ms() + (left < TURN_WAIT_MS ? left : TURN_WAIT_MS));
 	bool mine;
 
 	pthread_mutex_lock(&progress->turn_lock);
 	mine = !progress->watched;
 	progress->watched = true;
-	if (!mine && progress->turn == turn) {
-		if (deadline < 0)
-			pthread_cond_wait(&progress->turn_over, &progress->turn_lock);
-		else
-			pthread_cond_timedwait(&progress->turn_over, &progress->turn_lock, &until);
-	}
+	if (!mine && progress->turn == turn)
+		pthread_cond_timedwait(&progress->turn_over, &progress->turn_lock, &until);
 	pthread_mutex_unlock(&progress->turn_lock);
 	return mine;
 }
 
-static bool sleep_once(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
-		       int timeout)
+struct wait {
+	bool (*ready)(void *arg);
+	void *arg;
+	int64_t deadline;
+	const sigset_t *mask; /* the thread's own while signals are held back, else NULL */
+};
+
+/* Sleeps on `fd`, which may be -1, with signals let in. Returns whether one ends the wait. */
+static bool doze(const struct wait *wait, int fd, int64_t ms)
 {
-	struct epoll_event event;
-	bool done;
+	struct pollfd watched = { .fd = fd, .events = POLLIN };
+	struct timespec limit = timespec_of(ms < INT32_MAX ? ms : INT32_MAX);
+
+	return ppoll(&watched, 1, &limit, wait->mask) < 0 && errno == EINTR && wait->mask;
+}
+
+/* This and the next return whether the wait is over. */
+static bool sleep_once(struct weft_progress *progress, const struct wait *wait, int64_t left)
+{
+	bool over;
 
 	clear_ring(progress);
 	progress->armed |= ARMED_BY_SLEEPER;
-	if (drive(progress, true))
-		timeout = STALLED_SLEEP_MS;
-	done = ready(arg);
-	if (!done) {
+	if (arm(progress))
+		left = STALLED_SLEEP_MS;
+	over = wait->ready(wait->arg);
+	if (!over) {
 		/* News for the others may have come before the arming. */
 		end_turn(progress, true);
-		epoll_wait(progress->epoll_fd, &event, 1, timeout);
+		over = doze(wait, progress->epoll_fd, left);
 	}
 	progress->armed &= ~ARMED_BY_SLEEPER;
 	end_turn(progress, false);
-	return done;
+	return over;
 }
 
-bool weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
-			int timeout)
+static bool wait_once(struct weft_progress *progress, const struct wait *wait)
 {
-	int64_t deadline = -1, left = -1;
+	unsigned turn = progress->turn;
+	int64_t left;
 
-	for (;;) {
-		unsigned turn = progress->turn;
-
-		weft_progress_poll(progress);
-		if (ready(arg))
-			return true;
-		if (!timeout)
-			return false;
-		if (timeout > 0) {
-			int64_t now = weft_now_ms();
-
-			/* The clock rounds down, and a wait must not end early. */
-			if (deadline < 0)
-				deadline = now + timeout + 1;
-			if (now >= deadline)
-				return false;
-			left = (int64_t)weft_min((size_t)(deadline - now), (size_t)timeout);
-		}
-		if (progress->epoll_fd < 0)
-			sched_yield();
-		else if (take_turn(progress, turn, deadline) &&
-			 sleep_once(progress, ready, arg, (int)left))
-			return true;
+	weft_progress_poll(progress);
+	if (wait->ready(wait->arg))
+		return true;
+	left = wait->deadline - weft_now_ms();
+	/* A sleep on a descriptor that is already readable would let no signal in. */
+	if (left <= 0 || (wait->mask && doze(wait, -1, 0)))
+		return true;
+	if (progress->epoll_fd < 0) {
+		sched_yield();
+		return false;
 	}
+	return take_turn(progress, turn, left) && sleep_once(progress, wait, left);
+}
+
+/*
+ * Holds signals back except in `doze`: a handler that ran between two sleeps would go unnoticed.
+ * Those that the thread raises itself, by a fault or a trap, can't be put off.
+ */
+static void hold_signals(sigset_t *before)
+{
+	static const int immediate[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
+	sigset_t held;
+
+	sigfillset(&held);
+	for (size_t i = 0; i < weft_count(immediate); i++)
+		sigdelset(&held, immediate[i]);
+	pthread_sigmask(SIG_BLOCK, &held, before);
+}
+
+void weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
+			int timeout, enum weft_on_signal on_signal)
+{
+	struct wait wait = { .ready = ready, .arg = arg };
+	sigset_t mask;
+
+	weft_progress_poll(progress);
+	if (ready(arg) || !timeout)
+		return;
+	/* The clock rounds down, and a wait must not end early. */
+	wait.deadline = timeout < 0 ? INT64_MAX : weft_now_ms() + timeout + 1;
+	if (on_signal == WEFT_SIGNAL_ENDS) {
+		hold_signals(&mask);
+		wait.mask = &mask;
+	}
+	while (!wait_once(progress, &wait))
+		;
+	if (wait.mask)
+		pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
 int weft_progress_trywait(struct weft_progress *progress)
@@ -271,7 +330,7 @@ int weft_progress_trywait(struct weft_progress *progress)
 		clear_ring(progress);
 	pthread_mutex_unlock(&progress->turn_lock);
 	progress->armed |= ARMED_BY_TRYWAIT;
-	return drive(progress, true) ? -FI_EAGAIN : 0;
+	return arm(progress) ? -FI_EAGAIN : 0;
 }
 
 int weft_progress_control(struct weft_progress *progress, int command, void *arg)

@@ -38,12 +38,18 @@ int weft_progress_add(struct weft_progress *progress, struct weft_engine *engine
 void weft_progress_remove(struct weft_progress *progress, struct weft_engine *engine);
 void weft_progress_poll(struct weft_progress *progress);
 
+/* Returns once every thread that is inside the gate of one of the engines has left it. */
+void weft_progress_sync(struct weft_progress *progress);
+
+/* What becomes of a wait when its thread runs a signal handler. */
+enum weft_on_signal { WEFT_SIGNAL_ENDS, WEFT_SIGNAL_RESUMES };
+
 /*
- * Drives progress until `ready`, sleeping if there is a wait descriptor and else yielding. Returns
- * false once `timeout` milliseconds have passed; a negative one never does. Outside any gate.
+ * Drives progress until `ready`, sleeping if there is a wait descriptor and else yielding. Gives
+ * up once `timeout` milliseconds have passed; a negative one never does. Outside any gate.
  */
-bool weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
-			int timeout);
+void weft_progress_wait(struct weft_progress *progress, bool (*ready)(void *arg), void *arg,
+			int timeout, enum weft_on_signal on_signal);
 
 /* After 0, any news makes the descriptor readable; the caller must still look for earlier news. */
 int weft_progress_trywait(struct weft_progress *progress);
