@@ -86,6 +86,7 @@ int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size
 	weft_pool_init(&inbox->receives, sizeof(struct weft_receive));
 	weft_pool_init(&inbox->ops, sizeof(struct weft_op));
 	weft_pool_init(&inbox->copies, WEFT_COPY_MAX);
+	weft_heap_init(&inbox->messages);
 	weft_list_init(&inbox->members);
 	weft_list_init(&inbox->origins);
 	weft_list_init(&inbox->claimed);
@@ -122,6 +123,7 @@ void weft_inbox_close(struct weft_inbox *inbox)
 	weft_pool_destroy(&inbox->receives);
 	weft_pool_destroy(&inbox->ops);
 	weft_pool_destroy(&inbox->copies);
+	weft_heap_destroy(&inbox->messages);
 	weft_hash_destroy(&inbox->offers);
 	free(inbox);
 }

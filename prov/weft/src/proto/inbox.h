@@ -5,6 +5,7 @@
 #ifndef WEFT_PROTO_INBOX_H
 #define WEFT_PROTO_INBOX_H
 
+#include "base/heap.h"
 #include "base/pool.h"
 #include "core/report.h"
 #include "proto/match.h"
@@ -39,8 +40,9 @@ struct weft_inbox {
 	struct weft_hash offers; /* ours, by number */
 	uint32_t next_offer;
 	size_t kept_messages, kept_bytes; /* unexpected */
-	size_t peak_messages, peak_bytes, recent_peak_bytes;
+	size_t peak_messages, peak_bytes;
 	uint64_t refills, low_water;
+	struct weft_heap messages; /* unexpected */
 };
 
 /* Both outside any gate. It takes fewer buffers if it can't pin so many. */

@@ -1,10 +1,6 @@
 /* Keeps unexpected messages at their own size, and accounts for the memory. */
 #include "proto/message.h"
 #include "proto/flow.h"
-#include <malloc.h>
-#include <stdlib.h>
-
-enum { TRIM_AFTER_BYTES = 8 << 20 };
 
 static size_t footprint(const struct weft_message *message)
 {
@@ -13,7 +9,7 @@ static size_t footprint(const struct weft_message *message)
 
 struct weft_message *weft_message_keep(struct weft_inbox *inbox, const struct weft_message *message)
 {
-	struct weft_message *kept = malloc(footprint(message));
+	struct weft_message *kept = weft_heap_alloc(&inbox->messages, footprint(message));
 
 	if (!kept)
 		return NULL;
@@ -24,17 +20,7 @@ struct weft_message *weft_message_keep(struct weft_inbox *inbox, const struct we
 	inbox->kept_bytes += footprint(kept);
 	inbox->peak_messages = weft_max(inbox->peak_messages, inbox->kept_messages);
 	inbox->peak_bytes = weft_max(inbox->peak_bytes, inbox->kept_bytes);
-	inbox->recent_peak_bytes = weft_max(inbox->recent_peak_bytes, inbox->kept_bytes);
 	return kept;
-}
-
-/* glibc keeps freed pages below any live allocation, so after a flood it must be asked. */
-static void give_memory_back(struct weft_inbox *inbox)
-{
-#ifdef __GLIBC__
-	malloc_trim(0);
-#endif
-	inbox->recent_peak_bytes = inbox->kept_bytes;
 }
 
 void weft_message_free(struct weft_inbox *inbox, struct weft_message *kept)
@@ -45,13 +31,10 @@ void weft_message_free(struct weft_inbox *inbox, struct weft_message *kept)
 	inbox->kept_messages--;
 	inbox->kept_bytes -= footprint(kept);
 	origin->messages--;
-	free(kept);
+	weft_heap_free(&inbox->messages, kept);
 	if (unlikely(!weft_list_empty(&inbox->throttled)))
 		weft_flow_ease(inbox, origin, cost);
 	weft_origin_tidy(origin);
-	if (unlikely(inbox->recent_peak_bytes >= TRIM_AFTER_BYTES) &&
-	    inbox->kept_bytes <= inbox->recent_peak_bytes / 256)
-		give_memory_back(inbox);
 }
 
 void weft_message_purge(struct weft_inbox *inbox, const struct weft_ep *ep)
