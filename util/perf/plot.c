@@ -1,8 +1,8 @@
 /* Draws each run's main figure against message size, on logarithmic axes. */
 #include "plot.h"
 
+#include "curve.h"
 #include "fail.h"
-#include "saved.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
 	WIDTH = 800,
@@ -18,7 +19,9 @@ enum {
 	TOP = 40,
 	BOTTOM = 400,
 	LEGEND = 465,
-	LEGEND_STEP = 20
+	LEGEND_STEP = 20,
+	LABEL_LEFT = LEFT + 38,
+	LABEL_BYTE_WIDTH = 8 /* ample: a character that is wider has several bytes */
 };
 enum { MOST_SIZE_LABELS = 12 };
 
@@ -112,14 +115,13 @@ static void draw_value_axis(const struct chart *chart)
 	}
 }
 
-/* A file name need not be UTF-8, so only printable ASCII is kept. */
 static void print_escaped(FILE *out, const char *text)
 {
 	for (; *text; text++) {
 		if (strchr("<>&", *text))
 			fprintf(out, "&#%d;", *text);
 		else
-			fputc(*text >= ' ' && *text <= '~' ? *text : '?', out);
+			fputc(*text, out);
 	}
 }
 
@@ -144,8 +146,8 @@ static void draw_curve(const struct chart *chart, const struct curve *curve, int
 			"<title>%.0f bytes: %g</title></circle>\n",
 			x_of(chart, size), y_of(chart, value), size, value);
 	}
-	fprintf(out, "<path d='M%d %dh30'/>\n</g>\n<text x='%d' y='%d'>", LEFT, y, LEFT + 38,
-		y + 4);
+	fprintf(out, "<path d='M%d %dh30'/>\n</g>\n<text x='%d' y='%d' xml:space='preserve'>", LEFT,
+		y, LABEL_LEFT, y + 4);
 	print_escaped(out, curve->label);
 	fputs("</text>\n", out);
 }
@@ -153,20 +155,31 @@ static void draw_curve(const struct chart *chart, const struct curve *curve, int
 static void draw(FILE *out, const struct curve *curves, int count)
 {
 	struct chart chart = { .out = out, .unit = figures[curves->test].unit };
-	int height = LEGEND + count * LEGEND_STEP;
+	int width = WIDTH, height = LEGEND + count * LEGEND_STEP;
 
+	for (int i = 0; i < count; i++)
+		width = MAX(width, LABEL_LEFT + LABEL_BYTE_WIDTH * (int)strlen(curves[i].label));
 	fit(&chart, curves, count);
 	fprintf(out,
 		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' "
 		"viewBox='0 0 %d %d' font-family='sans-serif' font-size='13'>\n"
 		"<rect width='100%%' height='100%%' fill='white'/>\n"
 		"<text x='%d' y='24' font-size='16'>%s</text>\n",
-		WIDTH, height, WIDTH, height, LEFT, figures[curves->test].title);
+		width, height, width, height, LEFT, figures[curves->test].title);
 	draw_size_axis(&chart);
 	draw_value_axis(&chart);
 	for (int i = 0; i < count; i++)
 		draw_curve(&chart, &curves[i], i);
 	fputs("</svg>\n", out);
+}
+
+/* A run goes by its file's name, with the folder only if that tells it from another. */
+static const char *name_of(char **paths, int count, int index)
+{
+	for (int i = 0; i < count; i++)
+		if (i != index && !strcmp(basename(paths[i]), basename(paths[index])))
+			return paths[index];
+	return basename(paths[index]);
 }
 
 int plot_main(int argc, char **argv)
@@ -196,7 +209,7 @@ int plot_main(int argc, char **argv)
 		fail_usage("plot needs at least one file saved with --json");
 	curves = must_allocate(count, sizeof(*curves));
 	for (int i = 0; i < count; i++) {
-		saved_read(argv[i], &curves[i]);
+		curve_read(&curves[i], argv[i], name_of(argv, count, i));
 		if (curves[i].test != curves[0].test)
 			fail("%s and %s hold different tests; plot them apart", argv[0], argv[i]);
 	}
@@ -205,6 +218,8 @@ int plot_main(int argc, char **argv)
 		draw(out, curves, count);
 	if (!out || ferror(out) || fclose(out))
 		fail("cannot write %s: %s", path ? path : "the plot", strerror(errno));
+	for (int i = 0; i < count; i++)
+		curve_free(&curves[i]);
 	free(curves);
 	return 0;
 }

@@ -4,23 +4,15 @@
 
 #include "measure.h"
 
+#define SAVED_FORMAT "weft-perf"
+
+/* Raised when a field goes or changes its meaning, and not when one is added. */
+enum { SAVED_VERSION = 1 };
 enum { MAX_RESULTS = 64 };
 
 /* Fails at once if `path` could not be written, and leaves an existing file as it is. */
 void saved_check_path(const char *path);
 void saved_write(const char *path, const struct link *link, const struct result *results,
 		 size_t count);
-
-/* The main figure of a saved run, by size. */
-struct curve {
-	enum test test;
-	char label[160];
-	size_t count;
-	struct point {
-		double size, value;
-	} points[MAX_RESULTS];
-};
-
-void saved_read(const char *path, struct curve *curve);
 
 #endif

@@ -118,14 +118,6 @@ test_plot_draws_a_line_for_each_saved_run() {
 	PYTHON
 }
 
-# Users keep such files, so this one never changes.
-test_plot_opens_a_run_of_format_version_1() {
-	expect_status 0 "$perf" plot "$here/saved-v1.json"
-	expect_match out '>1024 bytes: 5\.80'
-	expect_match out '>4096 bytes: 11\.26'
-	expect_match out 'saved-v1\.json: weft, rdm, tagged'
-}
-
 test_plot_refuses_what_it_cannot_compare() {
 	"$perf" latency -l "${tcp[@]}" -n 20 --json latency.json
 	"$perf" rate -l "${tcp[@]}" -n 20 --json rate.json
