@@ -27,6 +27,35 @@ test_report_gives_ratios_spreads_and_verdicts() {
 	expect_match out 'beyond the spread +\| at most 0 +\| 1 +\| MISSED'
 }
 
+test_labels_are_shown_as_typed_in_any_locale() {
+	cat >'Zürich <&>.json' <<-'JSON'
+		{"format": "weft-bench", "version": 1, "samples": {
+		 "instructions/東京": {"raw verbs": [0], "Zürich": [5]},
+		 "instructions/a|b\n\ud800": {"Zürich": [7]},
+		 "Größe": {"weft RDM": [9]}}}
+	JSON
+	expect_status 0 env LC_ALL=C PYTHONUTF8=0 "${suite[@]}" report 'Zürich <&>.json'
+	grep -Fx '|        | raw verbs | Zürich |' out
+	grep -Fx '| 東京   | 0         | 5      |' out
+	grep -Fx '| a\|b�� |           | 7      |' out
+	grep -Fx '| Größe | 9        |' out
+}
+
+# same_report COMMAND...: it prints the run in another form.
+same_report() {
+	"$@" <run.json >again.json
+	expect_status 0 "${suite[@]}" report again.json
+	"${suite[@]}" report run.json | cmp - out
+}
+
+test_a_run_that_was_saved_again_gives_the_same_report() {
+	write_run
+	same_report sed 's/"version": 1/&.0/; s/400/4.0E2/'
+	same_report sed '1s/^/\xef\xbb\xbf/; s/$/\r/'
+	same_report iconv -t UTF-16
+	same_report jq --sort-keys '.note = "Zürich" | .samples["instructions/send"].UCX = []'
+}
+
 # refuses EXTENDED_REGEX ARGUMENT...: with exactly one line.
 refuses() {
 	expect_refusal 1 "^bench: .*$1" "${suite[@]}" "${@:2}"
@@ -42,6 +71,23 @@ test_bad_input_gets_one_line() {
 	refuses 'not saved by make bench' report other.json
 	refuses 'cannot read absent.json' report absent.json
 	refuses 'from 1, not 0' run --repeats 0
+}
+
+# names JQ_FILTER EXTENDED_REGEX
+names() {
+	jq "$1" run.json >edited.json
+	refuses "$2" report edited.json
+}
+
+test_a_missing_or_mistyped_field_is_named() {
+	write_run
+	names 'del(.format)' '"format" is missing'
+	names '.version = "1"' '"version" is "1"; it must be a number'
+	names 'del(.samples)' '"samples" is missing'
+	names '.samples["bandwidth/8"] = [1]' '"bandwidth/8" is \[1\]; it must be an object'
+	names '.samples["bandwidth/8k"] = {}' '"bandwidth/8k"; it must be bandwidth/ and a number'
+	names '.samples["bandwidth/8"].UCX = "400"' '"UCX" of "bandwidth/8" is "400"'
+	names '.samples["bandwidth/8"].UCX = [1, null]' '"UCX" of "bandwidth/8" is \[1, null\]'
 }
 
 tap_main "$@"

@@ -1,6 +1,7 @@
 """weft's benchmark. Run it from the build folder, under weft-run: see docs/performance.md."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
 from typing import Callable
@@ -92,7 +93,7 @@ def load(paths: list[Path]) -> Results:
     for path in paths:
         try:
             results.load(path)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, OverflowError) as error:
             raise Failure(f"cannot read {path}: {error}") from error
     return results
 
@@ -137,6 +138,8 @@ def main() -> int:
     profile.add_argument("case", nargs="*", help='cases of the probe, or "peers"')
     profile.add_argument("--stack", nargs="+", choices=BY_WORD)
     options = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # the tables are Markdown, whatever the locale
     try:
         return int(options.action(options))
     except Failure as failure:

@@ -18,13 +18,13 @@ def dump(stack: Stack, arguments: Sequence[str], folder: Path) -> dict[str, tupl
                                     *stack.probe(), *arguments]))
     dumps = {}
     for path in sorted(folder.glob("dump.*"), key=lambda path: int(path.suffix[1:])):
-        if label := re.search(r"Client Request: (\S+)/(\d+)", path.read_text()):
+        if label := re.search(r"Client Request: (\S+)/(\d+)", path.read_text(errors="replace")):
             dumps[label[1]] = (path, int(label[2]))
     return dumps
 
 
 def total(path: Path) -> int:
-    match = re.search(r"^totals: (\d+)", path.read_text(), re.M)
+    match = re.search(r"^totals: (\d+)", path.read_text(errors="replace"), re.M)
     if not match or match[1] == "0":
         raise Failure("callgrind counted nothing")
     return int(match[1])

@@ -13,7 +13,7 @@ def by_function(path: Path) -> Counter[str]:
     names: dict[str, str] = {}
     costs: Counter[str] = Counter()
     function, is_call = "", False
-    for line in path.read_text().splitlines():
+    for line in path.read_text(errors="replace").splitlines():
         if match := re.match(r"(c?(fn|ob))=(\(\d+\)) ?(.*)", line):
             name = names.setdefault(match[2] + match[3], match[4])
             if match[1] == "ob":

@@ -1,9 +1,10 @@
 """Lays results out as Markdown tables."""
 
+import unicodedata
 from typing import Callable, Iterator
 
 from results import Results
-from stacks import RAW, STACKS, WEFT_RDM, Stack
+from stacks import RAW, WEFT_RDM, Stack
 from targets import TARGETS
 
 Cell = Callable[[Results, Stack, str], str]
@@ -17,18 +18,21 @@ def plain(results: Results, stack: Stack, figure: str) -> str:
     return number(results.value(stack, figure))
 
 
+def ratio_to(base: Stack, results: Results, stack: Stack, figure: str) -> str:
+    if stack is base or not results.of(base, figure) or not results.value(base, figure):
+        return ""
+    return f" ({results.value(stack, figure) / results.value(base, figure):.2f}x)"
+
+
 def against_raw(results: Results, stack: Stack, figure: str) -> str:
-    text = plain(results, stack, figure)
-    if stack is RAW or not results.of(RAW, figure):
-        return text
-    return f"{text} ({results.value(stack, figure) / results.value(RAW, figure):.2f}x)"
+    return plain(results, stack, figure) + ratio_to(RAW, results, stack, figure)
 
 
 def with_spread(results: Results, stack: Stack, figure: str) -> str:
     samples, median = results.of(stack, figure), results.value(stack, figure)
-    text = f"{number(median)} ±{50 * (max(samples) - min(samples)) / median:.0f}%"
+    spread = f" ±{50 * (max(samples) - min(samples)) / median:.0f}%" if median else ""
     base = next((each for each in (RAW, WEFT_RDM) if results.of(each, figure)), stack)
-    return text if base is stack else f"{text} ({median / results.value(base, figure):.2f}x)"
+    return number(median) + spread + ratio_to(base, results, stack, figure)
 
 
 SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
@@ -39,22 +43,45 @@ SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
      ("start-up", "first-message", "latency", "write-rate", "mpi-"), with_spread),
     ("Bandwidth in MB/s, by bytes: median ± half the range (and as above)", ("bandwidth/",),
      with_spread),
+    ("Other figures", (), plain),
 ]
 
 
+def escaped(text: str) -> str:
+    """Keep a label inside its cell. Half a surrogate pair, which JSON allows, can't be printed."""
+    return "".join("\ufffd" if unicodedata.category(letter) in ("Cc", "Cs") else letter
+                   for letter in text.replace("|", "\\|"))
+
+
+def columns(text: str) -> int:
+    """How wide a terminal shows it."""
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1
+               for letter in text if not unicodedata.combining(letter))
+
+
 def table(title: str, rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows)]
+    rows = [[escaped(text) for text in row] for row in rows]
+    widths = [max(map(columns, column)) for column in zip(*rows)]
     rule = ["-" * width for width in widths]
     yield f"\n## {title}\n"
     for row in [rows[0], rule, *rows[1:]]:
-        yield "| " + " | ".join(text.ljust(width) for text, width in zip(row, widths)) + " |"
+        cells = (text + " " * (width - columns(text)) for text, width in zip(row, widths))
+        yield "| " + " | ".join(cells) + " |"
+
+
+def figures_under(results: Results, prefixes: tuple[str, ...]) -> list[str]:
+    if prefixes:
+        return [name for prefix in prefixes for name in results.samples if name.startswith(prefix)]
+    return [name for name in results.samples
+            if not any(name.startswith(taken) for _, taken, _ in SECTIONS)]
 
 
 def section(results: Results, title: str, prefixes: tuple[str, ...], cell: Cell) -> Iterator[str]:
-    figures = [name for prefix in prefixes for name in results.samples if name.startswith(prefix)]
+    figures = figures_under(results, prefixes)
     if prefixes == ("bandwidth/",):
         figures.sort(key=lambda name: int(name.partition("/")[2]))
-    stacks = [stack for stack in STACKS if any(results.of(stack, name) for name in figures)]
+    stacks = [stack for stack in results.stacks()
+              if any(results.of(stack, name) for name in figures)]
     rows = [[name.removeprefix(prefixes[0]) if len(prefixes) == 1 else name,
              *(cell(results, stack, name) if results.of(stack, name) else "" for stack in stacks)]
             for name in figures]
@@ -66,7 +93,7 @@ def target_rows(results: Results) -> Iterator[list[str]]:
     for target in TARGETS:
         try:
             value = target.measure(results)
-        except KeyError:
+        except (KeyError, ZeroDivisionError):
             continue
         bound = f"at {'least' if target.is_floor else 'most'} {target.bound:,g}"
         yield [target.name, bound, f"{value:,.4g}", "met" if target.is_met(value) else "MISSED"]

@@ -1,12 +1,33 @@
 """The samples of a benchmark run, and the file that keeps them."""
 
 import json
+import math
+import re
 import statistics
 from pathlib import Path
+from typing import Any
 
-from stacks import Figures, Stack
+from stacks import STACKS, Failure, Figures, Stack
 
 FORMAT, VERSION = "weft-bench", 1
+
+
+def refusal(field: str, value: object, wanted: str) -> ValueError:
+    shown = "missing" if value is None else json.dumps(value, ensure_ascii=False)[:60]
+    return ValueError(f"not saved by make bench: {field} is {shown}; it must be {wanted}")
+
+
+def checked_object(field: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise refusal(field, value, "an object")
+    return value
+
+
+def checked_samples(field: str, value: object) -> list[float]:
+    if not isinstance(value, list) or not all(
+            type(sample) in (int, float) and 0 <= sample < math.inf for sample in value):
+        raise refusal(field, value, "a list of numbers, none below 0")
+    return [float(sample) for sample in value]
 
 
 class Results:
@@ -20,7 +41,16 @@ class Results:
             self.samples.setdefault(figure, {}).setdefault(stack.name, []).append(value)
         if self.path:
             saved = {"format": FORMAT, "version": VERSION, "samples": self.samples}
-            self.path.write_text(json.dumps(saved, indent=1) + "\n")
+            try:
+                self.path.write_text(json.dumps(saved, indent=1) + "\n")
+            except OSError as error:
+                raise Failure(f"cannot write {self.path}: {error.strerror}") from error
+
+    def stacks(self) -> list[Stack]:
+        """The usual ones, and then any others that a saved run names."""
+        usual = [stack.name for stack in STACKS]
+        names = dict.fromkeys(name for by_stack in self.samples.values() for name in by_stack)
+        return STACKS + [Stack(name, "") for name in names if name not in usual]
 
     def of(self, stack: Stack, figure: str) -> list[float]:
         return self.samples.get(figure, {}).get(stack.name, [])
@@ -33,13 +63,17 @@ class Results:
 
     def load(self, path: Path) -> None:
         """Add a saved run's samples to these."""
-        saved = json.loads(path.read_text())
-        try:
-            if (saved["format"], saved["version"]) != (FORMAT, VERSION):
-                raise ValueError(f"not version {VERSION} of the {FORMAT} format")
-            for figure, stacks in saved["samples"].items():
-                for name, samples in stacks.items():
-                    self.samples.setdefault(figure, {}).setdefault(name, []).extend(
-                        map(float, samples))
-        except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError("not saved by make bench") from error
+        saved = checked_object("the file", json.loads(path.read_bytes()))
+        if saved.get("format") != FORMAT:
+            raise refusal('"format"', saved.get("format"), f'"{FORMAT}"')
+        if type(saved.get("version")) not in (int, float):
+            raise refusal('"version"', saved.get("version"), "a number")
+        if saved["version"] != VERSION:
+            raise ValueError(f"it is version {saved['version']}, not version {VERSION}, "
+                             f"of the {FORMAT} format")
+        for figure, stacks in checked_object('"samples"', saved.get("samples")).items():
+            if figure.startswith("bandwidth/") and not re.fullmatch("bandwidth/[0-9]+", figure):
+                raise refusal("a figure's name", figure, "bandwidth/ and a number of bytes")
+            for name, value in checked_object(f'"{figure}"', stacks).items():
+                if samples := checked_samples(f'"{name}" of "{figure}"', value):
+                    self.samples.setdefault(figure, {}).setdefault(name, []).extend(samples)

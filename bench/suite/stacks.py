@@ -61,9 +61,9 @@ def say(text: str) -> None:
 
 def start(stack: Stack, command: Command) -> "subprocess.Popen[str]":
     try:
-        return subprocess.Popen(command, env=stack.environment(), text=True, start_new_session=True,
-                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                stderr=subprocess.PIPE)
+        return subprocess.Popen(command, env=stack.environment(), text=True, errors="replace",
+                                start_new_session=True, stdin=subprocess.DEVNULL,
+                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except OSError as error:
         raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
 

@@ -117,7 +117,7 @@ def compare_with_recorded(results: Results) -> list[tuple[bool, str]]:
     """Return a verdict and its description for each recorded ratio."""
     stacks = {stack.name: stack for stack in (WEFT_MSG, WEFT_RDM)}
     verdicts = []
-    for line in RECORDED.read_text().splitlines()[1:]:
+    for line in filter(str.strip, RECORDED.read_text().splitlines()[1:]):
         name, case, recorded = line.split("\t")
         try:
             measured = instruction_ratio(results, stacks[name], case)
