@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,7 +16,8 @@ static struct {
 	pthread_mutex_t life; /* held to watch and unwatch; taken before `busy` */
 	pthread_mutex_t busy; /* held while a watch is being called */
 	pthread_t thread;
-	int epoll_fd, stop_fd;
+	int epoll_fd, wake_fd;
+	atomic_bool stopping;
 	size_t watches;
 	struct weft_list tickers;
 	unsigned generation; /* rises at a fork, so that inherited watches are left alone */
@@ -23,7 +25,7 @@ static struct {
 	.life = PTHREAD_MUTEX_INITIALIZER,
 	.busy = PTHREAD_MUTEX_INITIALIZER,
 	.epoll_fd = -1,
-	.stop_fd = -1,
+	.wake_fd = -1,
 	.tickers = { &service.tickers, &service.tickers },
 	.generation = 1,
 };
@@ -56,16 +58,35 @@ static void call_ready(void)
 	}
 }
 
+/* Returns when to do it again. */
+static int64_t look_in(void)
+{
+	int soonest = 0;
+
+	weft_list_each (&service.tickers, struct weft_watch, link, watch) {
+		int wait = watch->look_in ? watch->look_in(watch) : 0;
+
+		if (wait && (!soonest || wait < soonest))
+			soonest = wait;
+	}
+	return soonest ? weft_now_ms() + soonest : INT64_MAX;
+}
+
 static void *serve(void *unused)
 {
-	struct pollfd fds[] = { { service.epoll_fd, POLLIN, 0 }, { service.stop_fd, POLLIN, 0 } };
-	int64_t next_tick = weft_now_ms() + WEFT_TICK_MS;
+	struct pollfd fds[] = { { service.epoll_fd, POLLIN, 0 }, { service.wake_fd, POLLIN, 0 } };
+	int64_t next_tick = weft_now_ms() + WEFT_TICK_MS, next_look = INT64_MAX;
 
 	for (;;) {
-		int64_t wait = next_tick - weft_now_ms();
+		int64_t wait = (next_look < next_tick ? next_look : next_tick) - weft_now_ms();
+		eventfd_t wakes;
 
-		if (poll(fds, weft_count(fds), wait > 0 ? (int)wait : 0) > 0 && fds[1].revents)
-			return NULL;
+		if (poll(fds, weft_count(fds), wait > 0 ? (int)wait : 0) > 0 && fds[1].revents) {
+			eventfd_read(service.wake_fd, &wakes);
+			if (service.stopping)
+				return NULL;
+			next_look = 0;
+		}
 		pthread_mutex_lock(&service.busy);
 		call_ready();
 		if (weft_now_ms() >= next_tick) {
@@ -73,17 +94,24 @@ static void *serve(void *unused)
 				watch->ready(watch);
 			next_tick = weft_now_ms() + WEFT_TICK_MS;
 		}
+		if (weft_now_ms() >= next_look)
+			next_look = look_in();
 		pthread_mutex_unlock(&service.busy);
 	}
+}
+
+void weft_service_hurry(void)
+{
+	eventfd_write(service.wake_fd, 1);
 }
 
 static void close_descriptors(void)
 {
 	if (service.epoll_fd >= 0)
 		close(service.epoll_fd);
-	if (service.stop_fd >= 0)
-		close(service.stop_fd);
-	service.epoll_fd = service.stop_fd = -1;
+	if (service.wake_fd >= 0)
+		close(service.wake_fd);
+	service.epoll_fd = service.wake_fd = -1;
 }
 
 static void before_fork(void)
@@ -113,9 +141,10 @@ static int start(void)
 {
 	int err;
 
+	service.stopping = false;
 	service.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	service.stop_fd = eventfd(0, EFD_CLOEXEC);
-	if (service.epoll_fd < 0 || service.stop_fd < 0)
+	service.wake_fd = eventfd(0, EFD_CLOEXEC);
+	if (service.epoll_fd < 0 || service.wake_fd < 0)
 		err = -errno;
 	else
 		err = weft_thread_start(&service.thread, serve, NULL);
@@ -131,7 +160,8 @@ static int start(void)
 
 static void stop(void)
 {
-	eventfd_write(service.stop_fd, 1);
+	service.stopping = true;
+	weft_service_hurry();
 	pthread_join(service.thread, NULL);
 	close_descriptors();
 }

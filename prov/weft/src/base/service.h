@@ -13,6 +13,8 @@ enum { WEFT_TICK_MS = 250 };
 struct weft_watch {
 	int fd; /* or -1, to be called at each tick */
 	void (*ready)(struct weft_watch *watch);
+	/* A ticker's; may be NULL. Returns the milliseconds until it wants another call, or 0. */
+	int (*look_in)(struct weft_watch *watch);
 	struct weft_list link;
 	unsigned generation; /* 0 while not watched */
 };
@@ -20,6 +22,9 @@ struct weft_watch {
 /* Call neither from inside a gate nor from `ready`. After unwatch, `ready` is not running. */
 int weft_service_watch(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch));
 void weft_service_unwatch(struct weft_watch *watch); /* does nothing to a zeroed watch */
+
+/* Has every ticker's `look_in` called soon. From anywhere, while something is watched. */
+void weft_service_hurry(void);
 
 /* Starts a thread that takes no signals. */
 int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
