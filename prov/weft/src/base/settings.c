@@ -18,7 +18,7 @@
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, \
+		.peer_timeout = 15, .connect_timeout = 3600, \
 	}
 
 static const struct weft_settings defaults = DEFAULTS;
@@ -56,6 +56,8 @@ static const struct setting table[] = {
 	{ FIELD(mr_cache_count), COUNT, 0, MIB,
 	  "Most regions that a domain's registration cache keeps; 0 turns it off" },
 	{ FIELD(peer_timeout), SECONDS, 1, 86400, "Time until an unreachable peer is given up" },
+	{ FIELD(connect_timeout), SECONDS, 1, 86400,
+	  "Time that a stopped process on a live host may take to answer a request to connect" },
 	{ FIELD(layering), SWITCH, 0, 0, "Let ofi_rxm and ofi_rxd run on top of weft" },
 	{ FIELD(stats), SWITCH, 0, 0, "Log each endpoint's statistics at close, at level warn" },
 };

@@ -2,6 +2,7 @@
 #include "nic/engine.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/stopwatch.h"
 #include "nic/chain.h"
 #include "nic/status.h"
 #include <fcntl.h>
@@ -204,8 +205,9 @@ int weft_engine_fd(const struct weft_engine *engine)
 
 void weft_engine_linger(struct weft_engine *engine, enum weft_debt (*debt)(void *arg), void *arg)
 {
-	int64_t start = weft_now_ms();
+	struct weft_stopwatch clock;
 
+	weft_stopwatch_start(&clock);
 	for (;;) {
 		enum weft_debt left;
 		int completions;
@@ -216,9 +218,9 @@ void weft_engine_linger(struct weft_engine *engine, enum weft_debt (*debt)(void 
 		weft_gate_leave(engine->gate);
 		if (left == WEFT_DEBT_NONE)
 			return;
-		if (left == WEFT_DEBT_COURTESY && weft_now_ms() - start >= COURTESY_MS)
+		if (left == WEFT_DEBT_COURTESY && weft_stopwatch_read(&clock) >= COURTESY_MS)
 			return;
-		if (weft_now_ms() - start >= weft_peer_timeout_ms()) {
+		if (weft_stopwatch_read(&clock) >= weft_peer_timeout_ms()) {
 			weft_warn(
 				"closing with injected messages undelivered after %zu s; the peer "
 				"must take them, or raise FI_WEFT_PEER_TIMEOUT",

@@ -87,4 +87,10 @@ static inline bool weft_conn_up(const struct weft_conn *conn)
 	return !(conn->qp.sendq.holds & WEFT_HOLD_DOWN);
 }
 
+/* Whether a packet has arrived on one that has never been up. */
+static inline bool weft_conn_heard(const struct weft_conn *conn)
+{
+	return conn->owed || conn->held || conn->input != WEFT_INPUT_READY;
+}
+
 #endif

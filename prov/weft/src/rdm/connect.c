@@ -1,6 +1,5 @@
-/* Connects RDM peers: asking until the deadline, accepting, and settling requests that cross. */
+/* Connects RDM peers: asking while patience lasts, accepting, and settling requests that cross. */
 #include "base/log.h"
-#include "base/settings.h"
 #include "core/greet.h"
 #include "proto/op.h"
 #include "rdm/peer.h"
@@ -29,6 +28,7 @@ static void agree(struct weft_peer *peer, const struct weft_greeting *greeting)
 static void wait_to_ask(struct weft_peer *peer, int err)
 {
 	weft_cm_close(&peer->cm);
+	weft_patience_rest(&peer->patience);
 	peer->state = WEFT_PEER_WAITING;
 	peer->port = weft_addr_port(&peer->name);
 	peer->last_error = err;
@@ -45,6 +45,7 @@ static void on_connected(struct weft_peer *peer, const struct weft_cm_event *eve
 		}
 		agree(peer, &answer);
 	}
+	weft_patience_rest(&peer->patience);
 	peer->state = WEFT_PEER_CONNECTED;
 	peer->conn.ep->stats.connects++;
 	weft_op_pump(&peer->conn);
@@ -68,6 +69,21 @@ static void on_refusal(struct weft_peer *peer, const struct weft_greeting *refus
 	}
 }
 
+/*
+ * A handshake broke off half-way. An end that was stopped finds such requests and answers, which
+ * their sender has since withdrawn. That is no reason to fail the operations that are waiting here.
+ */
+static void start_over(struct weft_peer *peer, int err)
+{
+	struct weft_conn *conn = &peer->conn;
+
+	/* If anything has arrived, the peer had the connection, and has lost it. */
+	if (!conn->backlogged || (!weft_conn_renew(conn) && weft_conn_heard(conn)))
+		weft_qp_fail(&conn->qp, err);
+	else
+		wait_to_ask(peer, err);
+}
+
 static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
 {
 	struct weft_peer *peer = weft_container(cm, struct weft_peer, cm);
@@ -77,8 +93,10 @@ static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
 		return;
 	if (event->kind == WEFT_CM_CONNECTED)
 		on_connected(peer, event);
-	else if (peer->conn.qp.live)
+	else if (peer->state == WEFT_PEER_CONNECTED)
 		weft_qp_fail(&peer->conn.qp, event->err);
+	else if (peer->conn.qp.live)
+		start_over(peer, event->err);
 	else if (weft_greet_read_refusal(event, &refusal))
 		on_refusal(peer, &refusal);
 	else
@@ -98,6 +116,7 @@ void weft_peer_ask(struct weft_peer *peer)
 	weft_addr_set_port(&dest, peer->port);
 	peer->cm.tclass = rdm->tclass;
 	peer->state = WEFT_PEER_ASKING;
+	weft_patience_await(&peer->patience);
 	if (!err)
 		err = weft_greet_connect(&peer->cm, &peer->conn.qp, &source, &dest, &greeting);
 	if (err)
@@ -106,19 +125,17 @@ void weft_peer_ask(struct weft_peer *peer)
 
 void weft_peer_tick(struct weft_peer *peer)
 {
+	struct weft_rdm *rdm = peer->rdm;
+
 	if (peer->conn.qp.error)
 		return;
-	if (peer->state == WEFT_PEER_CONNECTED) {
+	if (peer->state == WEFT_PEER_CONNECTED)
 		weft_conn_tick(&peer->conn);
-	} else if (weft_now_ms() >= peer->deadline) {
-		weft_warn("cannot connect to %s within %zu s: %s; check that it is running and "
-			  "reachable, or raise FI_WEFT_PEER_TIMEOUT",
-			  weft_addr_str(&peer->name), weft_settings.peer_timeout,
-			  fi_strerror(-peer->last_error));
+	else if (weft_patience_lost(&peer->patience, &rdm->framed.ep.engine->cm, &rdm->name,
+				    &peer->name, peer->last_error))
 		weft_qp_fail(&peer->conn.qp, peer->last_error);
-	} else if (peer->state == WEFT_PEER_WAITING) {
+	else if (peer->state == WEFT_PEER_WAITING)
 		weft_peer_ask(peer);
-	}
 }
 
 /* Of two requests that cross, the one from the greater name and lane counts. */
@@ -150,8 +167,11 @@ static enum weft_refusal admit(struct weft_rdm *rdm, const union weft_addr *name
 	if (peer && peer->conn.qp.live) {
 		if (is_stale(peer, identity))
 			return WEFT_REFUSED_CROSSED;
-		/* It has restarted, or has lost the connection and we haven't heard yet. */
-		weft_qp_fail(&peer->conn.qp, -FI_ECONNRESET);
+		/* It has restarted, or has given up the connection and we haven't heard yet. */
+		if (peer->state == WEFT_PEER_CONNECTED)
+			weft_qp_fail(&peer->conn.qp, -FI_ECONNRESET);
+		else
+			start_over(peer, -FI_ECONNRESET);
 	}
 	/* All that came over an earlier connection must be taken in before this one starts. */
 	weft_engine_settle(rdm->framed.ep.engine);
@@ -193,9 +213,11 @@ void weft_peer_on_request(struct weft_cm *listener, const struct weft_cm_event *
 	}
 	weft_cm_adopt(&peer->cm, event->request, on_event);
 	peer->state = WEFT_PEER_ACCEPTING;
-	peer->deadline = weft_cm_deadline();
+	weft_patience_rest(&peer->patience);
+	weft_patience_start(&peer->patience);
+	weft_patience_await(&peer->patience);
 	agree(peer, &greeting);
 	greeting = greeting_for(peer);
 	if (weft_greet_accept(&peer->cm, &peer->conn.qp, &greeting))
-		weft_qp_fail(&peer->conn.qp, -FI_ECONNABORTED);
+		start_over(peer, -FI_ECONNABORTED);
 }

@@ -49,6 +49,7 @@ void weft_peer_close(struct weft_peer *peer)
 {
 	weft_conn_close(&peer->conn);
 	weft_cm_hang_up(&peer->cm);
+	weft_patience_rest(&peer->patience);
 	unlist(peer);
 	weft_list_unlink(&peer->link);
 	free(peer);
@@ -76,7 +77,7 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 	peer->name = *name;
 	peer->lane = lane;
 	peer->port = weft_addr_port(name);
-	peer->deadline = weft_cm_deadline();
+	weft_patience_start(&peer->patience);
 	peer->last_error = -FI_ETIMEDOUT;
 	peer->route = WEFT_NO_ROUTE;
 	peer->listed = listed;

@@ -2,6 +2,7 @@
 #ifndef WEFT_RDM_PEER_H
 #define WEFT_RDM_PEER_H
 
+#include "nic/patience.h"
 #include "rdm/endpoint.h"
 
 enum weft_peer_state {
@@ -23,7 +24,7 @@ struct weft_peer {
 	uint8_t lane;
 	uint16_t port; /* to ask at: the name's, or the one that it sent us on to */
 	struct weft_identity identity; /* its own, once it has greeted us */
-	int64_t deadline; /* of connecting */
+	struct weft_patience patience; /* of connecting */
 	int last_error; /* of an attempt */
 	size_t route; /* its index in framed.routes */
 	bool listed; /* in the directory */
