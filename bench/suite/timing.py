@@ -110,8 +110,10 @@ def mpi(stack: Stack) -> Figures:
     if not stack.has_tags:
         return {}
     if CONDA:
-        command = [f"{CONDA}/bin/mpiexec", "-genv", "MPIR_CVAR_CH4_NETMOD",
-                   "ofi" if stack.provider else "ucx", "-n", "2", "bench/mpi_timing.mpich"]
+        # Without NOLOCAL, two ranks on one host would talk through MPICH's own shared memory.
+        command = [f"{CONDA}/bin/mpiexec", "-genv", "MPIR_CVAR_NOLOCAL", "1",
+                   "-genv", "MPIR_CVAR_CH4_NETMOD", "ofi" if stack.provider else "ucx",
+                   "-n", "2", "bench/mpi_timing.mpich"]
     else:
         command = ["env", f"OMPI_MCA_mtl_ofi_provider_include={stack.provider.split(';')[0]}",
                    "mpirun.openmpi", "--oversubscribe", "-n", "2", "bench/mpi_timing.openmpi"]
