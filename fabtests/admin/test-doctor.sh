@@ -229,11 +229,55 @@ test_mpis_with_and_without_libfabric() {
 	fake_mpi ucx mpichversion 'MPICH Version: 4.0.2' 'MPICH Device: ch4:ucx'
 	fake_mpi broken mpichversion 'error while loading shared libraries'
 	doctor 0
-	expect_finding ok mpi "Open MPI 4.1.4 in .*/it's open can use weft"
+	expect_finding skipped mpi "Open MPI 4.1.4 in .*/it's open was built with libfabric, but not tried"
 	expect_finding warning mpi 'Open MPI 5.0.1 .* without libfabric' --with-ofi
-	expect_finding ok mpi 'MPICH 5.0.2 .* can use weft'
+	expect_finding skipped mpi 'MPICH 5.0.2 .* with libfabric, but not tried'
 	expect_finding warning mpi 'MPICH 4.0.2 .* without libfabric' ch4:ofi
 	expect_finding warning mpi 'broken/mpichversion does not give its version' 'run it'
+}
+
+# real_mpi FOLDER: let the doctor find that MPI, and Debian's Open MPI only if it is the one.
+real_mpi() {
+	local tool
+
+	[[ -e $1/mpiexec ]] || skip "no MPI in $1"
+	mkdir tools
+	for tool in bash env ldd realpath sed timeout; do
+		ln -s "$(type -P "$tool")" tools
+	done
+	mpi_path=$1:$PWD/tools:$build/util/run
+}
+
+test_open_mpi_4_is_tried() {
+	real_mpi /usr/bin
+	doctor 0
+	expect_finding ok mpi 'Open MPI 4.* can use weft'
+}
+
+test_open_mpi_5_is_usable_only_if_it_runs() {
+	real_mpi "${WEFT_CONDA-}/envs/openmpi5/bin"
+	doctor 0
+	expect_finding ok mpi 'Open MPI 5.* can use weft'
+	expect_match out ' 0 warnings'
+	doctor 0 OMPI_MCA_osc=pt2pt
+	expect_finding warning mpi 'Open MPI 5.* does not run on weft: .*component' weft-run
+	if grep 'can use weft' out; then fail "it is also called usable"; fi
+}
+
+test_mpich_is_tried_even_inside_a_job() {
+	real_mpi "${WEFT_CONDA-}/bin"
+	doctor 0 "$WEFT_CONDA/bin/mpiexec" -n 2
+	[[ $(grep -c 'MPICH .* can use weft' out) == 2 ]] || fail "$(<out)"
+	doctor 1 FI_WEFT_DEVICE=absent0
+	expect_finding skipped mpi 'MPICH .* not tried'
+}
+
+test_intel_mpi_is_usable_only_if_it_takes_weft() {
+	real_mpi "${WEFT_CONDA-}/envs/intel/bin"
+	doctor 0
+	expect_finding ok mpi 'Intel MPI 2021.* can use weft'
+	doctor 0 I_MPI_FABRICS=shm
+	expect_finding warning mpi 'Intel MPI .* does not run on weft' weft-run
 }
 
 tap_main "$@"

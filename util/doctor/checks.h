@@ -17,7 +17,8 @@ void check_userfaultfd(void);
 /* libfabric's version, the plug-in and the settings. True if a program can choose weft. */
 bool check_library(void);
 
-void check_mpis(void);
+/* Each MPI on PATH. If weft `works`, each is tried on it. */
+void check_mpis(bool works);
 
 /* A short transfer to itself on each address that weft lists. */
 void check_transfers(void);

@@ -28,12 +28,12 @@ static void run_checks(void)
 
 	check_locked_memory();
 	check_userfaultfd();
-	check_mpis();
 	if (library && devices)
 		check_transfers();
 	else
 		report(STATUS_SKIPPED, "transfer", "not tried: it needs %s",
 		       library ? "a usable port" : "the plug-in");
+	check_mpis(!report_count(STATUS_PROBLEM));
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,7 @@
-/* Finds the MPIs on PATH and checks which of them were built with libfabric. */
+/* Finds the MPIs on PATH and checks which of them can use weft. */
 #include "checks.h"
 #include "report.h"
+#include "trial.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -11,64 +12,122 @@
 
 enum { MAX_INSTALLS = 16 };
 
+#define DESCRIBE "timeout 60 \"$WEFT_DOCTOR_FILE\""
+
 struct mpi {
 	const char *name;
-	const char *program; /* describes the installation */
-	const char *arguments;
-	const char *version_key; /* starts the line that has the version */
+	const char *program; /* marks an installation, and is linked to its library */
+	const char *describe; /* a command for command_open(), given that program */
+	const char *version_key; /* comes just before the version */
 	const char *network_key; /* starts a line that has "ofi" if libfabric is built in */
-	const char *cure;
+	const char *cure; /* if it is not */
+	bool has_components; /* its one-sided operations may have been left out */
 };
 
 static const struct mpi mpis[] = {
-	{ "Open MPI", "ompi_info", "--parsable",
-	  "ompi:version:full:", "mca:mtl:", "use a build configured with --with-ofi" },
-	{ "MPICH", "mpichversion", "", "MPICH Version:", "MPICH Device:",
-	  "use a build configured with --with-device=ch4:ofi, such as conda-forge's" },
+	{ .name = "Open MPI",
+	  .program = "ompi_info",
+	  .describe = DESCRIBE " --parsable",
+	  .version_key = "ompi:version:full:",
+	  .network_key = "mca:mtl:",
+	  .cure = "use a build configured with --with-ofi",
+	  .has_components = true },
+	{ .name = "MPICH",
+	  .program = "mpichversion",
+	  .describe = DESCRIBE,
+	  .version_key = "MPICH Version:",
+	  .network_key = "MPICH Device:",
+	  .cure = "use a build configured with --with-device=ch4:ofi, such as conda-forge's" },
+	/* It always has libfabric. */
+	{ .name = "Intel MPI",
+	  .program = "impi_info",
+	  .describe = "timeout 60 \"${WEFT_DOCTOR_FILE%/*}/mpiexec\" --version",
+	  .version_key = "OS, Version " },
 };
 
-static const char *value_of(const char *line, const char *key)
-{
-	size_t length = strlen(key);
+/* What an installation says of itself. */
+struct description {
+	char version[64];
+	bool ofi;
+	bool osc_pt2pt, osc_rdma, btl_ofi;
+};
 
-	return strncmp(line, key, length) ? NULL : line + length;
+static const char *after(const char *line, const char *key)
+{
+	const char *found = key ? strstr(line, key) : NULL;
+
+	return found ? found + strlen(key) : NULL;
 }
 
-static FILE *describe(const struct mpi *mpi, const char *path)
+static struct description describe(const struct mpi *mpi, const char *path)
 {
-	/* Through the environment, so that the shell sees no character of the path. */
-	setenv("WEFT_DOCTOR_PROGRAM", path, 1);
-	setenv("WEFT_DOCTOR_ARGUMENTS", mpi->arguments, 1);
-	/* NOLINTNEXTLINE(cert-env33-c) */
-	return popen("timeout 60 \"$WEFT_DOCTOR_PROGRAM\" $WEFT_DOCTOR_ARGUMENTS </dev/null 2>&1",
-		     "r");
-}
-
-static void check_install(const struct mpi *mpi, const char *folder, const char *path)
-{
-	FILE *output = describe(mpi, path);
-	char line[1024], version[64] = "";
+	struct description build = { .ofi = !mpi->network_key };
+	FILE *output = command_open(mpi->describe, path);
 	const char *value;
-	bool ofi = false;
+	char line[1024];
 
 	while (output && fgets(line, sizeof(line), output)) {
-		if ((value = value_of(line, mpi->version_key)))
-			sscanf(value, "%63s", version);
-		if ((value = value_of(line, mpi->network_key)))
-			ofi |= strstr(value, "ofi") != NULL;
+		if ((value = after(line, mpi->version_key)))
+			sscanf(value, "%63s", build.version);
+		if ((value = after(line, mpi->network_key)))
+			build.ofi |= strstr(value, "ofi") != NULL;
+		build.osc_pt2pt |= after(line, "mca:osc:pt2pt:") != NULL;
+		build.osc_rdma |= after(line, "mca:osc:rdma:") != NULL;
+		build.btl_ofi |= after(line, "mca:btl:ofi:") != NULL;
 	}
 	if (output)
 		pclose(output);
-	if (!*version) {
+	return build;
+}
+
+static void report_untried(const char *title, const char *why)
+{
+	report(STATUS_SKIPPED, "mpi", "%s was built with libfabric, but not tried: %s", title, why);
+}
+
+/* Returns true if it ran on weft. */
+static bool try_install(const char *title, const char *path)
+{
+	char said[256];
+
+	switch (trial_run(path, said, sizeof(said))) {
+	case TRIAL_USED_WEFT:
+		report(STATUS_OK, "mpi", "%s can use weft: start jobs with weft-run", title);
+		return true;
+	case TRIAL_FAILED:
+		report(STATUS_WARNING, "mpi", "%s does not run on weft: %s", title, said);
+		report_cure(
+			"run a small job under weft-run with FI_LOG_LEVEL=warn to see more, and "
+			"check the MPI's own settings");
+		break;
+	case TRIAL_NO_LIBRARY:
+		report_untried(title, "its shared library was not found");
+		break;
+	case TRIAL_NO_WEFT_RUN:
+		report_untried(title, "weft-run or its helper is not installed");
+		break;
+	}
+	return false;
+}
+
+static void check_install(const struct mpi *mpi, const char *folder, const char *path, bool works)
+{
+	struct description build = describe(mpi, path);
+	char title[PATH_MAX + 128];
+
+	snprintf(title, sizeof(title), "%s %s in %s", mpi->name, build.version, folder);
+	if (!*build.version) {
 		report(STATUS_WARNING, "mpi", "%s does not give its version", path);
 		report_cure("run it to see why; reinstall %s if it is broken", mpi->name);
-	} else if (ofi) {
-		report(STATUS_OK, "mpi", "%s %s in %s can use weft: start jobs with weft-run",
-		       mpi->name, version, folder);
-	} else {
-		report(STATUS_WARNING, "mpi", "%s %s in %s was built without libfabric", mpi->name,
-		       version, folder);
+	} else if (!build.ofi) {
+		report(STATUS_WARNING, "mpi", "%s was built without libfabric", title);
 		report_cure("%s", mpi->cure);
+	} else if (!works) {
+		report_untried(title, "weft itself must work first");
+	} else if (try_install(title, path) && mpi->has_components && !build.osc_pt2pt &&
+		   !(build.osc_rdma && build.btl_ofi)) {
+		report(STATUS_WARNING, "mpi", "%s has no one-sided operations over weft", title);
+		report_cure("use a build that has osc/rdma and btl/ofi");
 	}
 }
 
@@ -81,7 +140,7 @@ static bool is_among(const struct stat *file, const struct stat *seen, size_t co
 	return false;
 }
 
-static size_t check_installs(const struct mpi *mpi)
+static size_t check_installs(const struct mpi *mpi, bool works)
 {
 	const char *setting = getenv("PATH");
 	char *folders = strdup(setting ? setting : ""), *rest = folders, *folder;
@@ -94,19 +153,19 @@ static size_t check_installs(const struct mpi *mpi)
 		if (access(path, X_OK) || stat(path, &seen[count]) ||
 		    is_among(&seen[count], seen, count))
 			continue;
-		check_install(mpi, folder, path);
+		check_install(mpi, folder, path, works);
 		count++;
 	}
 	free(folders);
 	return count;
 }
 
-void check_mpis(void)
+void check_mpis(bool works)
 {
 	size_t found = 0;
 
 	for (size_t i = 0; i < sizeof(mpis) / sizeof(*mpis); i++)
-		found += check_installs(&mpis[i]);
+		found += check_installs(&mpis[i], works);
 	if (!found)
-		report(STATUS_SKIPPED, "mpi", "neither Open MPI nor MPICH is on PATH");
+		report(STATUS_SKIPPED, "mpi", "neither Open MPI, MPICH nor Intel MPI is on PATH");
 }
