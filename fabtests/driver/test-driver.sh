@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The driver's counting: nothing but a case that ran and passed is a pass.
+# The driver: nothing but a case that ran and passed is a pass, and a lost job is repeated once.
+# shellcheck disable=SC2016 # Quoted scripts are for the jobs' shells.
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=fabtests/driver/tap.sh
 . "$here/tap.sh"
@@ -31,4 +32,89 @@ test_sanitizer_report_fails_the_job() {
 	expect_count 0 '1 1 0' 1..1 '==7==ERROR: AddressSanitizer: heap-use-after-free' 'ok 1 - a'
 }
 
+# drive STATUS JOB_LINE...: run the driver on those jobs alone, in a build folder that is ".".
+drive() {
+	mkdir -p fabtests
+	printf '%s\n' "${@:2}" >fabtests/unit.list
+	expect_status "$1" "$here/run-tests" --lanes 1 'trial*'
+}
+
+# A weft-run whose guest is the worker's process, and dies when a job runs $die.
+fake_guest() {
+	mkdir -p util/run
+	printf '%s\n' '#!/bin/bash' 'bash -c '\''die="kill -KILL $$" exec "$@"'\'' - "${@: -2}" || exit 125' \
+		>util/run/weft-run
+	chmod +x util/run/weft-run
+}
+
+# For a job: note this run, and succeed unless it is the first.
+again='{ echo >>$build/runs; (($(wc -l <$build/runs) > 1)); }'
+
+expect_one_repeat() {
+	expect_match out '^lost  trial +its guest died'
+	expect_match out '^trial: repeated, because its guest died'
+	[[ $(wc -l <runs) == 2 ]]
+}
+
+test_job_whose_guest_dies_is_repeated() {
+	fake_guest
+	drive 0 "trial device 20 main echo ok; $again || \$die" 'trial.next device 10 main true'
+	expect_one_repeat
+	expect_match out '^2 passed, 0 failed$'
+}
+
+test_job_whose_guest_dies_twice_fails() {
+	fake_guest
+	drive 1 "trial guest 20 main $again; \$die" 'trial.next guest 10 main true'
+	expect_one_repeat
+	expect_match out '^not ok - trial was lost to a dead guest twice$'
+	expect_match out '^1 passed, 1 failed$'
+}
+
+test_job_that_merely_fails_is_not_repeated() {
+	fake_guest
+	drive 1 "trial device 20 main $again || exit 125"
+	[[ $(wc -l <runs) == 1 ]]
+}
+
+test_job_whose_own_guest_dies_is_repeated() {
+	drive 0 "trial host 20 main $again || ! echo 'weft-run: the guest stopped before the command finished'"
+	expect_one_repeat
+}
+
+test_guest_that_never_boots_fails_its_jobs() {
+	mkdir -p util/run
+	ln -s /bin/false util/run/weft-run
+	drive 1 'trial device 20 main true'
+	expect_match out '^not ok - trial did not run to its end$'
+}
+
+# The only case that boots a guest.
+test_job_is_repeated_after_a_kernel_panic() {
+	mkdir -p util/run
+	printf '#!/bin/bash\nexec %q --cpus 1 --share %q "$@"\n' "${build:?}/util/run/weft-run" "$PWD" \
+		>util/run/weft-run
+	chmod +x util/run/weft-run
+	drive 0 "trial guest 200 main $again || { sync; echo c >/proc/sysrq-trigger; }"
+	expect_one_repeat
+	expect_match err 'Kernel panic'
+}
+
+test_two_passes_give_each_case_both_threading_models() {
+	local setting
+
+	for setting in mixed swapped domain safe; do
+		WEFT_TEST_THREADING=$setting expect_status 0 "${build:?}/fabtests/functional/functional" --list
+		mv out "$setting"
+	done
+	diff <(sort -u mixed swapped) <(sort -u domain safe)
+	(($(grep -c '(domain)$' mixed) * 3 > $(wc -l <mixed)))
+	(($(grep -c '(domain)$' swapped) * 3 > $(wc -l <swapped)))
+	WEFT_TEST_THREADING=domian expect_refusal 2 "'domian'" "$build/fabtests/functional/functional" --list
+}
+
+if [[ ${1-} == --without-guests ]]; then
+	mapfile -t names < <(compgen -A function test_ | cut -c6- | grep -v kernel_panic)
+	set -- "${names[@]}"
+fi
 tap_main "$@"
