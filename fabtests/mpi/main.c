@@ -13,9 +13,13 @@ static const struct group {
 	const char *name;
 	const struct test *tests;
 } groups[] = {
-	{ "pt2pt", pt2pt_tests },	    { "matching", matching_tests },
-	{ "collective", collective_tests }, { "onesided", onesided_tests },
-	{ "threads", thread_tests },	    { "large", large_tests },
+	{ "pt2pt", pt2pt_tests },
+	{ "matching", matching_tests },
+	{ "collective", collective_tests },
+	{ "onesided", onesided_tests },
+	{ "threads", thread_tests },
+	{ "large", large_tests },
+	{ "host", host_tests },
 };
 
 MPI_Comm comm;

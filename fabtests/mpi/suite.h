@@ -24,7 +24,7 @@ struct test {
 	}
 
 extern const struct test pt2pt_tests[], matching_tests[], collective_tests[], onesided_tests[],
-	thread_tests[], large_tests[];
+	thread_tests[], large_tests[], host_tests[];
 
 /* The case's own communicator, this rank, their number, and its neighbours in a ring. */
 extern MPI_Comm comm;

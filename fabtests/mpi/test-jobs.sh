@@ -29,13 +29,28 @@ test_ring_over_rxm_with_shared_receive_context() {
 
 # Without compare-and-swap: see OMPI_MCA_osc in weft-run(1).
 test_one_sided_operations_run_over_btl_ofi() {
-	unset OMPI_MCA_btl
-	OMPI_MCA_osc=rdma job weft-run "$here/launch" openmpi 2 suite put_and_get_between_fences \
+	OMPI_MCA_osc=rdma job weft-run "$here/launch" --saw write --saw read openmpi 2 suite \
+		shared_window_shows_each_neighbours_store put_and_get_between_fences \
 		strided_put_between_post_and_wait exclusive_lock_guards_a_read_and_write \
 		accumulate_loses_no_update accumulates_apply_in_order \
 		fetch_and_add_gives_each_ticket_once allocated_window_takes_requests \
 		dynamic_window_reaches_attached_memory
-	expect_match out '^ok 8 '
+	expect_match out '^ok 9 '
+}
+
+# As under srun, where no mpirun takes btl/ofi away from Open MPI 4.
+test_open_mpi_4_keeps_to_messages_beside_btl_ofi() {
+	job env -u OMPI_MCA_mca_base_env_list_internal "$here/launch" openmpi 2 suite \
+		compare_and_swap_has_one_winner
+}
+
+test_each_mpi_runs_beside_the_alias() {
+	local mpi
+
+	for mpi in openmpi mpich openmpi5 intel; do
+		job weft-run --as-verbs "$here/launch" "$mpi" 2 suite every_size_goes_round_the_ring \
+			put_and_get_between_fences
+	done
 }
 
 test_hpcc_passes_its_own_checks() {
@@ -53,6 +68,7 @@ test_hpcc_passes_its_own_checks() {
 }
 
 test_netpipe_finds_every_size_intact() {
+	type -P NPopenmpi >/dev/null || skip "no NetPIPE"
 	job "$here/launch" openmpi 2 NPopenmpi -i -n 2 -u 1100000
 	expect_match out '786433 bytes.*Integrity check passed'
 	if grep -i 'check failed' out; then fail "NetPIPE found damage"; fi
@@ -79,6 +95,10 @@ unprivileged() {
 
 test_open_mpi_runs_unprivileged_with_8_mib_locked() {
 	unprivileged openmpi
+}
+
+test_open_mpi_5_runs_unprivileged_with_8_mib_locked() {
+	unprivileged openmpi5
 }
 
 test_mpich_runs_unprivileged_with_8_mib_locked() {

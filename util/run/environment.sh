@@ -1,13 +1,20 @@
-# shellcheck shell=bash
-# The environment that makes libfabric, Open MPI and MPICH use weft, or fail.
+# shellcheck shell=bash disable=SC2154 # The folders and options are weft-run's variables.
+# The environment that makes libfabric and each MPI use weft, or fail.
+#
+# A script may start any launcher, so one environment serves them all, Open MPI 4 and 5 included.
 
 environment_names=()
+
+# environment_export NAME VALUE: set it, and note it for --print-env.
+environment_export() {
+	export "$1=$2"
+	[[ " ${environment_names[*]} " == *" $1 "* ]] || environment_names+=("$1")
+}
 
 # Set a variable that keeps the job on weft, and say so if that overrules the user.
 environment_force() {
 	[[ -z ${!1-} || ${!1} == "$2" ]] || say "using $1=$2 in place of ${!1}"
-	export "$1=$2"
-	environment_names+=("$1")
+	environment_export "$1" "$2"
 }
 
 # Set a variable unless the user has.
@@ -19,55 +26,87 @@ environment_default() {
 environment_prepend() {
 	local list=${!1-}
 
-	[[ $2$list$2 == *"$2$3$2"* ]] || export "$1=$3${list:+$2$list}"
-	[[ " ${environment_names[*]} " == *" $1 "* ]] || environment_names+=("$1")
+	[[ $2$list$2 == *"$2$3$2"* ]] || list=$3${list:+$2$list}
+	environment_export "$1" "$list"
 }
 
-# osc/rdma, over btl/ofi, is only for those who ask: see weft-run(1).
+# Open MPI 4's mpirun gives its ranks each NAME or NAME=VALUE on this list, which its --tune files
+# fill. Open MPI 5 ignores it. Unlike mca_base_env_list, it doesn't make the user's own -x an error.
+environment_for_open_mpi_4() {
+	environment_prepend OMPI_MCA_mca_base_env_list_internal ';' "$1"
+}
+
+# Open MPI 5 has only osc/rdma, over btl/ofi. In Open MPI 4 that crashes in compare-and-swap, so
+# there osc/pt2pt is the default. osc/sm makes the shared windows of both.
+# environment_set_one_sided PROVIDER COMMAND...
 environment_set_one_sided() {
-	environment_default OMPI_MCA_osc sm,pt2pt
-	if [[ ,${OMPI_MCA_osc-}, != *,rdma,* ]]; then
+	local without_btl=OMPI_MCA_btl=self list=OMPI_MCA_mca_base_env_list_internal
+
+	# An outer weft-run may have chosen otherwise.
+	[[ -z ${!list-} ]] || export "$list=${!list/"$without_btl;"/}"
+	# An exclusion, since naming a component that is not there is an error.
+	environment_default OMPI_MCA_osc ^ucx
+	if [[ ${OMPI_MCA_osc-} == ^* ]]; then
+		environment_default OMPI_MCA_osc_rdma_mtls ofi
+		# An idle btl/ofi would still cost each rank an endpoint, and a second at its end.
+		[[ " ${*:2} " == *' btl '* ]] || environment_for_open_mpi_4 "$without_btl"
+	elif [[ ,$OMPI_MCA_osc, == *,rdma,* ]]; then
+		environment_prepend OMPI_MCA_osc , sm
+		environment_force OMPI_MCA_osc_rdma_btls ofi
+		# Open MPI 4.1 would pass it accumulates that it has no atomic for, and then abort.
+		environment_default OMPI_MCA_osc_rdma_acc_use_amo 0
+	else
 		environment_force OMPI_MCA_btl self
 		return
 	fi
 	environment_force OMPI_MCA_btl self,ofi
-	environment_force OMPI_MCA_btl_ofi_provider_include "$FI_PROVIDER"
-	environment_force OMPI_MCA_osc_rdma_btls ofi
-	# Open MPI 4.1 would pass it accumulates that it has no atomic for, and then abort.
-	environment_default OMPI_MCA_osc_rdma_acc_use_amo 0
+	environment_force OMPI_MCA_btl_ofi_provider_include "$1"
 }
 
+# environment_set_open_mpi PROVIDER COMMAND...
 environment_set_open_mpi() {
 	local name
 
 	environment_force OMPI_MCA_pml cm
 	environment_force OMPI_MCA_mtl ofi
-	environment_force OMPI_MCA_mtl_ofi_provider_include "$FI_PROVIDER"
-	environment_set_one_sided
+	environment_force OMPI_MCA_mtl_ofi_provider_include "$1"
 
-	# mpirun hands only OMPI_* to other hosts. This is the list that its --tune files fill:
-	# unlike mca_base_env_list, it doesn't make the user's own -x an error.
+	# By default, mpirun hands no FI_* variable to other hosts. Open MPI 5 leaves that to PMIx.
 	for name in "${!FI_@}"; do
-		environment_prepend OMPI_MCA_mca_base_env_list_internal ';' "$name"
+		environment_for_open_mpi_4 "$name"
 	done
+	environment_default PMIX_MCA_pmdl_ompi_include_envars 'OMPI_*,OPAL_*'
+	environment_prepend PMIX_MCA_pmdl_ompi_include_envars , 'FI_*'
+	environment_set_one_sided "$@"
 }
 
-# MPICH's launcher hands the whole environment to other hosts.
+# The launchers of MPICH and Intel MPI hand the whole environment to other hosts.
+# environment_set_mpich PROVIDER
 environment_set_mpich() {
 	environment_force MPIR_CVAR_CH4_NETMOD ofi
-	environment_default MPIR_CVAR_NOLOCAL 1
+	environment_force I_MPI_OFI_PROVIDER "$1"
 }
 
-# environment_set PROVIDER_DIR PROGRAM_PATH
+# environment_set COMMAND...
 environment_set() {
-	local provider=weft
+	local provider=weft with_alias='weft,verbs;ofi_rxm'
 
 	[[ ${FI_PROVIDER-} != 'weft;'* || $FI_PROVIDER == *,* ]] || provider=$FI_PROVIDER
-	environment_force FI_PROVIDER "$provider"
-	environment_prepend FI_PROVIDER_PATH : "$1"
-	environment_prepend PATH : "$2"
-	environment_set_open_mpi
-	environment_set_mpich
+	environment_prepend FI_PROVIDER_PATH : "$provider_dir"
+	if $as_verbs || [[ ${FI_PROVIDER-} == "$with_alias" && $FI_PROVIDER_PATH == *"$alias_dir"* ]]; then
+		[[ -e $alias_dir/libweft-verbs-fi.so ]] ||
+			die "the plug-in $alias_dir/libweft-verbs-fi.so is missing; build or install weft first"
+		# MPI keeps to weft's own name: Open MPI's btl/ofi refuses any with ofi_rxm in it.
+		provider=weft
+		[[ ${FI_PROVIDER-} != weft ]] || unset FI_PROVIDER
+		environment_force FI_PROVIDER "$with_alias"
+		environment_prepend FI_PROVIDER_PATH : "$alias_dir"
+	else
+		environment_force FI_PROVIDER "$provider"
+	fi
+	environment_prepend PATH : "$program_path"
+	environment_set_open_mpi "$provider" "$@"
+	environment_set_mpich "$provider"
 }
 
 environment_print() {

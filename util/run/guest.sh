@@ -3,6 +3,7 @@
 
 guest_pids=()
 guest_stopped_by=
+guest_most_boots=3
 
 # KVM can be present and yet not work, inside a virtual machine whose processor doesn't offer it.
 guest_processor() {
@@ -22,11 +23,15 @@ guest_set_environment() {
 	environment_default HWLOC_PLUGINS_PATH /nonexistent
 	# Ranks usually outnumber the guest's processors.
 	environment_default OMPI_MCA_rmaps_base_oversubscribe 1
+	environment_default PRTE_MCA_rmaps_default_mapping_policy slot:oversubscribe
 	environment_default OMPI_MCA_mpi_yield_when_idle 1
 	environment_default MPIR_CVAR_CH4_PROGRESS_THROTTLE 1
+	environment_default I_MPI_THREAD_YIELD 2
 	if ((guests > 1)); then
 		environment_prepend PATH : /run/weft/bin
 		export OMPI_MCA_orte_default_hostfile=/run/weft/hosts.openmpi
+		export PRTE_MCA_prte_default_hostfile=/run/weft/hosts.openmpi
+		export I_MPI_HYDRA_HOST_FILE=/run/weft/hosts.mpich
 		export HYDRA_HOST_FILE=/run/weft/hosts.mpich HYDRA_LAUNCHER_EXEC=/run/weft/bin/ssh
 	fi
 }
@@ -67,8 +72,13 @@ guest_share() {
 guest_exec() {
 	local number=$1 index qemu
 	# With random addresses, the emulator would translate every library anew for every process.
-	local kernel_options=(console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 norandmaps
-		cryptomgr.notests no_timer_check tsc=reliable audit=0 "weft_guest=$number")
+	local kernel_options=(console=ttyS0 quiet oops=panic panic=-1 mitigations=off init_on_alloc=0
+		norandmaps cryptomgr.notests no_timer_check audit=0 "weft_guest=$number")
+
+	# When the kernel patches its code, QEMU before 8.1 may run the old code on another processor,
+	# and the guest dies with "Oops: int3". So the guest boots on one processor, and guest-boot starts
+	# the others last. Nor is the kernel to patch itself for them, or for a clock that it distrusts.
+	kernel_options+=(maxcpus=1 noreplace-smp tsc=reliable)
 
 	read -ra qemu < <(guest_processor)
 	qemu+=(-nodefaults -display none -no-reboot -smp "$cpus" -m "$memory"
@@ -92,18 +102,20 @@ guest_exec() {
 	exec setpriv --pdeathsig KILL setsid qemu-system-x86_64 "${qemu[@]}" &>"qemu.$number"
 }
 
-guest_start() {
-	local input
-
+# Set $input to the descriptor of the command's input. QEMU reads none of it before the command starts.
+guest_open_input() {
 	# QEMU would change the modes of a descriptor that others share, so it gets a pipe.
 	if [[ -t 0 || ! -e /dev/fd/0 ]]; then
 		exec {input}</dev/null
 	else
 		exec {input}< <(exec setpriv --pdeathsig KILL cat 2>/dev/null)
 	fi
+}
+
+guest_start() {
+	rm -f "$job"/{link,ready.*,console.*}
 	guest_exec 1 <&"$input" &
 	guest_pids+=($!)
-	exec {input}<&-
 	((guests > 1)) || return 0
 	while [[ ! -S $job/link ]] && kill -0 "${guest_pids[0]}" 2>/dev/null; do sleep 0.1; done
 	guest_exec 2 </dev/null &
@@ -134,6 +146,12 @@ guest_relay() {
 	tail -c +1 -f -s 0.1 --pid="${guest_pids[0]}" "$job/$1" 2>/dev/null || guest_signal PIPE
 }
 
+guest_give_up() {
+	# Without the guesses in a call trace, which would crowd out its cause.
+	grep -ahv ']  ? ' "$job"/qemu.* "$job"/console.* 2>/dev/null | tail -n 80 >&2 || true
+	die "$1; its last words are above"
+}
+
 # Wait until a guest ends, or the time limit does. The limit counts from the command's start.
 guest_wait() {
 	local deadline=$((SECONDS + 600)) started=false pid
@@ -145,7 +163,8 @@ guest_wait() {
 		if ! $started && [[ -e $job/started ]]; then
 			started=true deadline=$((limit ? SECONDS + limit + 1 : 0))
 		elif ((deadline && SECONDS >= deadline)); then
-			if ! $started || $timed_out; then return 0; fi
+			$started || guest_give_up "the guest did not boot in 10 minutes"
+			! $timed_out || return 0
 			timed_out=true deadline=$((SECONDS + 10))
 			guest_signal TERM
 		fi
@@ -155,22 +174,14 @@ guest_wait() {
 	done
 }
 
-# Run a command in the guest, and exit as it did.
-guest_run() {
-	local timed_out=false signal relays=()
+# One life of the guests, from their boot until the first of them ends.
+guest_live() {
+	local signal relays=()
 
-	[[ $(uname -m) == x86_64 ]] || die "the guest needs an x86-64 host; see rdma_rxe in rdma-link(8)"
-	PATH=$PATH:/usr/sbin:/sbin
-	image_need qemu-system-x86_64:qemu-system-x86 rdma:iproute2
-	image_find
-	job=$(realpath "$(mktemp -d -t weft-run.XXXXXX)")
-	trap 'guest_kill; rm -rf "$job"' EXIT
-	guest_write_job "$@"
 	for signal in INT TERM HUP; do
 		# shellcheck disable=SC2064 # The name is meant to expand now.
 		trap "guest_interrupt $signal" "$signal"
 	done
-
 	guest_start
 	disown -a
 	guest_relay stdout &
@@ -182,6 +193,29 @@ guest_run() {
 	guest_pids=()
 	trap - INT TERM HUP
 	wait "${relays[@]}"
+}
+
+# Run a command in the guest, and exit as it did.
+guest_run() {
+	local timed_out=false input boot
+
+	[[ $(uname -m) == x86_64 ]] || die "the guest needs an x86-64 host; see rdma_rxe in rdma-link(8)"
+	PATH=$PATH:/usr/sbin:/sbin
+	image_need qemu-system-x86_64:qemu-system-x86 rdma:iproute2
+	image_find
+	job=$(realpath "$(mktemp -d -t weft-run.XXXXXX)")
+	trap 'guest_kill; rm -rf "$job"' EXIT
+	guest_write_job "$@"
+	guest_open_input
+
+	# A command that has started may have had effects, so it is never started twice.
+	for ((boot = 1; ; boot++)); do
+		guest_live
+		[[ ! -e $job/started && -z $guest_stopped_by ]] || break
+		((boot < guest_most_boots)) ||
+			guest_give_up "the guest died $boot times before the command started"
+		say "the guest died before the command started: booting it again"
+	done
 
 	if $timed_out; then
 		say "stopped after $limit s"
@@ -189,6 +223,5 @@ guest_run() {
 	fi
 	[[ ! -s $job/status ]] || exit "$(<"$job/status")"
 	[[ -z $guest_stopped_by ]] || exit $((128 + $(kill -l "$guest_stopped_by")))
-	cat "$job"/qemu.* "$job"/console.* 2>/dev/null | tail -n 30 >&2 || true
-	die "the guest stopped before the command finished; its last words are above"
+	guest_give_up "the guest stopped before the command finished"
 }

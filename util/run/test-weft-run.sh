@@ -6,6 +6,7 @@ here=$(dirname "$(realpath "$0")")
 . "$here/../../fabtests/driver/tap.sh"
 : "${build:?}"
 launch=$here/../../fabtests/mpi/launch
+saw=() # Further traffic that across_guests looks for.
 
 test_bad_usage_gets_one_clear_line() {
 	expect_status 125 weft-run
@@ -32,10 +33,36 @@ test_another_provider_is_overruled_aloud() {
 	[[ $FI_PROVIDER == weft && ${OMPI_MCA_pml-} == cm && $FI_PROVIDER_PATH == */.libs:'/a b' ]]
 }
 
-test_layering_and_shared_memory_can_be_asked_for() {
-	FI_PROVIDER='weft;ofi_rxm' MPIR_CVAR_NOLOCAL=0 expect_status 0 weft-run --print-env
+test_layering_can_be_asked_for() {
+	FI_PROVIDER='weft;ofi_rxm' expect_status 0 weft-run --print-env
 	eval "$(<out)"
-	[[ ! -s err && ${OMPI_MCA_mtl_ofi_provider_include-} == 'weft;ofi_rxm' && $MPIR_CVAR_NOLOCAL == 0 ]]
+	[[ ! -s err && ${OMPI_MCA_mtl_ofi_provider_include-} == 'weft;ofi_rxm' ]]
+}
+
+test_second_weft_run_changes_nothing() {
+	expect_status 0 weft-run --print-env
+	mv out first
+	eval "$(<first)"
+	expect_status 0 weft-run --print-env
+	diff first out
+	[[ ! -s err ]] || fail "$(<err)"
+}
+
+# expect_btl VALUE [OPTION]...: what Open MPI 4's mpirun gives its ranks.
+expect_btl() {
+	(
+		eval "$(weft-run --print-env mpirun.openmpi "${@:2}")"
+		expect_status 0 mpirun.openmpi --allow-run-as-root "${@:2}" -n 1 printenv OMPI_MCA_btl
+	)
+	expect_match out "^$1\$"
+}
+
+test_open_mpi_4_opens_btl_ofi_only_when_asked() {
+	type -P mpirun.openmpi >/dev/null || skip "no mpirun.openmpi"
+	expect_btl self
+	expect_btl ofi,self --mca btl ofi,self
+	eval "$(weft-run --print-env)"
+	OMPI_MCA_osc=rdma expect_btl self,ofi
 }
 
 test_mpich_without_libfabric_is_refused() {
@@ -47,6 +74,40 @@ test_mpich_without_libfabric_is_refused() {
 	expect_match err 'built for ch3:nemesis'
 }
 
+# fake_qemu SCRIPT: count each start of QEMU in "boots", and run SCRIPT in its place.
+fake_qemu() {
+	mkdir bin
+	printf '#!/bin/bash\nqemu=%q boots=%q\necho >>"$boots"\n%s\n' \
+		"$(type -P qemu-system-x86_64)" "$PWD/boots" "$1" >bin/qemu-system-x86_64
+	chmod +x bin/qemu-system-x86_64
+	PATH=$PWD/bin:$PATH
+}
+
+test_guest_that_dies_in_booting_boots_again_and_loses_no_input() {
+	# The first kernel panics, for its first process ends at once.
+	fake_qemu '(($(wc -l <"$boots") > 1)) || set -- "${@/#console=/rdinit=/bin/busybox console=}"
+		exec "$qemu" "$@"'
+	head -c 300000 /dev/urandom >input
+	expect_status 0 weft-run -t 300 --guest --cpus 1 cat < <(cat input)
+	cmp input out
+	expect_match err 'died before the command started: booting it again'
+}
+
+test_guest_that_never_boots_is_given_up() {
+	fake_qemu 'echo "no memory for a guest"; exit 1'
+	expect_status 125 weft-run --guests 2 true
+	expect_match err '^no memory for a guest$'
+	expect_match err 'died 3 times before the command started'
+}
+
+test_command_is_not_repeated_when_its_guest_dies() {
+	expect_status 125 weft-run -t 300 --guest --cpus 1 bash -c 'echo ran >>runs; sync
+		echo c >/proc/sysrq-trigger'
+	expect_match err 'Kernel panic'
+	expect_match err 'stopped before the command finished'
+	[[ $(<runs) == ran ]]
+}
+
 test_guest_passes_on_streams_files_and_status() {
 	mkdir 'a, b' shared
 	head -c 300000 /dev/urandom >input
@@ -54,12 +115,14 @@ test_guest_passes_on_streams_files_and_status() {
 		cat
 		echo "$WORD $1" >here
 		ls /sys/class/infiniband >../shared/devices
+		nproc >../shared/processors
 		touch /usr/weft-run-test
 		sleep 1000 &
 		exit 7' - "it's \$x" <input
 	cmp input out
 	expect_match err 'Read-only file system'
 	expect_match shared/devices '^rxe0$'
+	expect_match shared/processors '^2$'
 	[[ $(<'a, b/here') == $'two\nlines it\'s $x' ]]
 }
 
@@ -93,47 +156,59 @@ test_device_is_used_without_a_guest() {
 test_job_that_cannot_use_weft_fails() {
 	local mpi status
 
-	for mpi in openmpi mpich; do
+	for mpi in openmpi mpich openmpi5 intel; do
 		status=0
-		FI_WEFT_DEVICE=absent0 weft-run "$launch" "$mpi" 2 ring &>out || status=$?
+		FI_WEFT_DEVICE=absent0 weft-run "$launch" --as-is "$mpi" 2 ring &>out || status=$?
 		((status != 77)) || skip "$(tail -n 1 out)"
 		if ((status == 0)) || grep 'the token made' out; then fail "$mpi ran without weft"; fi
 	done
 }
 
-# across_guests MPI OPTION...: with two guests up, run ranks on both.
+# across_guests MPI LAUNCHER [OPTION]...: with two guests up, run ranks on both.
 across_guests() {
+	local report='echo "$HOSTNAME $FI_PROVIDER $FI_WEFT_PEER_TIMEOUT $OWN"'
 	# The working folder must be one that both guests have.
-	local status=0 shared=(env -C "$build")
+	local shared=(env -C "$build" FI_WEFT_PEER_TIMEOUT=33 OWN=word)
 
-	"${shared[@]}" "$launch" "$1" 4 ring &>out || status=$?
-	((status != 77)) || skip "$(tail -n 1 out)"
-	((status == 0)) || fail "$(<out)"
-	expect_match out '^rank 0 of 4 on guest1$'
-	expect_match out '^rank 3 of 4 on guest2$'
-	expect_match out 'made 40 hops'
+	type -P "$2" >/dev/null || skip "no $2"
+	expect_status 0 "${shared[@]}" weft-run "${@:2}" -n 4 bash -c "$report"
+	[[ $(grep -c '^guest1 weft 33 word$' out) == 2 && $(grep -c '^guest2 weft 33 word$' out) == 2 ]] ||
+		fail "$(<out)"
 
-	FI_WEFT_PEER_TIMEOUT=33 expect_status 0 "${shared[@]}" weft-run "${@:2}" \
-		-host guest2 -n 1 printenv
-	expect_match out '^FI_WEFT_PEER_TIMEOUT=33$'
-	expect_status 0 "${shared[@]}" "${@:2}" -host guest1,guest2 -n 2 \
-		"$build/fabtests/mpi/suite.$1" every_size_goes_round_the_ring put_and_get_between_fences
+	# As a batch script would. Ranks that share a guest may use shared memory.
+	expect_status 0 "${shared[@]}" bash -c 'eval "$(weft-run --print-env)"; exec "$@"' - \
+		"$launch" --as-is --saw received --saw rendezvous "${saw[@]}" "$1" 4 "${@:3}" suite host \
+		every_size_goes_round_the_ring put_and_get_between_fences compare_and_swap_has_one_winner \
+		accumulates_apply_in_order allocated_window_takes_requests
+	expect_match out '^ok 7 '
 }
 
 test_open_mpi_runs_across_two_guests() {
-	across_guests openmpi mpirun.openmpi -x HOME
+	across_guests openmpi mpirun.openmpi -x OWN
+}
+
+test_open_mpi_5_runs_across_two_guests() {
+	saw=(--saw write --saw read)
+	across_guests openmpi5 "${WEFT_CONDA-}/envs/openmpi5/bin/mpirun" -x OWN
 }
 
 test_mpich_runs_across_two_guests() {
 	across_guests mpich "${WEFT_CONDA-}/bin/mpiexec"
 }
 
+test_intel_mpi_runs_across_two_guests() {
+	across_guests intel "${WEFT_CONDA-}/envs/intel/bin/mpiexec"
+}
+
 case ${1-} in
 --host) set -- bad_usage_gets_one_clear_line another_provider_is_overruled_aloud \
-	layering_and_shared_memory_can_be_asked_for mpich_without_libfabric_is_refused \
+	layering_can_be_asked_for second_weft_run_changes_nothing \
+	open_mpi_4_opens_btl_ofi_only_when_asked mpich_without_libfabric_is_refused \
+	guest_that_dies_in_booting_boots_again_and_loses_no_input guest_that_never_boots_is_given_up \
 	guest_passes_on_streams_files_and_status ctrl_c_reaches_the_command \
 	time_limit_stops_the_command ;;
 --device) set -- device_is_used_without_a_guest job_that_cannot_use_weft_fails ;;
---two-guests) set -- open_mpi_runs_across_two_guests mpich_runs_across_two_guests ;;
+--two-guests) set -- open_mpi_runs_across_two_guests open_mpi_5_runs_across_two_guests \
+	mpich_runs_across_two_guests intel_mpi_runs_across_two_guests ;;
 esac
 tap_main "$@"
