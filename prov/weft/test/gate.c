@@ -1,6 +1,6 @@
 /* Checks that a gate lets one thread in at a time, biased or not. */
 #include "base/gate.h"
-#include "unit.h"
+#include "process.h"
 #include <sched.h>
 
 enum { SEIZURES = 300 };
@@ -33,7 +33,7 @@ static void *application(void *unused)
 	return NULL;
 }
 
-static void contend(bool biased, size_t applications)
+static void contend(bool biased, size_t applications, bool filtered)
 {
 	pthread_t threads[2];
 
@@ -44,6 +44,8 @@ static void contend(bool biased, size_t applications)
 	for (int i = 0; i < SEIZURES; i++) {
 		unsigned before = visits;
 
+		if (filtered && i == SEIZURES / 2)
+			refuse_call(SYS_membarrier);
 		while (visits == before)
 			sched_yield();
 		weft_gate_seize(&gate);
@@ -59,13 +61,24 @@ static void contend(bool biased, size_t applications)
 
 static void a_biased_gate_keeps_the_service_thread_and_the_application_apart(void **state)
 {
-	contend(true, 1);
+	contend(true, 1, false);
 }
 
 static void an_ordinary_gate_keeps_all_threads_apart(void **state)
 {
-	contend(false, 2);
+	contend(false, 2, false);
 }
 
-UNIT_MAIN(cmocka_unit_test(a_biased_gate_keeps_the_service_thread_and_the_application_apart),
+static void contend_under_a_late_filter(void)
+{
+	contend(true, 1, true);
+}
+
+static void a_biased_gate_goes_on_when_membarrier_comes_to_be_refused(void **state)
+{
+	expect_clean_exit(start_child(contend_under_a_late_filter));
+}
+
+UNIT_MAIN(cmocka_unit_test(a_biased_gate_goes_on_when_membarrier_comes_to_be_refused),
+	  cmocka_unit_test(a_biased_gate_keeps_the_service_thread_and_the_application_apart),
 	  cmocka_unit_test(an_ordinary_gate_keeps_all_threads_apart))

@@ -17,10 +17,11 @@ struct weft_gate {
 	atomic_bool closed; /* application threads must take the mutex */
 	bool locked; /* the application thread inside did take it */
 	bool biased;
+	bool stays_closed; /* it is not biased, or membarrier has failed since */
 	pthread_mutex_t mutex;
 };
 
-/* Falls back to a mutex where the kernel has no membarrier. */
+/* Falls back to a mutex if membarrier is refused, now or later. */
 void weft_gate_init(struct weft_gate *gate, bool biased);
 void weft_gate_destroy(struct weft_gate *gate);
 
