@@ -1,7 +1,8 @@
 /* The arithmetic of libfabric's atomic operations, for every datatype. */
 #include "base/arith.h"
 #include "base/compat.h"
-#include <pthread.h>
+#include "base/hostlock.h"
+#include <stdatomic.h>
 #include <string.h>
 
 #define OP(op) (1U << (op))
@@ -103,25 +104,6 @@ static const struct datatype {
 			size_t len);
 } datatypes[] = { TYPES(DESCRIBE) };
 
-/* An element is guarded by the lock of the span of memory that it starts in. */
-enum { SPAN = 4096, LOCKS = 61 };
-
-static struct {
-	_Alignas(64) pthread_mutex_t mutex;
-} locks[LOCKS];
-
-static void reset_locks(void)
-{
-	for (size_t i = 0; i < LOCKS; i++)
-		pthread_mutex_init(&locks[i].mutex, NULL);
-}
-
-__attribute__((constructor)) static void prepare_locks(void)
-{
-	reset_locks();
-	pthread_atfork(NULL, NULL, reset_locks);
-}
-
 size_t weft_arith_size(unsigned datatype)
 {
 	return datatype < weft_count(datatypes) ? datatypes[datatype].size : 0;
@@ -144,24 +126,75 @@ void weft_arith_combine(unsigned datatype, unsigned op, void *target, const void
 	type->combine(op, target, operand, operand, count * type->size);
 }
 
+enum { BATCH_BYTES = 4096 };
+
+struct job {
+	const struct datatype *type;
+	unsigned op;
+	char *target, *result;
+	const char *operand, *compare;
+};
+
+/* Turns a copy of the target into its new value, and returns whether that is another. */
+WEFT_INLINE bool compute(const struct job *job, size_t at, const void *old, void *new, size_t len)
+{
+	if (job->op == FI_ATOMIC_READ)
+		return false;
+	memcpy(new, old, len);
+	job->type->combine(job->op, new, job->operand + at, job->compare + at, len);
+	return memcmp(new, old, len) != 0;
+}
+
+#define DEFINE_SWAP(word) \
+	static void swap_##word(const struct job *job, size_t total) \
+	{ \
+		for (size_t at = 0; at < total; at += sizeof(word)) { \
+			_Atomic(word) *target = (void *)(job->target + at); \
+			word old = atomic_load(target), new; \
+\
+			while (compute(job, at, &old, &new, sizeof(word)) && \
+			       !atomic_compare_exchange_weak(target, &old, new)) \
+				; \
+			if (job->result) \
+				memcpy(job->result + at, &old, sizeof(word)); \
+		} \
+	}
+
+DEFINE_SWAP(uint8_t)
+DEFINE_SWAP(uint16_t)
+DEFINE_SWAP(uint32_t)
+DEFINE_SWAP(uint64_t)
+
+static void apply_locked(const struct job *job, size_t total)
+{
+	char old[BATCH_BYTES], new[BATCH_BYTES];
+	size_t most = BATCH_BYTES / job->type->size * job->type->size;
+
+	for (size_t at = 0; at < total; at += most) {
+		size_t len = weft_min(total - at, most);
+
+		do {
+			weft_hostlock_take(job->target + at, len);
+			memcpy(old, job->target + at, len);
+		} while (!weft_hostlock_commit(compute(job, at, old, new, len) ? new : NULL));
+		if (job->result)
+			memcpy(job->result + at, old, len);
+	}
+}
+
+/* An element is aligned alike in every mapping of its page, so all who reach it go the same way. */
 void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *operand,
 		      const void *compare, void *result, size_t count)
 {
+	static void (*const swap[])(const struct job *job, size_t total) = {
+		[1] = swap_uint8_t, [2] = swap_uint16_t, [4] = swap_uint32_t, [8] = swap_uint64_t
+	};
 	const struct datatype *type = &datatypes[datatype];
-	const char *comparand = OP(op) & COMPARING_OPS ? compare : operand;
-	size_t total = count * type->size, len;
+	struct job job = { type,   op,	    target,
+			   result, operand, OP(op) & COMPARING_OPS ? compare : operand };
 
-	for (size_t at = 0; at < total; at += len) {
-		char *start = (char *)target + at;
-		pthread_mutex_t *lock = &locks[(uintptr_t)start / SPAN % LOCKS].mutex;
-		size_t in_span = SPAN - (uintptr_t)start % SPAN;
-
-		len = weft_min(total - at, (in_span + type->size - 1) / type->size * type->size);
-		pthread_mutex_lock(lock);
-		if (result)
-			memcpy((char *)result + at, start, len);
-		if (op != FI_ATOMIC_READ)
-			type->combine(op, start, (const char *)operand + at, comparand + at, len);
-		pthread_mutex_unlock(lock);
-	}
+	if (type->size < weft_count(swap) && !((uintptr_t)target & (type->size - 1)))
+		swap[type->size](&job, count * type->size);
+	else
+		apply_locked(&job, count * type->size);
 }

@@ -14,10 +14,10 @@ size_t weft_arith_size(unsigned datatype);
 bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form);
 
 /*
- * Applies a valid operation to `count` elements of `target`, each atomically with respect to other
- * threads in this function. The old values go to `result` unless it is NULL. No pointer need be
- * aligned. `operand` is unused by FI_ATOMIC_READ, and `compare` by all but the comparing
- * operations. `result` overlaps nothing else.
+ * Applies a valid operation to `count` elements of `target`, each atomically with respect to every
+ * thread in this function, in any of the user's processes. The old values go to `result` unless it
+ * is NULL. No pointer need be aligned. `operand` is unused by FI_ATOMIC_READ, and `compare` by all
+ * but the comparing operations. `result` overlaps nothing else.
  */
 void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *operand,
 		      const void *compare, void *result, size_t count);

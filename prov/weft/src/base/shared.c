@@ -1,4 +1,7 @@
-/* Named shared memory. Each user holds a read lock, so whoever gets the write lock is alone. */
+/*
+ * Named shared memory. Each user holds a read lock on the first byte, so whoever gets the write
+ * lock is alone. A lock on a later byte claims a number.
+ */
 #include "base/shared.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -8,15 +11,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int set_lock(int fd, int command, short type)
+static int lock_byte(int fd, int command, short type, off_t at)
 {
-	struct flock lock = { .l_type = type, .l_whence = SEEK_SET };
+	struct flock lock = { .l_type = type, .l_whence = SEEK_SET, .l_start = at, .l_len = 1 };
 	int result;
 
 	do
 		result = fcntl(fd, command, &lock);
 	while (result && errno == EINTR);
 	return result;
+}
+
+static int set_lock(int fd, int command, short type)
+{
+	return lock_byte(fd, command, type, 0);
 }
 
 static int make_path(struct weft_shared *shared, const char *name)
@@ -98,6 +106,17 @@ int weft_shared_open(struct weft_shared *shared, const char *name, size_t len)
 void weft_shared_publish(struct weft_shared *shared)
 {
 	set_lock(shared->fd, F_OFD_SETLK, F_RDLCK);
+}
+
+int weft_shared_claim(struct weft_shared *shared, int count)
+{
+	for (int i = 0; i < count; i++) {
+		int number = (shared->opener + i) % count;
+
+		if (!lock_byte(shared->fd, F_OFD_SETLK, F_WRLCK, 1 + number))
+			return number;
+	}
+	return -errno;
 }
 
 void weft_shared_close(struct weft_shared *shared)

@@ -25,4 +25,8 @@ int weft_shared_open(struct weft_shared *shared, const char *name, size_t len);
 void weft_shared_publish(struct weft_shared *shared);
 void weft_shared_close(struct weft_shared *shared);
 
+/* Returns a number below `count` that no other user has, until this one closes or dies; or an
+ * error. */
+int weft_shared_claim(struct weft_shared *shared, int count);
+
 #endif
