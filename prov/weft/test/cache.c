@@ -219,7 +219,7 @@ static bool child_leaves_inherited_entries_alone(char *memory, uint32_t parents_
 	if (key_of(memory, 1) == parents_key || weft_cache_open(&cache, NULL) || weft_cache_trim())
 		return false;
 	key = key_of(memory, 1);
-	return key_of(memory, 1) == key && regions == 2;
+	return key_of(memory, 1) == key && regions == 1;
 }
 
 static void no_entry_is_served_across_a_fork(void **state)
@@ -238,6 +238,98 @@ static void no_entry_is_served_across_a_fork(void **state)
 	assert_int_equal(regions, 1);
 }
 
+static void idle_entries_are_unpinned_before_a_fork(void **state)
+{
+	pid_t child;
+
+	open_cache(8, 8);
+	key_of(map_pages(NULL, 1), 1);
+	child = fork();
+	if (!child)
+		_exit(regions != 0);
+	expect_clean_exit(child);
+}
+
+static void unmapped_memory_is_unpinned_with_no_further_call(void **state)
+{
+	char *memory = map_pages(NULL, 4);
+
+	open_cache(8, 8);
+	key_of(memory, pages(4));
+	assert_int_equal(regions, 1);
+	munmap(memory, pages(4));
+	for (int i = 0; regions && i < 6000; i++)
+		usleep(10000);
+	assert_int_equal(regions, 0);
+	assert_true(weft_cache_trim());
+	assert_false(weft_cache_trim());
+}
+
+static void a_buffer_over_several_mappings_is_served_again(void **state)
+{
+	char *memory = map_pages(NULL, 7);
+
+	open_cache(8, 8);
+	madvise(memory + pages(1), pages(2), MADV_DONTDUMP);
+	madvise(memory + pages(6), pages(1), MADV_DONTDUMP);
+	assert_int_equal(key_of(memory, pages(7)), key_of(memory, pages(7)));
+}
+
+/* Old kernels let any userfaultfd do this. On new ones it takes ours, so this tries each. */
+static void end_watch(const char *memory, size_t count)
+{
+	int rival = open_rival(), fd = rival;
+
+	while (!rival_releases(fd, memory, count))
+		assert_true(fd-- > 0);
+	close(rival);
+}
+
+static void pages_replaced_after_the_application_ended_our_watch_are_not_served(void **state)
+{
+	enum { ALL, ONE_PAGE, TAKEN_AGAIN, WATCHED_AGAIN, WAYS };
+
+	open_cache(8, 64);
+	for (int way = 0; way < WAYS; way++) {
+		char *memory = map_pages(NULL, 8),
+		     *first = memory + (way == ONE_PAGE ? pages(2) : 0);
+		size_t count = way == ONE_PAGE ? 1 : 8;
+		uint32_t key = key_of(memory, pages(4));
+		int rival = open_rival();
+
+		assert_int_equal(key_of(memory, pages(4)), key);
+		end_watch(first, count);
+		map_pages(first, count);
+		if (way == TAKEN_AGAIN)
+			assert_true(rival_takes(rival, memory, 8));
+		if (way == WATCHED_AGAIN)
+			key_of(memory + pages(6), 1);
+		assert_int_not_equal(key_of(memory, pages(4)), key);
+		close(rival);
+		munmap(memory, pages(8));
+	}
+}
+
+static void replace_pages_under_a_late_filter(void)
+{
+	char *memory = map_pages(NULL, 1);
+	uint32_t key;
+
+	open_cache(8, 8);
+	key = key_of(memory, 1);
+	refuse_call(SYS_ioctl);
+	refuse_call(SYS_openat);
+	map_pages(memory, 1);
+	assert_int_not_equal(key_of(memory, 1), key);
+	assert_int_equal(close_cache(NULL), 0);
+}
+
+static void a_filter_that_comes_later_only_stops_the_caching(void **state)
+{
+	require_monitor();
+	expect_clean_exit(start_child(replace_pages_under_a_late_filter));
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, close_cache)
 
 UNIT_MAIN(CASE(one_registration_serves_its_pages_in_both_directions),
@@ -247,4 +339,8 @@ UNIT_MAIN(CASE(one_registration_serves_its_pages_in_both_directions),
 	  CASE(a_stale_entry_lasts_until_its_user_is_done),
 	  CASE(no_registration_is_older_than_its_pages),
 	  CASE(threads_that_reuse_each_others_addresses_get_fresh_pages),
-	  CASE(no_entry_is_served_across_a_fork))
+	  CASE(no_entry_is_served_across_a_fork), CASE(idle_entries_are_unpinned_before_a_fork),
+	  CASE(unmapped_memory_is_unpinned_with_no_further_call),
+	  CASE(a_buffer_over_several_mappings_is_served_again),
+	  CASE(pages_replaced_after_the_application_ended_our_watch_are_not_served),
+	  cmocka_unit_test(a_filter_that_comes_later_only_stops_the_caching))

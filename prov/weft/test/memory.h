@@ -3,10 +3,13 @@
 #define WEFT_TEST_MEMORY_H
 
 #include "nic/monitor.h"
-#include "unit.h"
+#include "process.h"
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static inline size_t pages(size_t count)
@@ -24,12 +27,29 @@ static inline char *map_pages(void *at, size_t count)
 	return memory;
 }
 
-static inline void expect_clean_exit(pid_t child)
+/* A userfaultfd of the application's own. */
+static inline int open_rival(void)
 {
-	int status;
+	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
 
-	assert_int_equal(waitpid(child, &status, 0), child);
-	assert_int_equal(status, 0);
+	assert_int_equal(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }), 0);
+	return fd;
+}
+
+static inline bool rival_takes(int fd, const void *memory, size_t count)
+{
+	struct uffdio_register request = { .range = { (uintptr_t)memory, pages(count) },
+					   .mode = UFFDIO_REGISTER_MODE_WP };
+
+	return !ioctl(fd, UFFDIO_REGISTER, &request);
+}
+
+/* Newer kernels refuse if any of it is another's. */
+static inline bool rival_releases(int fd, const void *memory, size_t count)
+{
+	struct uffdio_range range = { (uintptr_t)memory, pages(count) };
+
+	return !ioctl(fd, UFFDIO_UNREGISTER, &range);
 }
 
 /* Ends the program as skipped where the kernel or a container forbids userfaultfd. */

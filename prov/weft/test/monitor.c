@@ -24,15 +24,6 @@ static bool watch(const void *memory, size_t count)
 	return weft_monitor_watch(&reader, (struct weft_span){ start, start + pages(count) });
 }
 
-static char *watched_pages(size_t count)
-{
-	char *memory = map_pages(NULL, count);
-
-	memory[0] = 1;
-	assert_true(watch(memory, count));
-	return memory;
-}
-
 /* Takes all the news, and returns whether any concerned this byte. */
 static bool changed(const void *byte)
 {
@@ -44,6 +35,16 @@ static bool changed(const void *byte)
 	while (weft_monitor_next(&reader, &span))
 		found |= span.start <= (uintptr_t)byte && (uintptr_t)byte < span.end;
 	return found;
+}
+
+static char *watched_pages(size_t count)
+{
+	char *memory = map_pages(NULL, count);
+
+	memory[0] = 1;
+	assert_true(watch(memory, count));
+	changed(memory);
+	return memory;
 }
 
 static void munmap_is_reported_for_its_own_pages(void **state)
@@ -111,6 +112,7 @@ static void a_shrinking_heap_is_reported(void **state)
 	char *page = old + pages(2) - (uintptr_t)old % pages(1);
 
 	assert_true(watch(page, 1));
+	changed(page);
 	assert_ptr_equal(sbrk(0), old + pages(4));
 	assert_int_equal(brk(old), 0);
 	assert_true(changed(page));

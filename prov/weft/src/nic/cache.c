@@ -6,6 +6,7 @@
 #include "nic/cache.h"
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/service.h"
 #include "base/settings.h"
 #include "nic/monitor.h"
 #include <stdlib.h>
@@ -28,6 +29,7 @@ struct weft_cache {
 	pthread_mutex_t lock; /* not held while the device registers or deregisters */
 	struct weft_device *device;
 	struct weft_monitor_reader reader;
+	struct weft_watch tick;
 	_Atomic enum watching watching;
 	atomic_bool forked; /* since the entries were last checked */
 	struct entry **entries;
@@ -42,6 +44,7 @@ struct weft_cache {
 /* The locked-memory limit is the whole process's, so trimming concerns every cache in it. */
 static struct weft_list caches = { &caches, &caches };
 static pthread_mutex_t caches_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool swept; /* a tick has made room since the last trim */
 
 static void lock_caches(void)
 {
@@ -52,24 +55,6 @@ static void unlock_caches(void)
 {
 	pthread_mutex_unlock(&caches_lock);
 }
-
-/* Before Linux 5.12, a parent that writes to a pinned page is given a copy of it. */
-static void doubt_caches(void)
-{
-	weft_list_each (&caches, struct weft_cache, link, cache)
-		cache->forked = true;
-	unlock_caches();
-}
-
-/* The registrations that a child inherits are still its parent's. */
-static void forget_caches(void)
-{
-	weft_list_each (&caches, struct weft_cache, link, cache)
-		weft_list_remove(&cache->link);
-	unlock_caches();
-}
-
-WEFT_AT_FORK(WEFT_FORK_CACHES, lock_caches, doubt_caches, forget_caches)
 
 static uintptr_t end_of(const struct entry *entry)
 {
@@ -219,7 +204,25 @@ static struct entry *look_up(struct weft_cache *cache, struct weft_span span)
 			weft_list_unlink(&entry->link);
 	}
 	unlock(cache);
-	return entry;
+	if (!entry || likely(weft_monitor_confirm(span)))
+		return entry;
+	weft_cache_unpin(cache, &entry->region);
+	return NULL;
+}
+
+/* Unpins what has been unmapped, though the application may never pin anything again. */
+static void sweep(struct weft_watch *watch)
+{
+	struct weft_cache *cache = weft_container(watch, struct weft_cache, tick);
+
+	if (cache->watching != WATCHING)
+		return;
+	lock_caches();
+	pthread_mutex_lock(&cache->lock);
+	drop_stale(cache);
+	swept |= !weft_list_empty(&cache->dropped);
+	unlock(cache);
+	unlock_caches();
 }
 
 /* The first caller opens the monitor. Any that come meanwhile do without the cache. */
@@ -310,20 +313,56 @@ void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region)
 	unlock(cache);
 }
 
-bool weft_cache_trim(void)
+/* With the caches locked. */
+static bool drop_all_idle(void)
 {
 	bool any = false;
 
-	lock_caches();
 	weft_list_each (&caches, struct weft_cache, link, each) {
 		pthread_mutex_lock(&each->lock);
 		while (drop_oldest(each))
 			any = true;
 		unlock(each);
 	}
+	return any;
+}
+
+bool weft_cache_trim(void)
+{
+	bool any;
+
+	lock_caches();
+	any = drop_all_idle() || swept;
+	swept = false;
 	unlock_caches();
 	return any;
 }
+
+/* A child gets a copy of each pinned page, or after ibv_fork_init no such page at all. */
+static void empty_caches(void)
+{
+	lock_caches();
+	drop_all_idle();
+}
+
+/* Before Linux 5.12, a parent that writes to a pinned page is given a copy of it. */
+static void doubt_caches(void)
+{
+	weft_list_each (&caches, struct weft_cache, link, cache)
+		cache->forked = true;
+	unlock_caches();
+}
+
+/* The registrations that a child inherits are still its parent's. */
+static void forget_caches(void)
+{
+	weft_list_each (&caches, struct weft_cache, link, cache)
+		weft_list_remove(&cache->link);
+	swept = false;
+	unlock_caches();
+}
+
+WEFT_AT_FORK(WEFT_FORK_CACHES, empty_caches, doubt_caches, forget_caches)
 
 void weft_cache_counts(struct weft_cache *cache, uint64_t *hits, uint64_t *misses)
 {
@@ -346,6 +385,7 @@ static size_t byte_limit(void)
 int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 {
 	struct weft_cache *cache = calloc(1, sizeof(*cache));
+	int err;
 
 	if (!cache)
 		return -FI_ENOMEM;
@@ -356,6 +396,12 @@ int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 	cache->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	weft_list_init(&cache->idle);
 	weft_list_init(&cache->dropped);
+	err = weft_service_watch(&cache->tick, -1, sweep);
+	if (err) {
+		pthread_mutex_destroy(&cache->lock);
+		free(cache);
+		return err;
+	}
 
 	lock_caches();
 	weft_list_append(&caches, &cache->link);
@@ -366,6 +412,7 @@ int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 
 void weft_cache_close(struct weft_cache *cache)
 {
+	weft_service_unwatch(&cache->tick);
 	lock_caches();
 	weft_list_remove(&cache->link);
 	unlock_caches();

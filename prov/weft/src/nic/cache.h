@@ -1,7 +1,7 @@
 /*
  * Pins the application's buffers for the length of a transfer, and keeps a bounded set of them
  * registered for the next one. It never serves pages that have since been released or replaced.
- * Any thread may use it, from inside a gate or not.
+ * Any thread may use it, from inside a gate or not, but it is opened and closed outside.
  */
 #ifndef WEFT_NIC_CACHE_H
 #define WEFT_NIC_CACHE_H
@@ -26,7 +26,7 @@ void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region);
 
 /*
  * Drops the idle entries of every cache in the process, to make room under the locked-memory limit.
- * Returns whether there were any.
+ * Returns whether room has been made since the last call.
  */
 bool weft_cache_trim(void);
 

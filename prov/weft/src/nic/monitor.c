@@ -2,25 +2,26 @@
 #include "nic/monitor.h"
 #include "base/fork.h"
 #include "base/service.h"
+#include "nic/uffd.h"
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#ifndef UFFD_USER_MODE_ONLY
-#define UFFD_USER_MODE_ONLY 1
-#endif
-
 enum { RING_SIZE = 1024, READ_BATCH = 16, SETTLE_TRIES = 32 };
+
+/* Each watch of part of a mapping may add two mappings, of which a process can have only so many.
+ */
+enum { MOST_SPLITS = 256 };
+
+/* So little of a mapping beside a buffer is not worth a split. */
+enum { SLACK_BYTES = 64 << 10 };
+
+/* A search that reads more lines of the maps than this is paid off by the next calls, at a rate. */
+enum { FREE_LINES = 2048, LINES_PER_CALL = 32 };
 
 static struct {
 	pthread_mutex_t lock; /* of starting and stopping; the thread never takes it */
@@ -28,20 +29,29 @@ static struct {
 	unsigned epoch; /* changes in a forked child */
 	int fd, stop_fd;
 	pthread_t thread;
+	atomic_bool has_rival; /* the application has a userfaultfd too */
+	atomic_uint splits;
+	atomic_long unpaid_lines;
 	atomic_bool reading; /* an event may have left the kernel and not be in the ring yet */
+	pthread_mutex_t recording;
 	atomic_uint_least64_t head;
 	struct {
 		atomic_uintptr_t start, end;
 	} ring[RING_SIZE];
-} monitor = { .lock = PTHREAD_MUTEX_INITIALIZER, .epoch = 1 };
+} monitor = { .lock = PTHREAD_MUTEX_INITIALIZER,
+	      .recording = PTHREAD_MUTEX_INITIALIZER,
+	      .epoch = 1 };
 
 static void record(uintptr_t start, uintptr_t end)
 {
-	uint64_t head = monitor.head;
+	uint64_t head;
 
+	pthread_mutex_lock(&monitor.recording);
+	head = monitor.head;
 	monitor.ring[head % RING_SIZE].start = start;
 	monitor.ring[head % RING_SIZE].end = end;
 	monitor.head = head + 1;
+	pthread_mutex_unlock(&monitor.recording);
 }
 
 static void read_events(void)
@@ -55,10 +65,12 @@ static void read_events(void)
 	for (ssize_t i = 0; i < len / (ssize_t)sizeof(*events); i++) {
 		const struct uffd_msg *event = &events[i];
 
-		if (event->event == UFFD_EVENT_REMAP)
+		if (event->event == UFFD_EVENT_REMAP) {
 			record(event->arg.remap.from, event->arg.remap.from + event->arg.remap.len);
-		else
+			record(event->arg.remap.to, event->arg.remap.to + event->arg.remap.len);
+		} else {
 			record(event->arg.remove.start, event->arg.remove.end);
+		}
 	}
 	monitor.reading = false;
 }
@@ -80,33 +92,14 @@ static void *run(void *unused)
 	return NULL;
 }
 
-static int open_userfaultfd(void)
-{
-	struct uffdio_api api = {
-		.api = UFFD_API,
-		.features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
-			    UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_PAGEFAULT_FLAG_WP,
-	};
-	int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-	int err;
-
-	/* Linux has had the flag, which spares us the need for privilege, since 5.11. */
-	if (fd < 0 && errno == EINVAL)
-		fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
-		return -errno;
-	if (!ioctl(fd, UFFDIO_API, &api))
-		return fd;
-	err = -errno;
-	close(fd);
-	return err;
-}
-
 static int start(void)
 {
 	int err;
 
-	monitor.fd = open_userfaultfd();
+	monitor.has_rival = false;
+	monitor.splits = 0;
+	monitor.unpaid_lines = 0;
+	monitor.fd = weft_uffd_open();
 	if (monitor.fd < 0)
 		return monitor.fd;
 	monitor.stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -123,8 +116,40 @@ close_fd:
 	return err;
 }
 
+static bool settle(void)
+{
+	for (int i = 0; i < SETTLE_TRIES; i++) {
+		if (weft_uffd_is_quiet(monitor.fd) && !monitor.reading)
+			return true;
+		sched_yield();
+	}
+	return false;
+}
+
+/*
+ * Closing the descriptor ends no watch while a child of a raw clone has a copy. Asking whether we
+ * hold a reservation could keep it from merging later, so those are claimed to find out.
+ */
+static void release_all(void)
+{
+	struct weft_mapping mapping = { 0 };
+	struct weft_maps maps;
+
+	if (!weft_maps_open(&maps))
+		return;
+	while (weft_maps_next(&maps, mapping.span.end, &mapping)) {
+		if (mapping.anonymous &&
+		    (mapping.reserved ? !weft_uffd_claim(monitor.fd, mapping.span) :
+					weft_uffd_holds(monitor.fd, mapping.span)))
+			weft_uffd_release(monitor.fd, mapping.span);
+	}
+	weft_maps_close(&maps);
+	settle();
+}
+
 static void stop(void)
 {
+	release_all();
 	eventfd_write(monitor.stop_fd, 1);
 	pthread_join(monitor.thread, NULL);
 	close(monitor.stop_fd);
@@ -149,6 +174,7 @@ static void reset_in_child(void)
 	}
 	monitor.readers = 0;
 	monitor.reading = false;
+	pthread_mutex_init(&monitor.recording, NULL);
 	monitor.epoch++;
 	unlock();
 }
@@ -185,77 +211,100 @@ void weft_monitor_close(struct weft_monitor_reader *reader)
 	reader->epoch = 0;
 }
 
-/* `rest` is what follows the addresses in a line of /proc/self/maps. */
-static bool is_watchable(const char *rest)
+/* Nothing was heard of a span that we did not hold, so any of it may have changed. */
+static bool claim(struct weft_span span)
 {
-	return !strncmp(rest, " rw", 3) && rest[3] && rest[4] == 'p' &&
-	       (!strncmp(rest + 5, " 00000000 00:00 0 ", 18) ||
-		strstr(rest, "  /anon_hugepage (deleted)\n"));
+	int err;
+
+	record(span.start, span.end);
+	err = weft_uffd_claim(monitor.fd, span);
+	if (err == -EBUSY)
+		monitor.has_rival = true;
+	return !err;
 }
 
-/* Widens a span to the mappings that it lies in. Returns false unless each can be watched. */
-static bool find_mappings(struct weft_span *span)
+static bool has_rival(void)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
-	uintptr_t covered = span->start;
-	char *line = NULL;
-	size_t size = 0;
+	if (!monitor.has_rival && weft_uffd_has_rival(monitor.fd))
+		monitor.has_rival = true;
+	return monitor.has_rival;
+}
 
-	if (!maps)
+/*
+ * Watching part of a mapping splits it, and mremap refuses a split mapping. But the heap is never
+ * remapped, and an application with a userfaultfd may want the rest for itself.
+ */
+static bool claim_part(const struct weft_mapping *mapping, struct weft_span span)
+{
+	struct weft_span part = { weft_max(span.start, mapping->span.start),
+				  weft_min(span.end, mapping->span.end) };
+	size_t rest = (part.start - mapping->span.start) + (mapping->span.end - part.end);
+
+	if (rest < SLACK_BYTES || monitor.splits >= MOST_SPLITS ||
+	    !(mapping->heap || has_rival()) || !claim(part))
 		return false;
-	while (covered < span->end && getline(&line, &size, maps) > 0) {
-		char *rest;
-		uintptr_t start = strtoul(line, &rest, 16);
-		uintptr_t end = strtoul(rest + 1, &rest, 16);
+	monitor.splits++;
+	return true;
+}
 
-		if (end <= covered)
+/* Pages that mprotect adds from a reservation join the mapping only if they are watched as it is.
+ */
+static void claim_reservation(struct weft_maps *maps, uintptr_t start)
+{
+	struct weft_mapping next;
+
+	if (weft_maps_next(maps, start, &next) && next.span.start == start && next.anonymous &&
+	    next.reserved && !has_rival())
+		claim(next.span);
+}
+
+static bool watch_mappings(struct weft_maps *maps, struct weft_span span)
+{
+	struct weft_mapping mapping;
+
+	for (uintptr_t at = span.start; at < span.end; at = mapping.span.end) {
+		if (!weft_maps_next(maps, at, &mapping) || mapping.span.start > at ||
+		    !mapping.anonymous || !mapping.writable)
+			return false;
+		if (weft_uffd_holds(monitor.fd, mapping.span) || claim_part(&mapping, span))
 			continue;
-		if (start > covered || !is_watchable(rest))
-			break;
-		span->start = weft_min(span->start, start);
-		covered = end;
+		if (!claim(mapping.span))
+			return false;
+		if (mapping.span.end >= span.end)
+			claim_reservation(maps, mapping.span.end);
 	}
-	free(line);
-	fclose(maps);
-	if (covered < span->end)
-		return false;
-	span->end = covered;
 	return true;
 }
 
 bool weft_monitor_watch(const struct weft_monitor_reader *reader, struct weft_span span)
 {
-	/* We never protect a page, so in this mode no fault comes to us: only events do. */
-	struct uffdio_register request = { .mode = UFFDIO_REGISTER_MODE_WP };
+	struct weft_maps maps;
+	bool watched;
 
-	/* Watching part of a mapping would split it, and mremap refuses a split mapping. */
-	if (!is_open(reader) || !find_mappings(&span))
+	if (monitor.unpaid_lines > 0) {
+		monitor.unpaid_lines -= LINES_PER_CALL;
 		return false;
-	request.range = (struct uffdio_range){ span.start, span.end - span.start };
-	return !ioctl(monitor.fd, UFFDIO_REGISTER, &request);
+	}
+	if (!is_open(reader) || !weft_maps_open(&maps))
+		return false;
+	watched = watch_mappings(&maps, span);
+	if (maps.lines > FREE_LINES)
+		monitor.unpaid_lines += (long)maps.lines;
+	weft_maps_close(&maps);
+	return watched;
 }
 
-/*
- * The kernel frees an address before it sends the event, so another thread may be using it again
- * already. Until the event has been read, it answers this empty request with EAGAIN, not EINVAL.
- */
-static bool kernel_is_quiet(void)
+bool weft_monitor_confirm(struct weft_span span)
 {
-	struct uffdio_writeprotect nothing = { 0 };
-
-	return ioctl(monitor.fd, UFFDIO_WRITEPROTECT, &nothing) && errno == EINVAL;
+	if (likely(weft_uffd_holds(monitor.fd, span)))
+		return true;
+	record(span.start, span.end);
+	return false;
 }
 
 bool weft_monitor_settle(const struct weft_monitor_reader *reader)
 {
-	if (!is_open(reader))
-		return false;
-	for (int i = 0; i < SETTLE_TRIES; i++) {
-		if (kernel_is_quiet() && !monitor.reading)
-			return true;
-		sched_yield();
-	}
-	return false;
+	return is_open(reader) && settle();
 }
 
 bool weft_monitor_next(struct weft_monitor_reader *reader, struct weft_span *span)

@@ -1,17 +1,13 @@
 /*
  * Tells when the pages behind watched addresses have been released or replaced, by munmap, mremap,
  * madvise, brk or a fixed mmap. One thread for the process reads the kernel's userfaultfd events
- * while any reader is open. It takes no lock and never allocates, since whoever releases memory
- * sleeps until it has read the event, and may hold any lock meanwhile.
+ * while any reader is open. It never allocates, and shares no lock with code that does, since
+ * whoever releases memory sleeps until it has read the event, and may hold any lock meanwhile.
  */
 #ifndef WEFT_NIC_MONITOR_H
 #define WEFT_NIC_MONITOR_H
 
-#include "base/util.h"
-
-struct weft_span {
-	uintptr_t start, end;
-};
+#include "nic/maps.h"
 
 /* In a forked child, the parent's readers never settle and can watch nothing. */
 struct weft_monitor_reader {
@@ -25,9 +21,16 @@ void weft_monitor_close(struct weft_monitor_reader *reader); /* harmless on a ze
 
 /*
  * Watches these pages until they are unmapped. Returns false unless all are writable, private and
- * anonymous: pages of any other kind can be replaced with no event.
+ * anonymous: pages of any other kind can be replaced with no event. Where it is costly to find that
+ * out, most calls return false without trying.
  */
 bool weft_monitor_watch(const struct weft_monitor_reader *reader, struct weft_span span);
+
+/*
+ * Whether pages that were watched still are: the application can end a watch through a userfaultfd
+ * of its own. If not, they are reported as changed. Only after weft_monitor_settle has said yes.
+ */
+bool weft_monitor_confirm(struct weft_span span);
 
 /*
  * Whether weft_monitor_next can now give every change that any thread could have seen before this

@@ -2,8 +2,10 @@
 #include "nic/region.h"
 #include "base/log.h"
 #include "nic/status.h"
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static unsigned verbs_access(const struct weft_device *device, uint64_t access)
 {
@@ -18,6 +20,28 @@ static unsigned verbs_access(const struct weft_device *device, uint64_t access)
 	if ((access & FI_REMOTE_WRITE) && device->limits.atomics)
 		flags |= IBV_ACCESS_REMOTE_ATOMIC;
 	return flags;
+}
+
+static bool hides_needlessly;
+
+static void learn_fork_mode(void)
+{
+	hides_needlessly = (getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE")) &&
+			   ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
+}
+
+/*
+ * With RDMAV_FORK_SAFE, older libibverbs keeps registered pages from a child, and so splits their
+ * mapping, even on a kernel that copies them safely.
+ */
+static void show_to_children(const void *buf, size_t len)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t offset = (uintptr_t)buf & ((size_t)getpagesize() - 1);
+
+	pthread_once(&once, learn_fork_mode);
+	if (hides_needlessly)
+		madvise((char *)buf - offset, offset + len, MADV_DOFORK);
 }
 
 /* The parentheses reach the plain function, not the macro that picks among newer ones. */
@@ -45,6 +69,7 @@ int weft_region_open(struct weft_region *region, struct weft_device *device, con
 	}
 	if (!mr)
 		return weft_status_errno();
+	show_to_children(buf, len);
 	region->mr = mr;
 	region->lkey = mr->lkey;
 	region->rkey = mr->rkey;
@@ -75,12 +100,14 @@ int weft_region_alloc(struct weft_region *region, struct weft_device *device, si
 
 	if (buf == MAP_FAILED)
 		return -FI_ENOMEM;
+	err = weft_region_open(region, device, buf, len, FI_RECV);
+	if (err) {
+		munmap(buf, len);
+		return err;
+	}
 	/* A fork would otherwise copy these pages, or on old kernels take them from the device. */
 	madvise(buf, len, MADV_DONTFORK);
-	err = weft_region_open(region, device, buf, len, FI_RECV);
-	if (err)
-		munmap(buf, len);
-	return err;
+	return 0;
 }
 
 void weft_region_free(struct weft_region *region, struct weft_device *device)
