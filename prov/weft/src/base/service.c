@@ -2,15 +2,15 @@
 #include "base/service.h"
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include <poll.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { EVENT_BATCH = 16 };
+enum { EVENT_BATCH = 16, LATE_MS = 100 };
 
 static struct {
 	pthread_mutex_t life; /* held to watch and unwatch; taken before `busy` */
@@ -20,6 +20,7 @@ static struct {
 	atomic_bool stopping;
 	size_t watches;
 	struct weft_list tickers;
+	atomic_int_least64_t next_tick; /* 0 while there is no thread */
 	unsigned generation; /* rises at a fork, so that inherited watches are left alone */
 } service = {
 	.life = PTHREAD_MUTEX_INITIALIZER,
@@ -29,18 +30,6 @@ static struct {
 	.tickers = { &service.tickers, &service.tickers },
 	.generation = 1,
 };
-
-int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
-{
-	sigset_t all, before;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(thread, NULL, run, arg);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return err ? -FI_ENOMEM : 0;
-}
 
 /* Events are fetched under `busy`, so none can name a watch that has gone. */
 static void call_ready(void)
@@ -75,9 +64,10 @@ static int64_t look_in(void)
 static void *serve(void *unused)
 {
 	struct pollfd fds[] = { { service.epoll_fd, POLLIN, 0 }, { service.wake_fd, POLLIN, 0 } };
-	int64_t next_tick = weft_now_ms() + WEFT_TICK_MS, next_look = INT64_MAX;
+	int64_t next_look = INT64_MAX;
 
 	for (;;) {
+		int64_t next_tick = service.next_tick;
 		int64_t wait = (next_look < next_tick ? next_look : next_tick) - weft_now_ms();
 		eventfd_t wakes;
 
@@ -92,7 +82,7 @@ static void *serve(void *unused)
 		if (weft_now_ms() >= next_tick) {
 			weft_list_each (&service.tickers, struct weft_watch, link, watch)
 				watch->ready(watch);
-			next_tick = weft_now_ms() + WEFT_TICK_MS;
+			service.next_tick = weft_now_ms() + WEFT_TICK_MS;
 		}
 		if (weft_now_ms() >= next_look)
 			next_look = look_in();
@@ -105,6 +95,13 @@ void weft_service_hurry(void)
 	eventfd_write(service.wake_fd, 1);
 }
 
+bool weft_service_is_late(int64_t now)
+{
+	int64_t due = service.next_tick;
+
+	return due && now > due + LATE_MS;
+}
+
 static void close_descriptors(void)
 {
 	if (service.epoll_fd >= 0)
@@ -112,6 +109,7 @@ static void close_descriptors(void)
 	if (service.wake_fd >= 0)
 		close(service.wake_fd);
 	service.epoll_fd = service.wake_fd = -1;
+	service.next_tick = 0;
 }
 
 static void before_fork(void)
@@ -142,6 +140,7 @@ static int start(void)
 	int err;
 
 	service.stopping = false;
+	service.next_tick = weft_now_ms() + WEFT_TICK_MS;
 	service.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	service.wake_fd = eventfd(0, EFD_CLOEXEC);
 	if (service.epoll_fd < 0 || service.wake_fd < 0)

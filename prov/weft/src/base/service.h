@@ -26,7 +26,7 @@ void weft_service_unwatch(struct weft_watch *watch); /* does nothing to a zeroed
 /* Has every ticker's `look_in` called soon. From anywhere, while something is watched. */
 void weft_service_hurry(void);
 
-/* Starts a thread that takes no signals. */
-int weft_thread_start(pthread_t *thread, void *(*run)(void *), void *arg);
+/* Whether a tick is well overdue at this weft_now_ms. */
+bool weft_service_is_late(int64_t now);
 
 #endif

@@ -1,6 +1,7 @@
 /* The completion queue as the application sees it: opening, reading and waiting. */
 #include "core/cq.h"
 #include "base/log.h"
+#include "base/realtime.h"
 #include "core/cq_store.h"
 #include "core/trigger.h"
 #include "core/unsupported.h"
@@ -31,16 +32,26 @@ static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 	return cq_readfrom(fid, buf, count, NULL);
 }
 
+WEFT_COLD static ssize_t leave_and_give_way(struct weft_domain *domain)
+{
+	weft_gate_leave(&domain->gate);
+	weft_trigger_poll(domain);
+	weft_realtime_give_way();
+	return -FI_EAGAIN;
+}
+
 /* One gate covers every engine and the entries. */
 static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct weft_cq *cq = cq_of(fid);
 	struct weft_domain *domain = cq->domain;
+	const struct weft_feed *feed;
 	ssize_t result = -FI_EAGAIN;
 
 	weft_gate_enter(&domain->gate);
-	for (size_t i = cq->progress.count; i; i--)
-		weft_engine_poll(cq->progress.feeds[i - 1].engine);
+	feed = cq->progress.feeds;
+	for (size_t left = cq->progress.count; left; left--)
+		weft_engine_poll(feed++->engine);
 	if (unlikely(!weft_list_empty(&cq->errors))) {
 		result = weft_cq_take(cq, buf, count, NULL);
 	} else if (cq->read != cq->write) {
@@ -54,6 +65,8 @@ static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
 		} else if (count) {
 			result = -FI_EINVAL;
 		}
+	} else if (unlikely(!--cq->empty_reads)) {
+		return leave_and_give_way(domain);
 	}
 	weft_gate_leave(&domain->gate);
 	weft_trigger_poll(domain);

@@ -34,6 +34,7 @@ struct weft_cq {
 	struct weft_domain *domain;
 	struct weft_progress progress;
 	atomic_uint users;
+	uint8_t empty_reads; /* in a serial domain; each time it wraps, the reader gives way */
 	struct weft_cq_rest *rest; /* what the data path doesn't touch */
 };
 

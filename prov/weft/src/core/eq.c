@@ -2,6 +2,7 @@
 #include "core/eq.h"
 #include "base/compat.h"
 #include "base/log.h"
+#include "base/realtime.h"
 #include "core/unsupported.h"
 #include "nic/port.h"
 #include <poll.h>
@@ -215,6 +216,8 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buf, size_t len
 	pthread_mutex_lock(&eq->lock);
 	result = read_first(eq, kind, buf, len, flags & FI_PEEK);
 	pthread_mutex_unlock(&eq->lock);
+	if (result == -FI_EAGAIN)
+		weft_realtime_give_way();
 	return result;
 }
 

@@ -1,6 +1,7 @@
 /* Polls the engines that feed a CQ or counter, and sleeps on them. */
 #include "core/progress.h"
 #include "base/log.h"
+#include "base/realtime.h"
 #include "core/trigger.h"
 #include "nic/status.h"
 #include <poll.h>
@@ -177,6 +178,11 @@ static bool arm(struct weft_progress *progress)
 
 void weft_progress_poll(struct weft_progress *progress)
 {
+	uint8_t polls = atomic_load_explicit(&progress->polls, memory_order_relaxed);
+
+	atomic_store_explicit(&progress->polls, polls + 1, memory_order_relaxed);
+	if (unlikely(!polls))
+		weft_realtime_give_way();
 	visit_engines(progress, VISIT_POLL);
 	weft_trigger_poll(progress->domain);
 }

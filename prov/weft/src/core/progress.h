@@ -27,6 +27,7 @@ struct weft_progress {
 	pthread_cond_t turn_over;
 	atomic_uint turn;
 	bool watched;
+	_Atomic uint8_t polls; /* each time it wraps, the poller gives way */
 };
 
 int weft_progress_init(struct weft_progress *progress, struct weft_domain *domain,

@@ -1,7 +1,7 @@
 /* Learns from userfaultfd which memory has been released, and keeps the news in a ring. */
 #include "nic/monitor.h"
 #include "base/fork.h"
-#include "base/service.h"
+#include "base/thread.h"
 #include "nic/uffd.h"
 #include <errno.h>
 #include <linux/userfaultfd.h>
