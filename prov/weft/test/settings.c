@@ -1,5 +1,6 @@
 /* Checks that settings are understood in their usual spellings, and senseless ones named. */
 #include "base/settings.h"
+#include "base/spelling.h"
 #include "log.h"
 #include <stdlib.h>
 
@@ -35,6 +36,68 @@ static void sizes_take_every_usual_spelling(void **state)
 	}
 	load("FI_WEFT_UNEXPECTED_MAX", "1.5G");
 	assert_int_equal(weft_settings.unexpected_max, 3U << 29);
+}
+
+static void pasted_and_quoted_values_read_like_clean_ones(void **state)
+{
+	static const char *const spellings[] = {
+		"\"32k\"",
+		"'32k'",
+		"32k\r",
+		u8"\u201c32 KiB\u201d",
+		u8"32\u00a0KiB",
+		u8"\ufeff32k",
+		"32,768",
+		"32_768",
+		"32 768",
+		"32'768",
+		u8"32\u202f768 bytes",
+		"32,768.0",
+		"32768.00000000",
+		".03125M",
+		"0,03125 MB",
+		"32 kilobytes",
+	};
+
+	for (size_t i = 0; i < weft_count(spellings); i++) {
+		load("FI_WEFT_EAGER_SIZE", spellings[i]);
+		assert_int_equal(weft_settings.eager_size, 32768);
+	}
+	load("FI_WEFT_UNEXPECTED_MAX", "1,5 GB");
+	assert_int_equal(weft_settings.unexpected_max, 3U << 29);
+	load("FI_WEFT_UNEXPECTED_MAX", "1,048,576k");
+	assert_int_equal(weft_settings.unexpected_max, 1U << 30);
+	load("FI_WEFT_STATS", "\"true\"\r");
+	assert_true(weft_settings.stats);
+}
+
+static void a_comma_that_could_be_either_is_not_guessed_at(void **state)
+{
+	load("FI_WEFT_MR_CACHE_SIZE", "1,024M");
+	assert_logged("ignoring FI_WEFT_MR_CACHE_SIZE=\"1,024M\"");
+	load("FI_WEFT_PEER_TIMEOUT", "1,500");
+	assert_logged("ignoring FI_WEFT_PEER_TIMEOUT");
+}
+
+static void words_stand_for_the_default_no_limit_and_off(void **state)
+{
+	static const char *const defaults[] = { "default", "\"\"", "Unset" };
+
+	for (size_t i = 0; i < weft_count(defaults); i++) {
+		load("FI_WEFT_RX_BUFFERS", defaults[i]);
+		assert_int_equal(weft_settings.rx_buffers, 160);
+		assert_null(strstr(log_text, "ignoring"));
+	}
+	load("FI_WEFT_DEVICE", "all");
+	assert_null(weft_settings.device);
+	load("FI_WEFT_MR_CACHE_SIZE", "unlimited");
+	assert_true(weft_settings.mr_cache_size > 1ULL << 60);
+	load("FI_WEFT_MR_CACHE_COUNT", "off");
+	assert_int_equal(weft_settings.mr_cache_count, 0);
+	load("FI_WEFT_RX_BUFFERS", "off");
+	assert_logged("ignoring FI_WEFT_RX_BUFFERS");
+	load("FI_WEFT_EAGER_SIZE", "unlimited");
+	assert_logged("ignoring FI_WEFT_EAGER_SIZE");
 }
 
 static void senseless_sizes_are_named_with_their_range(void **state)
@@ -78,6 +141,10 @@ static void times_are_in_seconds_unless_they_say_otherwise(void **state)
 	assert_int_equal(weft_settings.peer_timeout, 30);
 	load("FI_WEFT_PEER_TIMEOUT", "2m");
 	assert_int_equal(weft_settings.peer_timeout, 120);
+	load("FI_WEFT_PEER_TIMEOUT", "30000 ms");
+	assert_int_equal(weft_settings.peer_timeout, 30);
+	load("FI_WEFT_PEER_TIMEOUT", "2.5");
+	assert_int_equal(weft_settings.peer_timeout, 3);
 	load("FI_WEFT_PEER_TIMEOUT", "500ms");
 	assert_int_equal(weft_settings.peer_timeout, 15);
 	assert_logged("1 s to 86400 s");
@@ -98,15 +165,24 @@ static void choices_may_be_left_open(void **state)
 static void names_are_lists_that_outlive_the_environment(void **state)
 {
 	load("FI_WEFT_DEVICE", " mlx5_0 , rxe1");
-	assert_true(weft_settings_lists(weft_settings.device, "mlx5_0"));
-	assert_true(weft_settings_lists(weft_settings.device, "rxe1"));
-	assert_false(weft_settings_lists(weft_settings.device, "rxe10"));
-	assert_false(weft_settings_lists(weft_settings.device, "mlx5"));
+	assert_true(weft_spelling_lists(weft_settings.device, "mlx5_0"));
+	assert_true(weft_spelling_lists(weft_settings.device, "rxe1"));
+	assert_false(weft_spelling_lists(weft_settings.device, "rxe10"));
+	assert_false(weft_spelling_lists(weft_settings.device, "mlx5"));
 	assert_null(weft_settings.iface);
+
+	load("FI_WEFT_IFACE", "'ib0' \"ib1\";eth0.100:1\r");
+	assert_true(weft_spelling_lists(weft_settings.iface, "ib0"));
+	assert_true(weft_spelling_lists(weft_settings.iface, "ib1"));
+	assert_true(weft_spelling_lists(weft_settings.iface, "eth0.100:1"));
+	assert_false(weft_spelling_lists(weft_settings.iface, "eth0"));
 }
 
 UNIT_MAIN(cmocka_unit_test(defaults_hold_when_nothing_is_set),
 	  cmocka_unit_test(sizes_take_every_usual_spelling),
+	  cmocka_unit_test(pasted_and_quoted_values_read_like_clean_ones),
+	  cmocka_unit_test(a_comma_that_could_be_either_is_not_guessed_at),
+	  cmocka_unit_test(words_stand_for_the_default_no_limit_and_off),
 	  cmocka_unit_test(senseless_sizes_are_named_with_their_range),
 	  cmocka_unit_test(switches_take_every_usual_spelling),
 	  cmocka_unit_test(times_are_in_seconds_unless_they_say_otherwise),

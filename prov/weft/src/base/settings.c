@@ -1,17 +1,17 @@
-/* Declares the FI_WEFT_* settings, and reads them in any usual spelling. */
+/* Declares the FI_WEFT_* settings, reads them, and names those that make no sense. */
 #include "base/settings.h"
 #include "base/log.h"
+#include "base/spelling.h"
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #define KIB (1ULL << 10)
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
-#define TIB (1ULL << 40)
+#define ANY_SIZE (SIZE_MAX / 2)
+
+enum { VALUE_SIZE = 256 };
 
 #define DEFAULTS \
 	{ \
@@ -49,9 +49,9 @@ static const struct setting table[] = {
 	{ FIELD(rx_buffers), COUNT, 16, 64 * KIB, "Receive buffers of an RDM or framed endpoint" },
 	{ FIELD(buffer_size), BYTES, 8 * KIB, MIB, "Size of each of those buffers" },
 	{ FIELD(eager_size), BYTES, 4 * KIB, 256 * KIB, "Longest message sent without rendezvous" },
-	{ FIELD(unexpected_max), BYTES, 0, SIZE_MAX / 2,
+	{ FIELD(unexpected_max), BYTES, 0, ANY_SIZE,
 	  "Memory for an endpoint's unexpected messages, past which senders are held back" },
-	{ FIELD(mr_cache_size), BYTES, 0, SIZE_MAX / 2,
+	{ FIELD(mr_cache_size), BYTES, 0, ANY_SIZE,
 	  "Most memory that a domain's registration cache keeps pinned" },
 	{ FIELD(mr_cache_count), COUNT, 0, MIB,
 	  "Most regions that a domain's registration cache keeps; 0 turns it off" },
@@ -62,121 +62,61 @@ static const struct setting table[] = {
 	{ FIELD(stats), SWITCH, 0, 0, "Log each endpoint's statistics at close, at level warn" },
 };
 
-struct unit {
-	const char *spellings;
-	uint64_t factor;
-};
-
-static const struct unit size_units[] = {
-	{ "b,byte,bytes", 1 },	{ "k,ki,kb,kib", KIB }, { "m,mi,mb,mib", MIB },
-	{ "g,gi,gb,gib", GIB }, { "t,ti,tb,tib", TIB }, { NULL, 0 },
-};
-
-static const struct unit time_units[] = {
-	{ "s,sec,secs,second,seconds", 1 },
-	{ "m,min,mins,minute,minutes", 60 },
-	{ "h,hour,hours", 3600 },
-	{ NULL, 0 },
-};
-
-/* Cuts the spaces from both ends of the `*len` characters at `text`. */
-static const char *trim(const char *text, size_t *len)
-{
-	for (; *len && isspace((unsigned char)*text); --*len)
-		text++;
-	while (*len && isspace((unsigned char)text[*len - 1]))
-		--*len;
-	return text;
-}
-
-bool weft_settings_lists(const char *list, const char *word)
-{
-	size_t word_len = strlen(word);
-
-	word = trim(word, &word_len);
-	for (;;) {
-		size_t span = strcspn(list, ","), len = span;
-		const char *item = trim(list, &len);
-
-		if (len == word_len && !strncasecmp(item, word, len))
-			return true;
-		if (!list[span])
-			return false;
-		list += span + 1;
-	}
-}
-
-static bool blank(const char *text)
-{
-	return weft_settings_lists("", text);
-}
-
-/* Reads the digits after a decimal point, as *part / *whole. */
-static const char *read_fraction(const char *text, uint64_t *part, uint64_t *whole)
-{
-	for (; isdigit((unsigned char)*text) && *whole < 1000000; text++) {
-		*part = *part * 10 + (uint64_t)(*text - '0');
-		*whole *= 10;
-	}
-	return text;
-}
-
-static bool read_number(const char *text, const struct unit *units, uint64_t *value)
-{
-	uint64_t part = 0, whole = 1, factor = 1;
-	char *end;
-
-	while (isspace((unsigned char)*text))
-		text++;
-	text += *text == '+';
-	if (!isdigit((unsigned char)*text))
-		return false;
-	errno = 0;
-	*value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (errno)
-		return false;
-	text = *end == '.' ? read_fraction(end + 1, &part, &whole) : end;
-	if (!blank(text)) {
-		while (units->spellings && !weft_settings_lists(units->spellings, text))
-			units++;
-		factor = units->factor;
-	}
-	if (!factor || (factor == 1 && part))
-		return false;
-	return !__builtin_mul_overflow(*value, factor, value) &&
-	       !__builtin_add_overflow(*value, part * factor / whole, value);
-}
-
 /* Keeps a copy, since the application may change its environment later. */
 static bool store_names(const struct setting *setting, const char *text)
 {
-	static char device[256], iface[256];
+	static char device[VALUE_SIZE], iface[VALUE_SIZE];
 	bool is_device = setting->offset == offsetof(struct weft_settings, device);
 	char *copy = is_device ? device : iface;
 
-	if (strlen(text) >= sizeof(device))
-		return false;
-	snprintf(copy, sizeof(device), "%s", text);
+	if (weft_spelling_lists("all,any,auto,*", text))
+		return true;
+	snprintf(copy, VALUE_SIZE, "%s", text);
 	*(is_device ? &weft_settings.device : &weft_settings.iface) = copy;
 	return true;
 }
 
-static bool store(const struct setting *setting, const char *text)
+static bool store_switch(bool *field, const char *text)
+{
+	bool on = weft_spelling_lists("1,y,yes,on,t,true,enable,enabled", text);
+
+	if (!on && !weft_spelling_lists("0,n,no,off,f,false,disable,disabled", text))
+		return false;
+	*field = on;
+	return true;
+}
+
+static bool read_amount(const struct setting *setting, const char *text, uint64_t *value)
+{
+	if (setting->most == ANY_SIZE && weft_spelling_lists("unlimited,infinity,inf,max", text))
+		*value = ANY_SIZE;
+	else if (setting->kind == COUNT && weft_spelling_lists("no,off,false,disabled", text))
+		*value = 0;
+	else if (!(setting->kind == SECONDS ? weft_spelling_seconds : weft_spelling_size)(text,
+											  value))
+		return false;
+	return *value >= setting->least && *value <= setting->most;
+}
+
+/* The field holds its default, and keeps it if this returns false. */
+static bool store(const struct setting *setting, const char *typed)
 {
 	void *field = (char *)&weft_settings + setting->offset;
+	char text[VALUE_SIZE];
 	uint64_t value;
 
+	if (snprintf(text, sizeof(text), "%s", typed) >= VALUE_SIZE)
+		return false;
+	weft_spelling_tidy(text);
+	if (!*text || weft_spelling_lists("default,unset", text))
+		return true;
 	if (setting->kind == NAMES)
 		return store_names(setting, text);
-	if (setting->kind == SWITCH) {
-		*(bool *)field = weft_settings_lists("1,y,yes,on,true,enable,enabled", text);
-		return *(bool *)field ||
-		       weft_settings_lists("0,n,no,off,false,disable,disabled", text);
-	}
-	if (setting->kind == CHOICE && weft_settings_lists("-1,any,auto", text))
+	if (setting->kind == SWITCH)
+		return store_switch(field, text);
+	if (setting->kind == CHOICE && weft_spelling_lists("-1,any,auto,none", text))
 		return true;
-	if (!read_number(text, setting->kind == SECONDS ? time_units : size_units, &value) ||
-	    value < setting->least || value > setting->most)
+	if (!read_amount(setting, text, &value))
 		return false;
 	if (setting->kind == CHOICE)
 		*(int64_t *)field = (int64_t)value;
@@ -216,7 +156,7 @@ static struct words range(const struct setting *setting)
 		return (struct words){ "yes or no; default: no" };
 	snprintf(words.text, sizeof(words.text), "%.24s to %.24s; default: %.24s",
 		 amount(setting, setting->least).text,
-		 setting->most == SIZE_MAX / 2 ? "any size" : most.text,
+		 setting->most == ANY_SIZE ? "any size" : most.text,
 		 setting->kind == CHOICE ? "unset" : amount(setting, *(const size_t *)field).text);
 	return words;
 }
@@ -240,9 +180,8 @@ void weft_settings_load(void)
 		/* As strings, because libfabric would read "64k" as 64. */
 		fi_param_define(&weft_provider, setting->name, FI_PARAM_STRING, "%s (%s)",
 				setting->help, range(setting).text);
-		if (fi_param_get_str(&weft_provider, setting->name, &text) || !text || blank(text))
-			continue;
-		if (!store(setting, text))
+		if (!fi_param_get_str(&weft_provider, setting->name, &text) && text &&
+		    !store(setting, text))
 			complain(setting, text);
 	}
 }

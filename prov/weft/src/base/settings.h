@@ -7,7 +7,7 @@
 enum { WEFT_INLINE_SIZE_MAX = 1024 };
 
 struct weft_settings {
-	const char *device; /* a list; NULL: any */
+	const char *device; /* a list, for weft_spelling_lists; NULL: any */
 	const char *iface; /* likewise */
 	int64_t gid_index; /* -1: any */
 	int64_t tclass; /* the IP traffic class byte; -1: as the endpoint's tclass says */
@@ -31,9 +31,6 @@ extern struct weft_settings weft_settings;
 
 /* Declares and reads each one. A senseless value is named in a warning, and the default kept. */
 void weft_settings_load(void);
-
-/* Whether `word` is in a list with commas between, whatever the case and the spaces round it. */
-bool weft_settings_lists(const char *list, const char *word);
 
 static inline int64_t weft_peer_timeout_ms(void)
 {

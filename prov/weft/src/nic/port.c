@@ -2,6 +2,7 @@
 #include "nic/port.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/spelling.h"
 #include "nic/known.h"
 #include "nic/status.h"
 #include <arpa/inet.h>
@@ -24,7 +25,7 @@ enum { GIDS_FIRST = 64, GIDS_MOST = 1 << 16 };
 
 static bool allowed(const char *setting, const char *name)
 {
-	return !setting || weft_settings_lists(setting, name);
+	return !setting || weft_spelling_lists(setting, name);
 }
 
 static void name_subnet(struct weft_port *port, const struct sockaddr *netmask)

@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 
 	text = strndup((const char *)data, len);
 	weft_settings_load();
-	REQUIRE(!read->device || !strcmp(read->device, text));
+	REQUIRE(!read->device || (*read->device && strlen(read->device) <= len));
 	REQUIRE(read->gid_index >= -1 && read->gid_index <= UINT8_MAX);
 	REQUIRE(read->tclass >= -1 && read->tclass <= UINT8_MAX);
 	REQUIRE(read->tx_size && read->rx_size && read->rx_buffers >= 16);
