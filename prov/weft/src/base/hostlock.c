@@ -148,7 +148,7 @@ static bool store(const void *bytes)
 	struct iovec from = { (void *)bytes, lock.store.iov_len };
 
 	if (lock.table) {
-		ssize_t stored = process_vm_readv(gettid(), (void *)lock.seat, 1, &from, 1, 0);
+		ssize_t stored = process_vm_readv(getpid(), (void *)lock.seat, 1, &from, 1, 0);
 
 		if (!stored || stored == (ssize_t)from.iov_len)
 			return stored;
