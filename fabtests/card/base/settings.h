@@ -1,0 +1,23 @@
+/* What the options of with-card chose. */
+#ifndef CARD_SETTINGS_H
+#define CARD_SETTINGS_H
+
+#include "base/util.h"
+
+struct settings {
+	unsigned int hosts, host_ports;
+	unsigned int lose_percent; /* of connection messages */
+	unsigned int resend_ms; /* until a connection message is repeated */
+	unsigned int seed;
+	bool lose_rtu, no_srq, no_windows, reorder;
+};
+
+extern struct settings settings;
+
+/* Seeded. */
+static inline bool chance(unsigned int percent)
+{
+	return percent && random() % 100 < percent;
+}
+
+#endif

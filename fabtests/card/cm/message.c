@@ -1,0 +1,33 @@
+/* Carries connection messages, and loses those that the settings say. */
+#include "cm/message.h"
+
+#include "base/report.h"
+#include "base/settings.h"
+
+static bool is_lost(const struct message *message)
+{
+	if (settings.lose_rtu && message->type == RTU && message->tries_left == MESSAGE_TRIES)
+		return true;
+	return !port_reaches(message->from_port, message->to_port) || chance(settings.lose_percent);
+}
+
+static void transmit(struct timer *timer)
+{
+	struct message *message = CONTAINER(timer, struct message, timer);
+	bool lost = is_lost(message);
+
+	counts.connection_messages++;
+	counts.lost_messages += lost;
+	if ((lost || !message->arrive(message)) && --message->tries_left)
+		timer_start(timer, settings.resend_ms * MILLISECOND, transmit);
+	else
+		free(message);
+}
+
+void message_send(const struct message *message)
+{
+	struct message *copy = allocate(sizeof(*copy));
+
+	*copy = *message;
+	timer_start(&copy->timer, 0, transmit);
+}

@@ -1,0 +1,164 @@
+/* Executes a request at its target. An error there fails both ends. */
+#include "nic/responder.h"
+
+#include "nic/receive.h"
+
+struct qp *responder_of(const struct qp *requester)
+{
+	const struct port *from = requester->object.context->port;
+	const struct port *to = port_of_lid(requester->attributes.dest.dlid);
+	struct qp *qp = object_find(NULL, OBJECT_QP, requester->attributes.dest_qp_num);
+
+	if (!qp || qp->type != IBV_QPT_RC || qp->object.context->port != to ||
+	    !port_reaches(from, to) || qp->object.process->gone)
+		return NULL;
+	if (qp->state != IBV_QPS_RTR && qp->state != IBV_QPS_RTS)
+		return NULL;
+	if (qp->attributes.dest_qp_num != requester->object.number ||
+	    qp->attributes.dest.dlid != from->lid)
+		return NULL;
+	return qp;
+}
+
+static int refuse(struct qp *qp, int syndrome)
+{
+	object_raise(&qp->object, syndrome == MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR ?
+					  IBV_EVENT_QP_ACCESS_ERR :
+					  IBV_EVENT_QP_REQ_ERR);
+	qp_fail(qp);
+	return syndrome;
+}
+
+/* The key of an empty transfer is not looked at. */
+static int find_target(struct qp *qp, const struct request *request, unsigned int access,
+		       struct buffer *target)
+{
+	uint64_t length = request->local.length;
+
+	buffer_clear(target);
+	if (!(qp->attributes.qp_access_flags & access) ||
+	    (request_has_response(request) && !qp->attributes.max_dest_rd_atomic))
+		return refuse(qp, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+	if (length && !key_reach_remote(qp, &request->remote, length, access, target))
+		return refuse(qp, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+	return DONE;
+}
+
+static int serve_send(struct qp *qp, const struct request *request)
+{
+	struct receive receive;
+	struct buffer room;
+	int outcome = receive_take(qp, &receive);
+
+	if (outcome)
+		return outcome;
+	outcome = receive_find_room(qp, &receive, request->local.length, &room);
+	if (!outcome && request->opcode == MLX5_OPCODE_SEND_INVAL &&
+	    !key_invalidate_window(qp, be32toh(request->control.imm)))
+		outcome = MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR;
+	if (!outcome && !buffer_copy(&room, 0, &request->local))
+		outcome = MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR;
+	if (!outcome) {
+		receive_complete(qp, &receive, request, request->local.length);
+		return DONE;
+	}
+	receive_fail(qp, &receive, outcome);
+	qp_fail(qp);
+	if (outcome == MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR)
+		return NO_ANSWER;
+	return outcome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR ?
+		       MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR :
+		       MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
+}
+
+static int serve_write(struct qp *qp, const struct request *request)
+{
+	struct receive receive;
+	struct buffer target;
+	int outcome = find_target(qp, request, IBV_ACCESS_REMOTE_WRITE, &target);
+
+	if (outcome)
+		return outcome;
+	if (!buffer_copy(&target, 0, &request->local))
+		return NO_ANSWER;
+	if (request->opcode == MLX5_OPCODE_RDMA_WRITE)
+		return DONE;
+	outcome = receive_take(qp, &receive);
+	if (!outcome)
+		receive_complete(qp, &receive, request, request->local.length);
+	return outcome;
+}
+
+static int serve_read(struct qp *qp, const struct request *request)
+{
+	struct buffer source;
+	int outcome = find_target(qp, request, IBV_ACCESS_REMOTE_READ, &source);
+
+	if (outcome)
+		return outcome;
+	return buffer_copy(&request->local, 0, &source) ? DONE : NO_ANSWER;
+}
+
+/* It is atomic among the card's own operations, and not against the processor's. */
+static int serve_atomic(struct qp *qp, const struct request *request)
+{
+	uint64_t before, after = be64toh(request->atomic.swap_add);
+	bool adding = request->opcode == MLX5_OPCODE_ATOMIC_FA;
+	struct buffer target;
+	int outcome;
+
+	if (be64toh(request->remote.raddr) % sizeof(before))
+		return refuse(qp, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+	outcome = find_target(qp, request, IBV_ACCESS_REMOTE_ATOMIC, &target);
+	if (outcome)
+		return outcome;
+	if (!buffer_read(&target, 0, &before, sizeof(before)))
+		return NO_ANSWER;
+	if (adding)
+		after += before;
+	if (adding || before == be64toh(request->atomic.compare))
+		buffer_write(&target, 0, &after, sizeof(after));
+	buffer_write(&request->local, 0, &before, sizeof(before));
+	return DONE;
+}
+
+static int serve(struct qp *qp, const struct request *request)
+{
+	switch (request->opcode) {
+	case MLX5_OPCODE_RDMA_WRITE:
+	case MLX5_OPCODE_RDMA_WRITE_IMM:
+		return serve_write(qp, request);
+	case MLX5_OPCODE_RDMA_READ:
+		return request->late ? DONE : serve_read(qp, request);
+	case MLX5_OPCODE_ATOMIC_CS:
+	case MLX5_OPCODE_ATOMIC_FA:
+		return serve_atomic(qp, request);
+	default:
+		return serve_send(qp, request);
+	}
+}
+
+int responder_serve(struct qp *requester, struct request *request)
+{
+	struct qp *qp = responder_of(requester);
+	int outcome;
+
+	if (!qp || (qp->attributes.rq_psn ^ requester->attributes.sq_psn) & PSN_MASK)
+		return NO_ANSWER;
+	if (qp->state == IBV_QPS_RTR && !qp->has_received)
+		object_raise(&qp->object, IBV_EVENT_COMM_EST);
+	qp->has_received = true;
+	outcome = serve(qp, request);
+	if (outcome == DONE) {
+		qp->attributes.rq_psn++;
+		requester->attributes.sq_psn++;
+	}
+	return outcome;
+}
+
+int responder_finish_read(struct qp *requester, struct request *request)
+{
+	struct qp *qp = responder_of(requester);
+
+	return qp ? serve_read(qp, request) : NO_ANSWER;
+}
