@@ -1,28 +1,40 @@
 /* AV sets: ordered lists of an address vector's entries. */
 #include "core/av_set.h"
 #include "base/log.h"
+#include "base/pool.h"
 #include "core/av_table.h"
 #include "core/unsupported.h"
 #include <stdlib.h>
-#include <string.h>
 
 #define SUPPORTED_FLAGS \
 	(FI_UNIVERSE | FI_BARRIER_SET | FI_BROADCAST_SET | FI_ALLREDUCE_SET | FI_ALLGATHER_SET | \
 	 FI_REDUCE_SET | FI_SCATTER_SET | FI_GATHER_SET)
+
+struct member {
+	struct weft_hash_node node; /* by address */
+	struct weft_list link;
+	bool shared; /* during an intersection: the other set has it too */
+};
+
+struct weft_av_set {
+	struct fid_av_set fid;
+	struct weft_av *av;
+	pthread_mutex_t lock;
+	struct weft_list order;
+	struct weft_hash members;
+	struct weft_pool pool;
+};
 
 static struct weft_av_set *set_of(const struct fid_av_set *fid)
 {
 	return weft_container(fid, struct weft_av_set, fid);
 }
 
-/* Returns `count` if it isn't there. */
-static size_t position(const fi_addr_t *members, size_t count, fi_addr_t addr)
+static struct member *find(const struct weft_av_set *set, fi_addr_t addr)
 {
-	size_t i = 0;
+	struct weft_hash_node *node = weft_hash_find(&set->members, addr);
 
-	while (i < count && members[i] != addr)
-		i++;
-	return i;
+	return node ? weft_container(node, struct member, node) : NULL;
 }
 
 static bool in_av(struct weft_av *av, fi_addr_t index)
@@ -32,28 +44,23 @@ static bool in_av(struct weft_av *av, fi_addr_t index)
 	return !weft_av_get(av, index, &addr);
 }
 
-static int reserve(struct weft_av_set *set, size_t more)
+static int append(struct weft_av_set *set, fi_addr_t addr)
 {
-	size_t capacity = weft_max(2 * set->capacity, set->count + more);
-	fi_addr_t *members;
+	struct member *member = weft_pool_get(&set->pool);
 
-	if (set->count + more <= set->capacity)
-		return 0;
-	members = reallocarray(set->members, capacity, sizeof(*members));
-	if (!members)
+	if (!member)
 		return -FI_ENOMEM;
-	set->members = members;
-	set->capacity = capacity;
+	member->shared = false;
+	weft_hash_insert(&set->members, &member->node, addr);
+	weft_list_append(&set->order, &member->link);
 	return 0;
 }
 
-static int append(struct weft_av_set *set, fi_addr_t addr)
+static void drop(struct weft_av_set *set, struct member *member)
 {
-	int err = reserve(set, 1);
-
-	if (!err)
-		set->members[set->count++] = addr;
-	return err;
+	weft_hash_remove(&set->members, &member->node);
+	weft_list_unlink(&member->link);
+	weft_pool_put(&set->pool, member);
 }
 
 int weft_av_set_copy(const struct fid_av_set *fid, const struct weft_av *av, fi_addr_t **members,
@@ -67,15 +74,61 @@ int weft_av_set_copy(const struct fid_av_set *fid, const struct weft_av *av, fi_
 	}
 	set = set_of(fid);
 	pthread_mutex_lock(&set->lock);
-	*count = set->count;
-	*members = calloc(set->count + 1, sizeof(**members));
-	if (*members && set->count)
-		memcpy(*members, set->members, set->count * sizeof(**members));
+	*count = 0;
+	*members = calloc(set->members.count + 1, sizeof(**members));
+	if (*members)
+		weft_list_each (&set->order, struct member, link, member)
+			(*members)[(*count)++] = member->node.key;
 	pthread_mutex_unlock(&set->lock);
 	return *members ? 0 : -FI_ENOMEM;
 }
 
-static int set_union(struct fid_av_set *fid, const struct fid_av_set *other)
+/* Without memory for them all, it adds none. */
+static int add_all(struct weft_av_set *set, const fi_addr_t *others, size_t count)
+{
+	size_t before = set->members.count;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < count; i++)
+		if (!find(set, others[i]))
+			err = append(set, others[i]);
+	while (err && set->members.count > before)
+		drop(set, weft_container(set->order.prev, struct member, link));
+	return err;
+}
+
+static int keep_only(struct weft_av_set *set, const fi_addr_t *others, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct member *member = find(set, others[i]);
+
+		if (member)
+			member->shared = true;
+	}
+	weft_list_each (&set->order, struct member, link, member) {
+		if (member->shared)
+			member->shared = false;
+		else
+			drop(set, member);
+	}
+	return 0;
+}
+
+static int drop_all(struct weft_av_set *set, const fi_addr_t *others, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct member *member = find(set, others[i]);
+
+		if (member)
+			drop(set, member);
+	}
+	return 0;
+}
+
+/* Works from a copy of the other set, which may be the same one, so as to hold one lock at a time.
+ */
+static int combine(struct fid_av_set *fid, const struct fid_av_set *other,
+		   int (*apply)(struct weft_av_set *set, const fi_addr_t *others, size_t count))
 {
 	struct weft_av_set *set = set_of(fid);
 	fi_addr_t *others;
@@ -85,51 +138,25 @@ static int set_union(struct fid_av_set *fid, const struct fid_av_set *other)
 	if (err)
 		return err;
 	pthread_mutex_lock(&set->lock);
-	err = reserve(set, count);
-	for (size_t i = 0, own = set->count; !err && i < count; i++)
-		if (position(set->members, own, others[i]) == own)
-			set->members[set->count++] = others[i];
+	err = apply(set, others, count);
 	pthread_mutex_unlock(&set->lock);
 	free(others);
 	return err;
 }
 
-/* Keeps the members that are in the list, or those that aren't. Returns how many went. */
-static size_t filter(struct weft_av_set *set, const fi_addr_t *list, size_t count, bool listed)
+static int set_union(struct fid_av_set *fid, const struct fid_av_set *other)
 {
-	size_t kept = 0, gone;
-
-	pthread_mutex_lock(&set->lock);
-	for (size_t i = 0; i < set->count; i++)
-		if ((position(list, count, set->members[i]) < count) == listed)
-			set->members[kept++] = set->members[i];
-	gone = set->count - kept;
-	set->count = kept;
-	pthread_mutex_unlock(&set->lock);
-	return gone;
-}
-
-static int filter_by_set(struct weft_av_set *set, const struct fid_av_set *other, bool listed)
-{
-	fi_addr_t *others;
-	size_t count;
-	int err = weft_av_set_copy(other, set->av, &others, &count);
-
-	if (err)
-		return err;
-	filter(set, others, count, listed);
-	free(others);
-	return 0;
+	return combine(fid, other, add_all);
 }
 
 static int set_intersect(struct fid_av_set *fid, const struct fid_av_set *other)
 {
-	return filter_by_set(set_of(fid), other, true);
+	return combine(fid, other, keep_only);
 }
 
 static int set_diff(struct fid_av_set *fid, const struct fid_av_set *other)
 {
-	return filter_by_set(set_of(fid), other, false);
+	return combine(fid, other, drop_all);
 }
 
 static int set_insert(struct fid_av_set *fid, fi_addr_t addr)
@@ -140,7 +167,7 @@ static int set_insert(struct fid_av_set *fid, fi_addr_t addr)
 	if (!in_av(set->av, addr))
 		return err;
 	pthread_mutex_lock(&set->lock);
-	if (position(set->members, set->count, addr) == set->count)
+	if (!find(set, addr))
 		err = append(set, addr);
 	pthread_mutex_unlock(&set->lock);
 	return err;
@@ -148,7 +175,15 @@ static int set_insert(struct fid_av_set *fid, fi_addr_t addr)
 
 static int set_remove(struct fid_av_set *fid, fi_addr_t addr)
 {
-	return filter(set_of(fid), &addr, 1, false) ? 0 : -FI_EINVAL;
+	struct weft_av_set *set = set_of(fid);
+	struct member *member;
+
+	pthread_mutex_lock(&set->lock);
+	member = find(set, addr);
+	if (member)
+		drop(set, member);
+	pthread_mutex_unlock(&set->lock);
+	return member ? 0 : -FI_EINVAL;
 }
 
 /* A join involves only the new group's members, so this address is a mere token. */
@@ -166,7 +201,8 @@ static int set_close(struct fid *fid)
 
 	set->av->sets--;
 	pthread_mutex_destroy(&set->lock);
-	free(set->members);
+	weft_hash_destroy(&set->members);
+	weft_pool_destroy(&set->pool);
 	free(set);
 	return 0;
 }
@@ -188,7 +224,7 @@ static int add_first_members(struct weft_av_set *set, const struct fi_av_set_att
 {
 	fi_addr_t first = attr->start_addr, last = attr->end_addr,
 		  end = weft_av_table_end(set->av->table);
-	uint64_t stride = attr->stride;
+	uint64_t stride = first == last ? 1 : attr->stride;
 	int err = 0;
 
 	if (attr->flags & FI_UNIVERSE) {
@@ -227,6 +263,9 @@ int weft_av_set_open(struct fid_av *av, struct fi_av_set_attr *attr, struct fid_
 	set->av = weft_container(av, struct weft_av, fid);
 	set->av->sets++;
 	pthread_mutex_init(&set->lock, NULL);
+	weft_list_init(&set->order);
+	weft_hash_init(&set->members);
+	weft_pool_init(&set->pool, sizeof(struct member));
 	err = add_first_members(set, attr);
 	if (err)
 		set_close(&set->fid.fid);

@@ -5,14 +5,6 @@
 #include "core/av.h"
 #include <rdma/fi_collective.h>
 
-struct weft_av_set {
-	struct fid_av_set fid;
-	struct weft_av *av;
-	pthread_mutex_t lock;
-	fi_addr_t *members;
-	size_t count, capacity;
-};
-
 int weft_av_set_open(struct fid_av *av, struct fi_av_set_attr *attr, struct fid_av_set **set,
 		     void *context);
 

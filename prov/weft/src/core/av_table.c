@@ -1,12 +1,20 @@
-/* An array of addresses with a hash over it, linked by index so that processes can share both. */
+/*
+ * An array of addresses with a hash over it, linked by index so that processes can share both.
+ *
+ * The free entries form a skew heap whose root is at `lowest_free`. The heap is trusted only while
+ * that entry is marked as its root, and is otherwise made anew. So it survives a process that dies
+ * while changing it, and one of release 0.1.0, which shares the layout but keeps no heap.
+ */
 #include "core/av_table.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/shared.h"
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define NONE UINT32_MAX
+#define ROOT (UINT32_MAX - 1)
 
 enum {
 	LAYOUT = 0x77617601, /* the last byte is the version of the shared layout */
@@ -17,16 +25,21 @@ enum {
 
 struct entry {
 	fi_addr_t index;
-	union weft_addr addr;
+	union {
+		union weft_addr addr;
+		struct {
+			uint32_t left, right;
+		} heap; /* while free */
+	};
 	uint32_t insertions; /* 0 while free */
-	uint32_t next; /* in its bucket */
+	uint32_t next; /* in its bucket; ROOT in the root of the heap */
 	uint32_t bucket; /* the first entry whose hash is this index */
 };
 
 struct header {
 	uint32_t layout;
 	uint32_t capacity; /* a power of two */
-	uint32_t lowest_free; /* none below it is free */
+	uint32_t lowest_free; /* `capacity` if none is free */
 	pthread_mutex_t lock;
 };
 
@@ -114,25 +127,93 @@ static struct entry *entry_at(struct weft_av_table *table, fi_addr_t index)
 	return &table->entries[index];
 }
 
+/* Merges two heaps, and marks the root of the result. Neither of theirs may be marked. */
+static void merge_free(struct weft_av_table *table, uint32_t a, uint32_t b)
+{
+	uint32_t root, *link = &root;
+
+	while (a != NONE && b != NONE) {
+		uint32_t low = a < b ? a : b, high = a < b ? b : a;
+		struct entry *entry = &table->entries[low];
+
+		*link = low;
+		a = entry->heap.right;
+		b = high;
+		entry->heap.right = entry->heap.left;
+		link = &entry->heap.left;
+	}
+	*link = a == NONE ? b : a;
+	table->header->lowest_free = root == NONE ? table->header->capacity : root;
+	atomic_signal_fence(memory_order_seq_cst);
+	if (root != NONE)
+		table->entries[root].next = ROOT;
+}
+
+static void rebuild_free(struct weft_av_table *table)
+{
+	uint32_t root = NONE;
+
+	for (uint32_t i = table->header->capacity; i--;) {
+		struct entry *entry = &table->entries[i];
+
+		if (entry->insertions)
+			continue;
+		entry->next = entry->heap.right = NONE;
+		entry->heap.left = root;
+		root = i;
+	}
+	merge_free(table, root, NONE);
+}
+
+/* Returns the root of the heap, or NONE, unmarked until the next merge. */
+static uint32_t open_free(struct weft_av_table *table)
+{
+	struct header *header = table->header;
+
+	if (header->lowest_free < header->capacity &&
+	    table->entries[header->lowest_free].next != ROOT)
+		rebuild_free(table);
+	if (header->lowest_free == header->capacity)
+		return NONE;
+	table->entries[header->lowest_free].next = NONE;
+	atomic_signal_fence(memory_order_seq_cst);
+	return header->lowest_free;
+}
+
 static int add(struct weft_av_table *table, const union weft_addr *addr, fi_addr_t *index)
 {
 	struct header *header = table->header;
 	struct entry *entry;
+	uint32_t lowest;
 
-	while (entry_at(table, header->lowest_free))
-		header->lowest_free++;
-	if (header->lowest_free == header->capacity) {
+	/* The heap may lack entries that release 0.1.0 has freed. */
+	if (header->lowest_free == header->capacity)
+		rebuild_free(table);
+	while ((lowest = open_free(table)) == NONE) {
 		int err = grow(table, header->capacity * 2);
 
 		if (err)
 			return err;
 	}
-	entry = &table->entries[header->lowest_free];
-	*index = entry->index = header->lowest_free;
+	entry = &table->entries[lowest];
+	merge_free(table, entry->heap.left, entry->heap.right);
+	*index = entry->index = lowest;
 	entry->addr = *addr;
-	link_entry(table, header->lowest_free);
+	link_entry(table, lowest);
 	entry->insertions = 1;
 	return 0;
+}
+
+static void release(struct weft_av_table *table, uint32_t index)
+{
+	struct entry *entry = &table->entries[index];
+	uint32_t root = open_free(table);
+
+	*link_to(table, &entry->addr) = entry->next;
+	entry->index = FI_ADDR_NOTAVAIL;
+	entry->insertions = 0;
+	entry->heap.left = entry->heap.right = NONE;
+	merge_free(table, root, index);
 }
 
 int weft_av_table_insert(struct weft_av_table *table, const union weft_addr *addr, fi_addr_t *index)
@@ -160,13 +241,10 @@ int weft_av_table_remove(struct weft_av_table *table, fi_addr_t index)
 	lock(table);
 	entry = entry_at(table, index);
 	left = entry ? (int)entry->insertions - 1 : -FI_EINVAL;
-	if (entry && !left) {
-		*link_to(table, &entry->addr) = entry->next;
-		entry->index = FI_ADDR_NOTAVAIL;
-		table->header->lowest_free = weft_min(table->header->lowest_free, index);
-	}
-	if (entry)
+	if (left > 0)
 		entry->insertions--;
+	else if (entry)
+		release(table, (uint32_t)index);
 	unlock(table);
 	return left;
 }
