@@ -80,7 +80,22 @@ static void on_soft_roce_a_bind_waits_for_earlier_transfers(void **state)
 	assert_int_equal(bind_middle(&window, FI_REMOTE_READ), 0);
 }
 
-UNIT_MAIN(cmocka_unit_test(bind_gives_exactly_the_range_and_access),
+static void stopping_the_pair_clears_the_pointer_that_watches_a_window(void **state)
+{
+	struct weft_window window = { .bound = true }, *watching = &window;
+
+	weft_list_init(&qp.windows);
+	weft_list_init(&qp.spare_windows);
+	weft_list_append(&qp.windows, &window.link);
+	window.watcher = &watching;
+	weft_window_stop_all(&qp);
+	assert_null(watching);
+	assert_null(window.watcher);
+	weft_list_init(&qp.windows);
+}
+
+UNIT_MAIN(cmocka_unit_test(stopping_the_pair_clears_the_pointer_that_watches_a_window),
+	  cmocka_unit_test(bind_gives_exactly_the_range_and_access),
 	  cmocka_unit_test(each_bind_has_a_new_key_and_revoke_names_it),
 	  cmocka_unit_test(refused_bind_leaves_the_window_as_it_was),
 	  cmocka_unit_test(on_soft_roce_a_bind_waits_for_earlier_transfers))

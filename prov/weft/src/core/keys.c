@@ -6,12 +6,11 @@
 #include "nic/window.h"
 #include <stdlib.h>
 
-/* A loan may outlive its queue pair, so it finds pair and window again by their numbers. */
 struct loan {
 	struct weft_hash_node node; /* by key, until the revoke is posted */
 	fi_addr_t addr;
-	uint32_t qp_number;
-	struct weft_window *window;
+	struct weft_qp *qp; /* valid while `window` is */
+	struct weft_window *window; /* NULL once the key has ended with its queue pair */
 	void *context; /* of the revoke */
 };
 
@@ -82,7 +81,8 @@ static int lend(struct weft_ep *ep, const struct fi_weft_loan *terms, uint64_t *
 	if (ret)
 		goto put_window;
 	loan->addr = terms->addr;
-	loan->qp_number = (uint32_t)qp->node.key;
+	loan->qp = qp;
+	loan->window->watcher = &loan->window;
 	*key = loan->window->key;
 	weft_hash_insert(&ep->lender->loans, &loan->node, *key);
 	return 0;
@@ -112,40 +112,45 @@ static void revoke_done(struct weft_slot *slot, const struct ibv_wc *wc, int err
 	loan_end(slot->owner, loan, slot->flags, err, wc);
 }
 
-/* The queue pair on which the loan's key still works, if any. */
-static struct weft_qp *loan_qp(const struct weft_ep *ep, const struct loan *loan)
+/* The key of a loan that ended with its queue pair may be given out again. The live one goes first.
+ */
+static struct loan *loan_find(const struct weft_ep *ep, uint64_t key)
 {
-	struct weft_qp *qp = weft_qp_find(ep->engine, loan->qp_number);
+	struct weft_hash_node *node = ep->lender ? weft_hash_find(&ep->lender->loans, key) : NULL;
+	struct loan *loan = NULL;
 
-	return qp && weft_window_find(qp, loan->node.key) == loan->window ? qp : NULL;
+	for (; node && !(loan && loan->window); node = weft_hash_seek(node->next, key))
+		loan = weft_container(node, struct loan, node);
+	return loan;
 }
 
 static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t flags)
 {
-	struct weft_hash_node *node = ep->lender ? weft_hash_find(&ep->lender->loans, key) : NULL;
-	struct weft_qp *qp, *routed = NULL;
-	struct loan *loan;
-	int ret = 0;
+	struct loan *loan = loan_find(ep, key);
+	struct weft_qp *routed = NULL;
+	bool reachable;
+	int ret;
 
-	if (!node)
+	if (!loan)
 		return -FI_ENOKEY;
-	loan = weft_container(node, struct loan, node);
 	loan->context = context;
 
 	/* Routing waits for earlier operations that are still queued in software. */
-	if (loan_qp(ep, loan) && ep->class->route(ep, loan->addr, &routed) == -FI_EAGAIN)
+	if (loan->window && ep->class->route(ep, loan->addr, &routed) == -FI_EAGAIN)
 		return -FI_EAGAIN;
-	qp = loan_qp(ep, loan);
-	if (qp && qp == routed && (ret = weft_extension_reserve(ep, &qp->sendq, 1)))
+	reachable = loan->window && loan->qp == routed;
+	if (reachable && (ret = weft_extension_reserve(ep, &routed->sendq, 1)))
 		return ret;
 
-	weft_hash_remove(&ep->lender->loans, node);
-	if (qp && qp == routed &&
-	    !weft_window_revoke(qp, loan->window, revoke_done, loan, flags | FI_FENCE))
+	weft_hash_remove(&ep->lender->loans, &loan->node);
+	if (loan->window)
+		loan->window->watcher = NULL;
+	if (reachable &&
+	    !weft_window_revoke(routed, loan->window, revoke_done, loan, flags | FI_FENCE))
 		return 0;
 	/* Nothing can be posted: the connection has ended, or the peer has left the AV. */
-	if (qp)
-		weft_window_put(qp, loan->window, false);
+	if (loan->window)
+		weft_window_put(loan->qp, loan->window, false);
 	loan_end(ep, loan, flags, 0, NULL);
 	return 0;
 }

@@ -66,14 +66,6 @@ void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoke
 	free(window);
 }
 
-struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key)
-{
-	weft_list_each (&qp->windows, struct weft_window, link, window)
-		if (window->bound && window->key == key)
-			return window;
-	return NULL;
-}
-
 /*
  * When Soft-RoCE repeats a lost or refused request, it also repeats the binds behind it, which
  * fails the pair. So there a bind follows only other binds, or a revoke, which the device fences.
@@ -144,8 +136,12 @@ static void free_list(struct weft_list *list)
 
 void weft_window_stop_all(struct weft_qp *qp)
 {
-	weft_list_each (&qp->windows, struct weft_window, link, window)
+	weft_list_each (&qp->windows, struct weft_window, link, window) {
 		deallocate(window);
+		if (window->watcher)
+			*window->watcher = NULL;
+		window->watcher = NULL;
+	}
 	free_list(&qp->spare_windows);
 	qp->spare_count = 0;
 }

@@ -13,6 +13,7 @@ struct weft_window {
 	uint32_t key;
 	bool bound; /* or may be */
 	struct weft_list link;
+	struct weft_window **watcher; /* if set, a pointer that is cleared when the pair stops */
 };
 
 /* Returns -FI_EOPNOTSUPP if the device has no such windows. */
@@ -20,9 +21,6 @@ int weft_window_get(struct weft_qp *qp, struct weft_window **window);
 
 /* Gives it back, revoking it by force unless `revoked` says that a revoke has completed. */
 void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoked);
-
-/* The window of this pair that is bound with this key, or NULL. */
-struct weft_window *weft_window_find(struct weft_qp *qp, uint64_t key);
 
 /*
  * Post as weft_sendq_post does. Binding sets window->key, and may give -FI_EAGAIN until earlier
