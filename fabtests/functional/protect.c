@@ -200,6 +200,30 @@ TEST(more_transfers_than_fit_all_complete_in_order, .kinds = RELIABLE)
 		expect_done(node->tx_cq, CONTEXT(i));
 }
 
+/* A transfer is in flight until its sender has polled, as it would be to a peer that is cut off. */
+TEST(transfers_in_flight_to_other_peers_leave_room_for_one_more)
+{
+	enum { PEERS = 3, EACH = 30 };
+	struct node *node = NODE(.caps = FI_RMA);
+	struct store stores[PEERS];
+
+	for (size_t i = 0; i < PEERS; i++) {
+		struct pair pair = { node, NODE(.caps = FI_RMA) };
+
+		node_connect(pair.a, pair.b);
+		stores[i] = store_on(pair, 512, 1);
+		store_write(&stores[i]);
+		memset(stores[i].disk->data, 0, stores[i].disk->len);
+	}
+	for (size_t i = 0; i < (size_t)PEERS * EACH; i++)
+		CHECK_OK(stores[0].ops->write(node->ep, &stores[i / EACH].msg, 0));
+	expect_many(node->tx_cq, (size_t)PEERS * EACH);
+	for (size_t i = 0; i < PEERS; i++) {
+		CHECK_EQ(store_read(&stores[i]).err, 0);
+		CHECK_PATTERN(stores[i].data->data, 512, 1);
+	}
+}
+
 TEST(largest_transfer_fits_a_shallow_queue_of_unsignalled_requests, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_RMA, .tx_size = 8);

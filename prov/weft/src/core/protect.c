@@ -9,7 +9,7 @@
 
 enum {
 	MAX_BLOCKS = 256,
-	MAX_TRANSFERS = 64, /* in flight on one endpoint */
+	SLAB_TRANSFERS = 64,
 	MAX_REQUESTS = 32, /* in one transfer: half of an RDM peer's send queue */
 };
 
@@ -18,6 +18,7 @@ _Static_assert(MAX_REQUESTS <= (int)WEFT_CHAIN_REQUESTS, "a transfer fits one ch
 struct transfer {
 	struct fi_weft_protected_msg msg;
 	struct weft_tuple *tuples; /* registered, with room for MAX_BLOCKS */
+	uint32_t tuples_lkey;
 	uint64_t flags;
 	size_t pending; /* requests that have not ended */
 	int err; /* of the first request that failed; the rest were only swept away */
@@ -25,17 +26,27 @@ struct transfer {
 	struct transfer *next_free;
 };
 
-struct weft_protector {
+struct slab {
+	struct slab *next;
 	struct weft_region tuples;
+	struct transfer transfers[SLAB_TRANSFERS];
+};
+
+/* It grows as far as the send queues let it, so that slow peers can't take every transfer. */
+struct weft_protector {
+	struct slab *slabs;
 	struct transfer *free;
-	struct transfer transfers[MAX_TRANSFERS];
 };
 
 void weft_protect_close(struct weft_ep *ep)
 {
 	if (!ep->protector)
 		return;
-	weft_region_free(&ep->protector->tuples, &ep->domain->device);
+	for (struct slab *slab = ep->protector->slabs, *next; slab; slab = next) {
+		next = slab->next;
+		weft_region_free(&slab->tuples, &ep->domain->device);
+		free(slab);
+	}
 	free(ep->protector);
 	ep->protector = NULL;
 }
@@ -50,28 +61,53 @@ int weft_protect_open(struct weft_ep *ep, void **ops)
 
 #else
 
-static int protector_create(struct weft_ep *ep)
+static int add_slab(struct weft_ep *ep)
 {
-	size_t len = sizeof(struct weft_tuple) * MAX_BLOCKS * MAX_TRANSFERS;
-	struct weft_protector *protector = calloc(1, sizeof(*protector));
+	size_t len = sizeof(struct weft_tuple) * MAX_BLOCKS * SLAB_TRANSFERS;
+	struct weft_protector *protector = ep->protector;
+	struct slab *slab = calloc(1, sizeof(*slab));
 	struct weft_tuple *tuples;
 	int ret;
 
-	if (!protector)
+	if (!slab)
 		return -FI_ENOMEM;
-	ret = weft_domain_alloc_region(ep->domain, &protector->tuples, len, "protection tuples",
-				       NULL);
+	/* Only the first is needed, and so worth a log line. */
+	if (protector->slabs)
+		ret = weft_region_alloc(&slab->tuples, &ep->domain->device, len);
+	else
+		ret = weft_domain_alloc_region(ep->domain, &slab->tuples, len, "protection tuples",
+					       NULL);
 	if (ret) {
-		free(protector);
+		free(slab);
 		return ret;
 	}
-	tuples = (struct weft_tuple *)protector->tuples.start;
-	for (size_t i = 0; i < MAX_TRANSFERS; i++) {
-		protector->transfers[i].tuples = tuples + i * MAX_BLOCKS;
-		protector->transfers[i].next_free = protector->free;
-		protector->free = &protector->transfers[i];
+	tuples = (struct weft_tuple *)slab->tuples.start;
+	for (size_t i = 0; i < SLAB_TRANSFERS; i++) {
+		slab->transfers[i] = (struct transfer){ .tuples = tuples + i * MAX_BLOCKS,
+							.tuples_lkey = slab->tuples.lkey,
+							.next_free = protector->free };
+		protector->free = &slab->transfers[i];
 	}
-	ep->protector = protector;
+	slab->next = protector->slabs;
+	protector->slabs = slab;
+	return 0;
+}
+
+/* Returns -FI_EAGAIN if no more can be pinned, but some are in flight. */
+static int transfer_take(struct weft_ep *ep, struct transfer **transfer)
+{
+	int ret;
+
+	if (!ep->protector && !(ep->protector = calloc(1, sizeof(*ep->protector))))
+		return -FI_ENOMEM;
+	if (!ep->protector->free && (ret = add_slab(ep))) {
+		if (!ep->protector->slabs)
+			return ret;
+		ep->stats.again_send_queue++;
+		return -FI_EAGAIN;
+	}
+	*transfer = ep->protector->free;
+	ep->protector->free = (*transfer)->next_free;
 	return 0;
 }
 
@@ -118,7 +154,7 @@ static void request_done(struct weft_slot *slot, const struct ibv_wc *wc, int er
 }
 
 /* The remote bytes in order are pieces 0, 1, 2...: a block, its tuple, the next block. */
-static struct ibv_sge piece(const struct weft_ep *ep, const struct transfer *transfer, size_t index)
+static struct ibv_sge piece(const struct transfer *transfer, size_t index)
 {
 	const struct fi_weft_protected_msg *msg = &transfer->msg;
 	const struct weft_region *data = msg->desc;
@@ -126,14 +162,14 @@ static struct ibv_sge piece(const struct weft_ep *ep, const struct transfer *tra
 
 	if (index % 2)
 		return (struct ibv_sge){ (uintptr_t)&transfer->tuples[block], FI_WEFT_TUPLE_SIZE,
-					 ep->protector->tuples.lkey };
+					 transfer->tuples_lkey };
 	return (struct ibv_sge){ (uintptr_t)msg->buf + block * msg->block_size, msg->block_size,
 				 data->lkey };
 }
 
 /* The caller has seen to room. A post that fails all the same ends the transfer in an error. */
-static void transfer_post(struct weft_ep *ep, struct transfer *transfer, struct weft_sendq *queue,
-			  size_t pieces, size_t width)
+static void transfer_post(struct transfer *transfer, struct weft_sendq *queue, size_t pieces,
+			  size_t width)
 {
 	uint64_t remote = transfer->msg.remote_addr, fence = transfer->flags & FI_FENCE;
 	struct ibv_sge sge[WEFT_SEND_SGES];
@@ -148,7 +184,7 @@ static void transfer_post(struct weft_ep *ep, struct transfer *transfer, struct 
 		};
 
 		while (next < pieces && (size_t)wr.num_sge < width) {
-			sge[wr.num_sge] = piece(ep, transfer, next++);
+			sge[wr.num_sge] = piece(transfer, next++);
 			remote += sge[wr.num_sge++].length;
 		}
 		transfer->pending++;
@@ -214,27 +250,21 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 	struct weft_qp *qp;
 	int ret;
 
-	if ((ret = check_msg(ep, msg, read)) || (!ep->protector && (ret = protector_create(ep))) ||
-	    (ret = ep->class->route(ep, msg->addr, &qp)))
+	if ((ret = check_msg(ep, msg, read)) || (ret = ep->class->route(ep, msg->addr, &qp)))
 		return ret;
 	pieces = 2 * (msg->len / msg->block_size);
 	width = weft_min(width_of(ep, read), qp->sendq.max_sge);
 	ret = weft_extension_reserve(ep, &qp->sendq, weft_max(1, (pieces + width - 1) / width));
-	if (ret)
+	if (ret || (ret = transfer_take(ep, &transfer)))
 		return ret;
-	transfer = ep->protector->free;
-	if (!transfer) {
-		ep->stats.again_send_queue++;
-		return -FI_EAGAIN;
-	}
-	ep->protector->free = transfer->next_free;
 
 	/* One reference is ours: a refused chain ends its requests before the post returns. */
-	*transfer = (struct transfer){ *msg, transfer->tuples, flags, .pending = 1 };
+	*transfer = (struct transfer){ *msg, transfer->tuples, transfer->tuples_lkey, flags,
+				       .pending = 1 };
 	if (!read)
 		weft_tuples_make(msg, transfer->tuples);
 	weft_traffic_add(read ? &ep->stats.read : &ep->stats.write, msg->len);
-	transfer_post(ep, transfer, &qp->sendq, pieces, width);
+	transfer_post(transfer, &qp->sendq, pieces, width);
 	transfer_release(ep, transfer);
 	return 0;
 }
