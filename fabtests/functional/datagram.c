@@ -34,6 +34,57 @@ TEST(largest_datagram_arrives_and_a_larger_one_is_refused, .kinds = DGRAM)
 	CHECK_ERR(fi_sendv(pair.a->ep, out.iov, out.desc, 2, pair.a->peer, NULL), FI_EMSGSIZE);
 }
 
+static void lower_inject_size(struct fi_info *hints)
+{
+	hints->tx_attr->inject_size = 16;
+}
+
+static void expect_limits_kept(struct node *node, struct buffer *out)
+{
+	size_t inject = node->info->tx_attr->inject_size;
+
+	CHECK_ERR(fi_inject(node->ep, out->data, inject + 1, node->peer), FI_EMSGSIZE);
+	CHECK_ERR(try_send(node, out, OP(.len = inject + 1, .flags = FI_INJECT)), FI_EMSGSIZE);
+	CHECK_ERR(fi_inject(node->ep, NULL, 1, node->peer), FI_EINVAL);
+	CHECK_ERR(fi_inject(node->ep, out->data, 1, node->peer + 1), FI_EINVAL);
+	CHECK_ERR(fi_send(node->ep, out->data, out->len, out->desc, node->peer, out), FI_EMSGSIZE);
+	CHECK_ERR(fi_send(node->ep, out->data, out->len - 1, NULL, node->peer, out), FI_EINVAL);
+}
+
+TEST(calls_get_the_same_answers_before_and_after_resolution, .kinds = DGRAM)
+{
+	struct pair pair = PAIR(.adjust = lower_inject_size, .counters = true);
+	size_t inject = pair.a->info->tx_attr->inject_size;
+	const size_t sizes[] = { inject, 0, 1, inject + 1, pair.a->info->ep_attr->max_msg_size };
+	struct buffer *out = buffer_filled(pair.a, sizes[4] + 1, 1);
+	struct buffer *in = buffer_new(pair.b, sizes[4]);
+	size_t sent = 0;
+
+	expect_limits_kept(pair.a, out);
+	for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+		struct iovec iov = { out->data, sizes[i / 3] };
+		struct fid_ep *ep = pair.a->ep;
+		bool injects = i % 3 == 2 && iov.iov_len <= inject;
+
+		memset(in->data, 0, in->len);
+		post_recv(pair.b, in);
+		if (injects)
+			POST(fi_inject(ep, out->data, iov.iov_len, pair.a->peer));
+		else if (i % 3)
+			POST(fi_sendv(ep, &iov, &out->desc, 1, pair.a->peer, out));
+		else
+			POST(fi_send(ep, out->data, iov.iov_len, out->desc, pair.a->peer, out));
+		if (!injects)
+			CHECK_EQ(expect_done(pair.a->tx_cq, out).flags, FI_SEND | FI_MSG);
+		CHECK_EQ(expect_done(pair.b->rx_cq, in).len, iov.iov_len);
+		CHECK_PATTERN(in->data, iov.iov_len, 1);
+		sent++;
+	}
+	expect_limits_kept(pair.a, out);
+	WAIT_UNTIL(fi_cntr_read(pair.a->tx_cntr) == sent);
+	CHECK_EQ(node_stats(pair.a).eager.messages, sent);
+}
+
 TEST(datagram_with_no_receive_is_dropped, .kinds = DGRAM)
 {
 	struct pair pair = PAIR();

@@ -4,14 +4,18 @@
 
 #include "dgram/inbox.h"
 #include "dgram/senders.h"
+#include "nic/patience.h"
 
 /* An address that has been sent to. */
 struct weft_destination {
 	struct weft_path *path; /* NULL until it has answered */
 	int64_t fresh_until; /* then we ask again, in case it has restarted */
-	int64_t answered_at, wanted_at;
-	int64_t waiting_since; /* for an answer, while sends kept coming; or 0 */
+	int64_t answered_at;
+	bool waiting; /* for an answer, while sends keep coming */
+	struct weft_patience patience; /* its clock tells the next two times */
+	int64_t wanted_at;
 	int64_t retry_at; /* when to ask again, even if a request is still out */
+	struct weft_work tick; /* while waiting */
 	int err; /* why the last request failed, or 0 */
 	struct weft_cm cm; /* open while a request is out */
 	struct weft_dgram *dgram;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REFRESH_MS = 5000, RETRY_MIN_MS = 10, RETRY_MAX_MS = 1000, PATIENCE_MS = 1000 };
+enum { REFRESH_MS = 5000, RETRY_MIN_MS = 10, RETRY_MAX_MS = 1000, REPEAT_MIN_MS = 1000 };
 
 static size_t introduce(const struct weft_dgram *dgram, uint8_t out[WEFT_GREETING_MAX])
 {
@@ -49,25 +49,54 @@ static int take_answer(struct weft_destination *to, const struct weft_cm_event *
 	to->answered_at = weft_now_ms();
 	to->fresh_until =
 		to->answered_at + (int64_t)weft_min(REFRESH_MS, (size_t)weft_peer_timeout_ms() / 3);
-	to->waiting_since = 0;
 	return 0;
 }
 
-static void end_request(struct weft_destination *to, int err)
+static void start_waiting(struct weft_destination *to)
 {
-	int64_t now = weft_now_ms();
-	size_t waited = to->waiting_since ? (size_t)(now - to->waiting_since) : 0;
+	to->waiting = true;
+	to->retry_at = 0;
+	to->err = -FI_ETIMEDOUT;
+	weft_patience_start(&to->patience);
+	weft_engine_tick(to->dgram->ep.engine, &to->tick);
+}
+
+static void stop_waiting(struct weft_destination *to)
+{
+	to->waiting = false;
+	weft_cm_close(&to->cm);
+	weft_patience_rest(&to->patience);
+	weft_work_cancel(&to->tick);
+}
+
+/* Keeps the clock running between calls, and ends a wait that the application has given up. */
+static void on_tick(struct weft_work *work)
+{
+	struct weft_destination *to = weft_container(work, struct weft_destination, tick);
+
+	if (weft_stopwatch_read(&to->patience.clock) - to->wanted_at >= weft_peer_timeout_ms())
+		stop_waiting(to);
+}
+
+static void retry_later(struct weft_destination *to, int err)
+{
+	int64_t waited = weft_stopwatch_read(&to->patience.clock);
 
 	weft_cm_close(&to->cm);
+	weft_patience_rest(&to->patience);
 	to->err = err;
-	to->retry_at = err ? now + (int64_t)weft_min(RETRY_MIN_MS + waited / 4, RETRY_MAX_MS) : 0;
+	to->retry_at = waited + (int64_t)weft_min(RETRY_MIN_MS + (size_t)waited / 4, RETRY_MAX_MS);
 }
 
 static void on_answer(struct weft_cm *cm, const struct weft_cm_event *event)
 {
 	struct weft_destination *to = weft_container(cm, struct weft_destination, cm);
+	int err = event->kind == WEFT_CM_CONNECTED ? take_answer(to, event) : event->err;
 
-	end_request(to, event->kind == WEFT_CM_CONNECTED ? take_answer(to, event) : event->err);
+	if (err)
+		retry_later(to, err);
+	else
+		stop_waiting(to);
 }
 
 static int ask(struct weft_destination *to)
@@ -75,8 +104,13 @@ static int ask(struct weft_destination *to)
 	struct weft_dgram *dgram = to->dgram;
 	union weft_addr source = dgram->name;
 	uint8_t data[WEFT_GREETING_MAX];
-	int err = weft_cm_open(&to->cm, &dgram->ep.engine->cm, true, on_answer);
+	int err;
 
+	/* Repeating a request that is still out must not put off the question to its host. */
+	if (!to->cm.id)
+		weft_patience_await(&to->patience);
+	weft_cm_close(&to->cm);
+	err = weft_cm_open(&to->cm, &dgram->ep.engine->cm, true, on_answer);
 	if (!err) {
 		to->cm.tclass = weft_info_tclass(dgram->ep.info);
 		weft_addr_set_port(&source, 0);
@@ -84,42 +118,32 @@ static int ask(struct weft_destination *to)
 				      introduce(dgram, data));
 	}
 	if (err)
-		end_request(to, err);
-	return err;
-}
-
-static int give_up(struct weft_destination *to)
-{
-	int err = to->err ? to->err : -FI_ETIMEDOUT;
-
-	weft_warn("found no datagram endpoint at %s in %zu s: %s; check that the peer is running, "
-		  "or raise FI_WEFT_PEER_TIMEOUT",
-		  weft_addr_str(&to->addr), weft_settings.peer_timeout, fi_strerror(-err));
-	drop_path(to);
-	end_request(to, 0);
-	to->waiting_since = 0;
+		retry_later(to, err);
 	return err;
 }
 
 /* The old path, if there is one, serves until the answer comes. */
 static int refresh(struct weft_destination *to)
 {
-	int64_t now = weft_now_ms();
+	struct weft_dgram *dgram = to->dgram;
+	int64_t waited;
 
-	if (now - to->answered_at >= WEFT_RESOLUTION_LIFE_MS)
+	if (weft_now_ms() - to->answered_at >= WEFT_RESOLUTION_LIFE_MS)
 		drop_path(to);
-	if (!to->waiting_since || now - to->wanted_at >= weft_peer_timeout_ms())
-		to->waiting_since = now;
-	to->wanted_at = now;
-	if (now - to->waiting_since >= weft_peer_timeout_ms())
-		return give_up(to);
-	if (now >= to->retry_at) {
+	if (!to->waiting)
+		start_waiting(to);
+	waited = to->wanted_at = weft_stopwatch_read(&to->patience.clock);
+	if (weft_patience_lost(&to->patience, &dgram->ep.engine->cm, &dgram->name, &to->addr,
+			       to->err)) {
+		drop_path(to);
+		stop_waiting(to);
+		return to->err;
+	}
+	if (waited >= to->retry_at) {
 		int err;
 
 		/* The kernel waits seconds before it repeats a lost request, so we do it sooner. */
-		weft_cm_close(&to->cm);
-		to->retry_at =
-			now + (int64_t)weft_max(PATIENCE_MS, (size_t)(now - to->waiting_since));
+		to->retry_at = waited + (int64_t)weft_max(REPEAT_MIN_MS, (size_t)waited);
 		err = ask(to);
 		if (err && !to->path)
 			return err;
@@ -157,6 +181,7 @@ static int add_destination(struct weft_dgram *dgram, fi_addr_t index)
 		return -FI_ENOMEM;
 	to->dgram = dgram;
 	to->addr = addr;
+	weft_work_init(&to->tick, on_tick);
 	dgram->destinations[index] = to;
 	return 0;
 }
@@ -184,7 +209,7 @@ void weft_resolve_forget(struct weft_dgram *dgram, fi_addr_t index)
 	if (!to)
 		return;
 	drop_path(to);
-	weft_cm_close(&to->cm);
+	stop_waiting(to);
 	free(to);
 	dgram->destinations[index] = NULL;
 }

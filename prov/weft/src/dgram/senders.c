@@ -6,6 +6,9 @@
 
 enum { MEMORY_MS = 3 * WEFT_RESOLUTION_LIFE_MS };
 
+/* How many are considered for expiry at once. Each addition does some, so expiry keeps up. */
+enum { EXPIRED_PER_TICK = 64, EXPIRED_PER_ADDITION = 2 };
+
 struct sender {
 	struct weft_hash_node origin_node, name_node;
 	struct weft_ud_origin origin;
@@ -90,19 +93,35 @@ static fi_addr_t index_of(struct weft_senders *senders, struct sender *sender)
 	return sender->index;
 }
 
+static void expire(struct weft_senders *senders, int64_t now, size_t most)
+{
+	weft_list_each (&senders->by_age, struct sender, link, sender) {
+		if (sender->due > now || !most--)
+			return;
+		if (index_of(senders, sender) == FI_ADDR_NOTAVAIL) {
+			forget(senders, sender);
+			continue;
+		}
+		sender->due = now + MEMORY_MS;
+		weft_list_unlink(&sender->link);
+		weft_list_append(&senders->by_age, &sender->link);
+	}
+}
+
 int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *origin,
 		     const union weft_addr *name)
 {
 	struct sender *sender = malloc(sizeof(*sender));
+	int64_t now = weft_now_ms();
 
 	if (!sender)
 		return -FI_ENOMEM;
+	expire(senders, now, EXPIRED_PER_ADDITION);
 	forget(senders, with_origin(senders, origin));
 	forget(senders, with_name(senders, name));
-	*sender = (struct sender){ .origin = *origin,
-				   .index = FI_ADDR_NOTAVAIL,
-				   .name = *name,
-				   .due = weft_now_ms() + MEMORY_MS };
+	*sender = (struct sender){
+		.origin = *origin, .index = FI_ADDR_NOTAVAIL, .name = *name, .due = now + MEMORY_MS
+	};
 	weft_hash_insert(&senders->by_origin, &sender->origin_node, key_of(origin));
 	weft_hash_insert(&senders->by_name, &sender->name_node, weft_addr_hash(name));
 	weft_list_append(&senders->by_age, &sender->link);
@@ -118,15 +137,5 @@ fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_o
 
 void weft_senders_expire(struct weft_senders *senders, int64_t now)
 {
-	weft_list_each (&senders->by_age, struct sender, link, sender) {
-		if (sender->due > now)
-			return;
-		if (index_of(senders, sender) == FI_ADDR_NOTAVAIL) {
-			forget(senders, sender);
-			continue;
-		}
-		sender->due = now + MEMORY_MS;
-		weft_list_unlink(&sender->link);
-		weft_list_append(&senders->by_age, &sender->link);
-	}
+	expire(senders, now, EXPIRED_PER_TICK);
 }

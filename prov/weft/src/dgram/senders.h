@@ -24,7 +24,7 @@ int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *
 /* Returns FI_ADDR_NOTAVAIL for an unknown origin, or one whose name is not in the vector. */
 fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_origin *origin);
 
-/* Forgets those that are not in the vector, and would have to ask again before they could send. */
+/* Forgets a few that are not in the vector, and would have to ask again before they could send. */
 void weft_senders_expire(struct weft_senders *senders, int64_t now);
 
 #endif
