@@ -80,7 +80,7 @@ test_mpi4py_exchanges_objects() {
 	expect_match out '^mpi4py: 2 ranks sum to 3$'
 }
 
-# unprivileged MPI: run as nobody, or as the ordinary user we are, who may lock 8 MiB.
+# unprivileged MPI GROUP...: run as nobody, or as the ordinary user we are, who may lock 8 MiB.
 unprivileged() {
 	local drop=()
 
@@ -89,20 +89,22 @@ unprivileged() {
 	((EUID)) || drop=(setpriv --reuid=65534 --regid=65534 --clear-groups
 		--inh-caps=+dac_read_search --ambient-caps=+dac_read_search)
 	ulimit -l 8192
-	HOME=$PWD job "${drop[@]}" "$here/launch" "$1" 2 suite pt2pt collective onesided large
+	HOME=$PWD job "${drop[@]}" "$here/launch" "$1" 2 suite "${@:2}" large
 	expect_match out '^ok .*message_of_64_mib_arrives'
 }
 
 test_open_mpi_runs_unprivileged_with_8_mib_locked() {
-	unprivileged openmpi
+	unprivileged openmpi pt2pt collective onesided
 }
 
 test_open_mpi_5_runs_unprivileged_with_8_mib_locked() {
-	unprivileged openmpi5
+	unprivileged openmpi5 pt2pt collective
+	# Its two endpoints leave no room for a window of 1 MiB: see weft-run(1).
+	FI_WEFT_RX_BUFFERS=64 unprivileged openmpi5 onesided
 }
 
 test_mpich_runs_unprivileged_with_8_mib_locked() {
-	unprivileged mpich
+	unprivileged mpich pt2pt collective onesided
 }
 
 tap_main "$@"
