@@ -16,6 +16,7 @@
 
 #define CARD_HOST_VARIABLE "WEFT_CARD_HOST"
 #define CARD_PORTS_VARIABLE "WEFT_CARD_PORTS"
+#define CARD_PINNED_COUNT "pinned_bytes"
 
 enum { CARD_DATA_MAX = 1024 };
 

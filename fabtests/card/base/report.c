@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/protocol.h"
+
 enum { MISUSES_SHOWN = 20 };
 
 struct counts counts;
@@ -24,7 +26,7 @@ size_t report_counts(char *text, size_t size, pid_t pid)
 		{ "connection_messages", counts.connection_messages },
 		{ "lost_messages", counts.lost_messages },
 		{ "misuses", counts.misuses },
-		{ "pinned_bytes", process_pinned_bytes(pid) },
+		{ CARD_PINNED_COUNT, process_pinned_bytes(pid) },
 	};
 	size_t used = 0;
 
