@@ -34,6 +34,9 @@ static void each_kind_has_its_bytes(void **state)
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_GREETING_RDM,
 		    .terms = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
+	CHECK_BYTES("w\x11\x06\x00" TERMS "\x00\x00" IDENTITY "\x04", .kind = WEFT_GREETING_RDM,
+		    .terms = { 8192, 65536, 258 },
+		    .identity = { 0x1122334455667788, 0x01020304, 7471, 0x405, 6 });
 	CHECK_BYTES("w\x11\x05\x00\x05\x00\x2f\x1d", .kind = WEFT_GREETING_REFUSAL,
 		    .reason = WEFT_REFUSED_ELSEWHERE, .other_port = 7471);
 }
@@ -83,8 +86,9 @@ static void a_later_release_is_understood_while_it_speaks_our_version(void **sta
 static void each_field_out_of_range_is_refused(void **state)
 {
 	static const uint8_t faults[][2] = {
-		{ 0, 'x' },  { 1, 0x01 }, { 1, 0x10 }, { 2, 0 },     { 2, 6 },	{ 3, 25 },
-		{ 5, 0x1f }, { 6, 0x10 }, { 10, 0 },   { 10, 0x05 }, { 13, 0 }, { 13, 0x80 },
+		{ 0, 'x' },   { 1, 0x01 }, { 1, 0x10 },	 { 2, 0 },    { 2, 6 },
+		{ 2, 7 },     { 3, 25 },   { 5, 0x1f },	 { 6, 0x10 }, { 10, 0 },
+		{ 10, 0x05 }, { 13, 0 },   { 13, 0x80 },
 	};
 
 	for (size_t i = 0; i < weft_count(faults); i++)

@@ -2,6 +2,10 @@
 #include "core/greet.h"
 #include "base/log.h"
 
+#define NOT_REAL_RXM \
+	"libfabric's own verbs;ofi_rxm can't talk to weft: start such a peer with " \
+	"weft-run --as-verbs"
+
 int weft_greet_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_addr *source,
 		       const union weft_addr *dest, const struct weft_greeting *greeting)
 {
@@ -33,7 +37,7 @@ static enum weft_refusal check(const struct weft_cm_event *event, enum weft_gree
 
 	if (fault) {
 		weft_warn("dropping the connection to %s, which sent %s; both ends must run "
-			  "releases of weft that share a protocol version",
+			  "releases of weft that share a protocol version. " NOT_REAL_RXM,
 			  weft_addr_str(peer), fault);
 		return WEFT_REFUSED_MALFORMED;
 	}
@@ -69,4 +73,19 @@ bool weft_greet_read_refusal(const struct weft_cm_event *event, struct weft_gree
 	return event->kind == WEFT_CM_REJECTED &&
 	       !weft_greeting_decode(refusal, event->data, event->len) &&
 	       refusal->kind == WEFT_GREETING_REFUSAL;
+}
+
+bool weft_greet_refused_by_stranger(const struct weft_cm_event *event, const union weft_addr *peer)
+{
+	const uint8_t *data = event->data;
+	size_t blank = 0;
+
+	/* A kernel's own refusal, as for a listener that is closing, is empty or all zeros. */
+	while (blank < event->len && !data[blank])
+		blank++;
+	if (event->kind != WEFT_CM_REJECTED || blank == event->len)
+		return false;
+	weft_warn("%s refused to connect, and does not speak weft's protocol; " NOT_REAL_RXM,
+		  weft_addr_str(peer));
+	return true;
 }

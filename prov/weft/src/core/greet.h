@@ -23,4 +23,7 @@ bool weft_greet_read_answer(const struct weft_cm_event *event, enum weft_greetin
 /* Whether an event is a refusal by a weft listener. */
 bool weft_greet_read_refusal(const struct weft_cm_event *event, struct weft_greeting *refusal);
 
+/* Of an event that holds no refusal of weft's: whether another kind of program refused. Logs it. */
+bool weft_greet_refused_by_stranger(const struct weft_cm_event *event, const union weft_addr *peer);
+
 #endif

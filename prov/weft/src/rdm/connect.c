@@ -15,7 +15,7 @@ static struct weft_greeting greeting_for(const struct weft_peer *peer)
 			      .attempt = rdm->attempts,
 			      .port = weft_addr_port(&rdm->name),
 			      .lane = rdm->lane,
-			      .target_lane = peer->lane },
+			      .target_lane = (uint8_t)peer->lane },
 	};
 }
 
@@ -99,6 +99,8 @@ static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
 		start_over(peer, event->err);
 	else if (weft_greet_read_refusal(event, &refusal))
 		on_refusal(peer, &refusal);
+	else if (weft_greet_refused_by_stranger(event, &peer->name))
+		weft_qp_fail(&peer->conn.qp, -FI_ECONNREFUSED);
 	else
 		wait_to_ask(peer, event->err); /* it may not have started yet */
 }

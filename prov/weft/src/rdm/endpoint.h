@@ -12,7 +12,7 @@ enum { WEFT_FIRST_TX_LANE = 128, WEFT_LISTEN_BACKLOG = 4096 };
 struct weft_rdm {
 	struct weft_framed framed;
 	union weft_addr name;
-	uint8_t lane;
+	uint16_t lane;
 	uint64_t instance;
 	uint32_t attempts; /* connection requests made */
 	int tclass;

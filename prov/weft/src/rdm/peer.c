@@ -6,7 +6,7 @@
 /* Many context bits make indices sparse. Those past this are looked up by name each time. */
 enum { ROUTES_MAX = 1 << 22 };
 
-static uint64_t key_of(const union weft_addr *name, uint8_t lane)
+static uint64_t key_of(const union weft_addr *name, uint16_t lane)
 {
 	return weft_addr_hash(name) + lane;
 }
@@ -26,7 +26,7 @@ static void unlist(struct weft_peer *peer)
 	peer->listed = false;
 }
 
-struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint8_t lane)
+struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint16_t lane)
 {
 	uint64_t key = key_of(name, lane);
 
@@ -61,7 +61,7 @@ static void ended(struct weft_conn *conn, int err)
 }
 
 int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union weft_addr *name,
-		   uint8_t lane, bool listed)
+		   uint16_t lane, bool listed)
 {
 	struct weft_peer *peer = calloc(1, sizeof(*peer));
 	int err;
@@ -147,9 +147,9 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn 
 			  (unsigned long long)addr);
 		return -FI_EINVAL;
 	}
-	peer = weft_peer_find(rdm, &name, (uint8_t)lane);
+	peer = weft_peer_find(rdm, &name, (uint16_t)lane);
 	if (!peer) {
-		int err = weft_peer_open(&peer, rdm, &name, (uint8_t)lane, true);
+		int err = weft_peer_open(&peer, rdm, &name, (uint16_t)lane, true);
 
 		if (err)
 			return err;

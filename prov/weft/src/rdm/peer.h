@@ -21,7 +21,7 @@ struct weft_peer {
 	enum weft_peer_state state;
 	struct weft_cm cm;
 	union weft_addr name;
-	uint8_t lane;
+	uint16_t lane;
 	uint16_t port; /* to ask at: the name's, or the one that it sent us on to */
 	struct weft_identity identity; /* its own, once it has greeted us */
 	struct weft_patience patience; /* of connecting */
@@ -33,11 +33,11 @@ struct weft_peer {
 };
 
 /* The listed peer of that name and lane whose connection has not failed, or NULL. */
-struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint8_t lane);
+struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint16_t lane);
 
 /* Makes a peer in the waiting state. The far end of a connection to ourselves is not `listed`. */
 int weft_peer_open(struct weft_peer **peer, struct weft_rdm *rdm, const union weft_addr *name,
-		   uint8_t lane, bool listed);
+		   uint16_t lane, bool listed);
 
 /* Ends its operations and frees it. */
 void weft_peer_close(struct weft_peer *peer);

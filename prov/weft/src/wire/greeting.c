@@ -4,6 +4,9 @@
 
 enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1 };
 
+/* On the wire, the kind of an RDM greeting whose identity is followed by its lane's high byte. */
+enum { KIND_WIDE_RDM = 6 };
+
 static bool has_terms(enum weft_greeting_kind kind)
 {
 	return kind == WEFT_GREETING_FRAMED || kind == WEFT_GREETING_RDM;
@@ -26,14 +29,15 @@ size_t weft_greeting_room(enum weft_greeting_kind kind)
 
 size_t weft_greeting_encode(const struct weft_greeting *greeting, uint8_t out[WEFT_GREETING_MAX])
 {
-	size_t user_len = weft_min(greeting->user_len, weft_greeting_room(greeting->kind));
 	const struct weft_identity *identity = &greeting->identity;
+	bool wide = greeting->kind == WEFT_GREETING_RDM && identity->lane > UINT8_MAX;
+	size_t user_len = weft_min(greeting->user_len, weft_greeting_room(greeting->kind) - wide);
 	const struct weft_terms *terms = &greeting->terms;
 	uint8_t *at = out;
 
 	weft_put(&at, MAGIC, 1);
 	weft_put(&at, WEFT_WIRE_OLDEST << 4 | WEFT_WIRE_NEWEST, 1);
-	weft_put(&at, greeting->kind, 1);
+	weft_put(&at, wide ? KIND_WIDE_RDM : greeting->kind, 1);
 	weft_put(&at, user_len, 1);
 	if (has_terms(greeting->kind)) {
 		weft_put(&at, terms->packet_size, 4);
@@ -48,9 +52,11 @@ size_t weft_greeting_encode(const struct weft_greeting *greeting, uint8_t out[WE
 		weft_put(&at, identity->instance, 8);
 		weft_put(&at, identity->attempt, 4);
 		weft_put(&at, identity->port, 2);
-		weft_put(&at, identity->lane, 1);
+		weft_put(&at, identity->lane & UINT8_MAX, 1);
 		weft_put(&at, identity->target_lane, 1);
 	}
+	if (wide)
+		weft_put(&at, identity->lane >> 8, 1);
 	if (greeting->kind == WEFT_GREETING_REFUSAL) {
 		weft_put(&at, greeting->reason, 2);
 		weft_put(&at, greeting->other_port, 2);
@@ -85,6 +91,7 @@ const char *weft_greeting_decode(struct weft_greeting *greeting, const void *dat
 	const uint8_t *at = data;
 	const char *fault = NULL;
 	uint64_t versions, kind;
+	bool wide;
 
 	*greeting = (struct weft_greeting){ 0 };
 	if (len < WEFT_GREETING_BYTES || weft_get(&at, 1) != MAGIC)
@@ -94,12 +101,15 @@ const char *weft_greeting_decode(struct weft_greeting *greeting, const void *dat
 	    (versions & 15) < WEFT_WIRE_OLDEST)
 		return "no protocol version that we speak";
 	kind = weft_get(&at, 1);
+	wide = kind == KIND_WIDE_RDM;
+	if (wide)
+		kind = WEFT_GREETING_RDM;
 	if (kind < WEFT_GREETING_PLAIN || kind > WEFT_GREETING_REFUSAL)
 		return "an unknown kind of greeting";
 	greeting->kind = (enum weft_greeting_kind)kind;
 	greeting->user_len = weft_get(&at, 1);
-	if (greeting->user_len > weft_greeting_room(greeting->kind) ||
-	    fixed_size(greeting->kind) + greeting->user_len > len)
+	if (greeting->user_len > weft_greeting_room(greeting->kind) - wide ||
+	    fixed_size(greeting->kind) + wide + greeting->user_len > len)
 		return "a greeting with a wrong length";
 	if (has_terms(greeting->kind))
 		fault = decode_terms(&greeting->terms, &at);
@@ -109,6 +119,11 @@ const char *weft_greeting_decode(struct weft_greeting *greeting, const void *dat
 		identity->port = (uint16_t)weft_get(&at, 2);
 		identity->lane = (uint8_t)weft_get(&at, 1);
 		identity->target_lane = (uint8_t)weft_get(&at, 1);
+	}
+	if (wide) {
+		identity->lane |= (uint16_t)(weft_get(&at, 1) << 8);
+		if (identity->lane <= UINT8_MAX)
+			return "a low lane in the long form";
 	}
 	if (kind == WEFT_GREETING_REFUSAL) {
 		greeting->reason = (enum weft_refusal)weft_get(&at, 2);

@@ -56,7 +56,8 @@ struct weft_identity {
 	uint64_t instance; /* random, and new each time that the endpoint opens */
 	uint32_t attempt; /* how many requests the sender has made */
 	uint16_t port; /* of the sender's name */
-	uint8_t lane, target_lane;
+	uint16_t lane; /* one over 255 makes a longer greeting, which the first release refuses */
+	uint8_t target_lane;
 };
 
 struct weft_greeting {
