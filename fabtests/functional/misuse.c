@@ -56,7 +56,7 @@ TEST(senseless_bindings_are_refused, .kinds = EVERY_KIND)
 	CHECK_REFUSED(fi_ep_bind(ep, &node->rx_cq->fid, FI_TRANSMIT));
 	CHECK_OK(fi_ep_bind(ep, &node_add_cntr(node)->fid, FI_SEND));
 	CHECK_REFUSED(fi_ep_bind(ep, &node_add_cntr(node)->fid, FI_SEND));
-	CHECK_REFUSED(fi_ep_bind(node->ep, &node_add_cntr(node)->fid, FI_SEND));
+	CHECK_REFUSED(fi_ep_bind(node->ep, &node_add_cq(node)->fid, FI_RECV));
 	transfer(pair.a, pair.b, 8);
 }
 

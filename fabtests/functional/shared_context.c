@@ -193,7 +193,6 @@ TEST(shared_transmit_context_completes_to_each_endpoint, .kinds = EVERY_KIND)
 		CHECK_PATTERN(in->data, SIZE, i);
 		expect_done(group.members[i % MEMBERS]->tx_cq, CONTEXT(i + 1));
 	}
-	CHECK_ERR(fi_close(&group.members[0]->stx->fid), FI_EBUSY);
 }
 
 enum { POSTERS = 4, PER_POSTER = 150, TOTAL = POSTERS * PER_POSTER };

@@ -1,4 +1,5 @@
 /* The plug-in's entry point, and the choice of constructor for each kind of endpoint. */
+#include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "config.h"
@@ -6,8 +7,6 @@
 #include "msg/msg.h"
 #include "proto/framed.h"
 #include "rdm/rdm.h"
-
-#define NEWEST_TESTED_API FI_VERSION(2, 6)
 
 static int open_endpoint(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			 void *context)
@@ -54,16 +53,18 @@ const struct weft_constructors weft_constructors = {
 struct fi_provider weft_provider = {
 	.name = "weft",
 	.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR),
+	.fi_version = WEFT_API_NEWEST,
 	.getinfo = weft_getinfo,
 	.fabric = weft_fabric_open,
 };
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
+/* libfabric calls this, and so does the alias plug-in, in either order. */
 struct fi_provider *fi_prov_ini(void)
 {
-	/* libfabric skips a provider older than the application, and MPICH asks for the newest. */
-	weft_provider.fi_version = (uint32_t)weft_min(fi_version(), NEWEST_TESTED_API);
-	weft_settings_load();
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, weft_settings_load);
 	return &weft_provider;
 }

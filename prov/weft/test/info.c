@@ -130,6 +130,25 @@ static void what_costs_is_given_only_when_asked(void **state)
 	assert_has(found->tx_attr->msg_order, WEFT_ATOMIC_ORDERS);
 }
 
+static void what_changes_completions_is_given_only_when_named(void **state)
+{
+	assert_string_equal(ask_for(NULL, NULL, 0, NULL), "RPFD");
+	assert_lacks(found->caps | found->domain_attr->caps, WEFT_OPT_IN_CAPS);
+	hints->caps = FI_MSG | FI_SOURCE_ERR;
+	assert_kinds("");
+	hints->caps |= FI_SOURCE | FI_AV_USER_ID;
+	assert_kinds("RD");
+	assert_has(found->caps, WEFT_OPT_IN_CAPS);
+	assert_has(found->rx_attr->caps, FI_SOURCE_ERR);
+	assert_has(found->domain_attr->caps, FI_AV_USER_ID);
+}
+
+static void both_directions_may_have_the_same_default_flags(void **state)
+{
+	hints->tx_attr->op_flags = hints->rx_attr->op_flags = FI_COMPLETION | FI_TRANSMIT_COMPLETE;
+	assert_kinds("RPFD");
+}
+
 static void capabilities_are_narrowed_to_those_asked(void **state)
 {
 	hints->caps = FI_TAGGED | FI_SEND;
@@ -230,6 +249,101 @@ static void only_rdm_is_scalable(void **state)
 	assert_kinds("R");
 	hints->ep_attr->rx_ctx_cnt++;
 	assert_kinds("");
+	hints->ep_attr->rx_ctx_cnt = 0;
+	hints->ep_attr->tx_ctx_cnt = 1026;
+	assert_kinds("R");
+	assert_int_equal(found->ep_attr->tx_ctx_cnt, 1026);
+	assert_true(found->domain_attr->max_ep_tx_ctx >= 1026);
+}
+
+static void a_scalable_endpoint_has_no_shared_context(void **state)
+{
+	hints->ep_attr->tx_ctx_cnt = 2;
+	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	assert_kinds("");
+	assert_logged("a scalable endpoint with a shared context");
+	hints->ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT;
+	hints->ep_attr->rx_ctx_cnt = 2;
+	assert_kinds("");
+}
+
+static void collectives_need_a_receive_queue_of_their_own(void **state)
+{
+	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	assert_kinds("RPFD");
+	assert_lacks(found->caps, FI_COLLECTIVE);
+	hints->caps = FI_COLLECTIVE;
+	assert_kinds("");
+	hints->ep_attr->rx_ctx_cnt = 0;
+	assert_kinds("R");
+	hints->ep_attr->tx_ctx_cnt = 2;
+	assert_kinds("");
+}
+
+static void a_shared_receive_context_is_as_deep_as_the_devices(void **state)
+{
+	ports[0].limits.max_srq_wr = 100;
+	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	assert_kinds("RPFD");
+	assert_int_equal(found->next->rx_attr->size, 100);
+	hints->rx_attr->size = 101;
+	assert_kinds("RF");
+}
+
+static void plain_order_is_kept_with_rma_or_with_atomics_but_not_both(void **state)
+{
+	hints->tx_attr->msg_order = FI_ORDER_RAW | FI_ORDER_WAW | FI_ORDER_SAW;
+	assert_kinds("RPF");
+	assert_has(found->caps, FI_RMA);
+	assert_lacks(found->caps, FI_ATOMIC);
+	assert_has(found->rx_attr->msg_order, WEFT_MIXED_ORDERS);
+	assert_false(weft_offer_orders_atomics(found));
+	found->caps |= FI_ATOMIC;
+	assert_int_equal(weft_info_check(found, &ports[0]), -FI_EINVAL);
+
+	hints->caps = FI_ATOMIC;
+	assert_kinds("RPF");
+	assert_true(weft_offer_orders_atomics(found));
+	hints->caps = FI_ATOMIC | FI_RMA;
+	assert_kinds("P");
+	assert_logged("order between RMA and atomics");
+	assert_string_equal(ask_for(NULL, NULL, 0, NULL), "RPFD");
+	assert_lacks(found->tx_attr->msg_order, WEFT_MIXED_ORDERS);
+}
+
+static void key_sizes_and_traffic_classes_are_met_or_refused(void **state)
+{
+	assert_kinds("RPFD");
+	assert_int_equal(found->domain_attr->mr_key_size, 4);
+	hints->domain_attr->mr_key_size = 8;
+	assert_kinds("RPFD");
+	assert_int_equal(found->domain_attr->mr_key_size, 8);
+	hints->domain_attr->mr_key_size = 9;
+	assert_kinds("");
+	hints->domain_attr->mr_key_size = 0;
+	hints->tx_attr->tclass = FI_TC_NETWORK_CTRL + 1;
+	assert_kinds("");
+	assert_logged("neither a label nor a DSCP");
+}
+
+static void an_address_that_a_node_replaces_is_ignored(void **state)
+{
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->src_addr = strdup("?");
+	hints->src_addrlen = 1;
+	assert_kinds("");
+	assert_string_equal(ask_for("192.0.2.1", "99", FI_SOURCE, hints), "R");
+}
+
+struct fi_provider *fi_prov_ini(void);
+
+static void the_provider_is_as_new_as_any_version_2(void **state)
+{
+	assert_true(fi_prov_ini()->fi_version >= FI_VERSION(2, 7));
+	assert_true(fi_prov_ini()->fi_version >= FI_VERSION(2, 1000));
+	assert_true(fi_prov_ini()->fi_version < FI_VERSION(3, 0));
+	version = FI_VERSION(2, 7);
+	assert_kinds("RPFD");
 }
 
 static void choices_are_echoed(void **state)
@@ -341,6 +455,8 @@ UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(each_answer_serves_as_hints_and_passes_the_check),
 	  unit_with_fixture(the_adapter_is_described_and_outlives_a_copy),
 	  unit_with_fixture(what_costs_is_given_only_when_asked),
+	  unit_with_fixture(what_changes_completions_is_given_only_when_named),
+	  unit_with_fixture(both_directions_may_have_the_same_default_flags),
 	  unit_with_fixture(capabilities_are_narrowed_to_those_asked),
 	  unit_with_fixture(memory_modes_decide_what_is_offered),
 	  unit_with_fixture(old_callers_hear_of_basic_registration),
@@ -348,6 +464,13 @@ UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(limits_follow_the_device),
 	  unit_with_fixture(what_the_device_lacks_is_not_offered),
 	  unit_with_fixture(only_rdm_is_scalable), unit_with_fixture(choices_are_echoed),
+	  unit_with_fixture(a_scalable_endpoint_has_no_shared_context),
+	  unit_with_fixture(collectives_need_a_receive_queue_of_their_own),
+	  unit_with_fixture(a_shared_receive_context_is_as_deep_as_the_devices),
+	  unit_with_fixture(plain_order_is_kept_with_rma_or_with_atomics_but_not_both),
+	  unit_with_fixture(key_sizes_and_traffic_classes_are_met_or_refused),
+	  unit_with_fixture(an_address_that_a_node_replaces_is_ignored),
+	  unit_with_fixture(the_provider_is_as_new_as_any_version_2),
 	  unit_with_fixture(layers_are_declined_unless_they_are_named),
 	  unit_with_fixture(names_and_sources_choose_the_port),
 	  unit_with_fixture(a_destination_chooses_the_port_that_reaches_it),

@@ -1,5 +1,5 @@
 /*
- * What differs between libfabric 1.17 and 2.6. One binary serves them all, so newer values are
+ * What differs between libfabric 1.17 and 2.x. One binary serves them all, so newer values are
  * spelled out here, and what an application may be given goes by the API version that it asked for.
  */
 #ifndef WEFT_BASE_COMPAT_H
@@ -11,7 +11,11 @@
 #define WEFT_API_ERR_DATA_SIZE FI_VERSION(1, 5) /* error entries have err_data_size */
 #define WEFT_API_MR_MODE_BITS FI_VERSION(1, 5)
 #define WEFT_API_ERR_SOURCE FI_VERSION(1, 20) /* fi_cq_err_entry has src_addr */
+#define WEFT_API_AUTH_KEYS FI_VERSION(1, 20) /* fi_domain_attr has max_ep_auth_key */
 #define WEFT_API_TRUE_DESC FI_VERSION(1, 22) /* a desc is NULL or valid */
+#define WEFT_API_PEER_GROUPS FI_VERSION(2, 0) /* fi_domain_attr has max_group_id */
+/* libfabric skips a provider that is older than the application, and 2.x only ever adds. */
+#define WEFT_API_NEWEST FI_VERSION(2, 0xffff)
 
 #define WEFT_LAYER_QUERY (1ULL << 59) /* in the flags of a layer's own fi_getinfo */
 
@@ -39,6 +43,14 @@ enum {
 	WEFT_OPT_INJECT_TAGGED_SIZE,
 	WEFT_OPT_INJECT_RMA_SIZE,
 	WEFT_OPT_INJECT_ATOMIC_SIZE,
+};
+
+/* The end of struct fi_domain_attr. The library's version says how much of it there is. */
+struct weft_domain_attr_end {
+	size_t mr_cnt;
+	uint32_t tclass;
+	size_t max_ep_auth_key;
+	uint32_t max_group_id;
 };
 
 /* struct fi_cq_err_entry as it is from WEFT_API_ERR_SOURCE on. */

@@ -30,6 +30,17 @@ static int check_binding(const struct weft_ep *ep, const struct weft_domain *dom
 	return 0;
 }
 
+/* Does for a late binding what weft_ep_start did for the others: once for each of its flags. */
+static int drive_from(struct weft_ep *ep, struct weft_progress *progress, uint64_t flags)
+{
+	int err = 0;
+
+	/* Only the first can fail; the others are counted. */
+	for (; ep->engine && flags && !err; flags &= flags - 1)
+		err = weft_progress_add(progress, ep->engine);
+	return err;
+}
+
 static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 {
 	bool tx = flags & FI_TRANSMIT, rx = flags & FI_RECV;
@@ -44,8 +55,11 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 	err = check_binding(ep, cq->domain, (tx && ep->tx_cq) || (rx && ep->rx_cq), "a CQ");
 	if (!err && rx && (ep->caps & FI_SOURCE))
 		err = weft_cq_keep_sources(cq);
+	if (!err)
+		err = drive_from(ep, &cq->progress, flags & (FI_TRANSMIT | FI_RECV));
 	if (err)
 		return err;
+	weft_ep_enter(ep);
 	if (tx) {
 		ep->tx_cq = cq;
 		ep->tx_always = always;
@@ -58,6 +72,8 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		ep->rx_allowed = FI_COMPLETION;
 		cq->users++;
 	}
+	weft_ep_leave(ep);
+	weft_ep_tune(ep);
 	return 0;
 }
 
@@ -72,8 +88,11 @@ static int bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 		return -FI_EOPNOTSUPP;
 	}
 	err = check_binding(ep, cntr->domain, flags & ep->counted, "a counter");
+	if (!err)
+		err = drive_from(ep, &cntr->progress, flags);
 	if (err)
 		return err;
+	weft_ep_enter(ep);
 	for (size_t i = 0; i < WEFT_COUNTERS; i++) {
 		if (flags & weft_counter_flags[i]) {
 			ep->counters[i] = cntr;
@@ -81,6 +100,8 @@ static int bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 		}
 	}
 	ep->counted |= flags;
+	weft_ep_leave(ep);
+	weft_ep_tune(ep);
 	return 0;
 }
 
@@ -90,11 +111,9 @@ static int bind_eq(struct weft_ep *ep, struct weft_eq *eq)
 
 	if (err)
 		return err;
-	if (ep->gate)
-		weft_gate_enter(ep->gate);
+	weft_ep_enter(ep);
 	ep->eq = eq;
-	if (ep->gate)
-		weft_gate_leave(ep->gate);
+	weft_ep_leave(ep);
 	eq->users++;
 	return 0;
 }
@@ -135,13 +154,13 @@ static int bind_srx(struct weft_ep *ep, struct weft_ep *srx)
 
 static int bind_stx(struct weft_ep *ep, struct weft_stx *stx)
 {
-	int err = check_binding(ep, stx->domain, ep->stx, "a shared transmit context");
+	int err = check_binding(ep, stx->domain, ep->has_stx, "a shared transmit context");
 
 	if (err)
 		return err;
-	ep->stx = stx;
+	ep->has_stx = true;
 	ep->handle.tx_flags |= stx->op_flags & WEFT_TX_DEFAULTS;
-	stx->users++;
+	weft_ep_tune(ep);
 	return 0;
 }
 
@@ -151,8 +170,13 @@ int weft_ep_bind(struct weft_ep *ep, struct fid *fid, uint64_t flags)
 		return -FI_EINVAL;
 	if (fid->fclass == FI_CLASS_EQ)
 		return bind_eq(ep, weft_container(fid, struct weft_eq, fid.fid));
-	if (ep->engine) {
-		weft_warn("cannot bind to an endpoint that is enabled, or to a shared context");
+	if (ep->handle.fid.fid.fclass == FI_CLASS_SRX_CTX) {
+		weft_warn("cannot bind to a shared receive context; bind to its endpoints");
+		return -FI_EOPBADSTATE;
+	}
+	if ((ep->engine || ep->dormant) &&
+	    (fid->fclass == FI_CLASS_AV || fid->fclass == FI_CLASS_SRX_CTX)) {
+		weft_warn("bind an address vector or a shared receive context before fi_enable");
 		return -FI_EOPBADSTATE;
 	}
 	switch (fid->fclass) {
@@ -210,6 +234,4 @@ void weft_bind_release(struct weft_ep *ep)
 		weft_av_detach(ep->av, &ep->av_binding);
 	if (ep->srx)
 		ep->srx->users--;
-	if (ep->stx)
-		ep->stx->users--;
 }

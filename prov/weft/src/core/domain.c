@@ -11,10 +11,6 @@
 #include "core/unsupported.h"
 #include <stdlib.h>
 
-/* Any of these promises an order between atomics, which only the target's CPU can keep for all. */
-#define ORDERED_ATOMICS \
-	(WEFT_ATOMIC_ORDERS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW)
-
 static struct weft_domain *domain_of(struct fid_domain *fid)
 {
 	return weft_container(fid, struct weft_domain, fid);
@@ -25,6 +21,7 @@ static void domain_free(struct weft_domain *domain)
 	weft_region_events_destroy(&domain->region_events);
 	weft_hash_destroy(&domain->regions);
 	pthread_mutex_destroy(&domain->region_lock);
+	pthread_mutex_destroy(&domain->wake_lock);
 	weft_gate_destroy(&domain->gate);
 	fi_freeinfo(domain->info);
 	free(domain);
@@ -79,10 +76,27 @@ static void domain_notify(struct weft_device *device, int err, int event)
 		weft_eq_add_error(eq, &domain->fid.fid, err, WEFT_EQ_DEVICE_EVENT + event, NULL, 0);
 }
 
+bool weft_domain_keeps_order(const struct weft_domain *domain, const struct fi_info *info)
+{
+	return !domain->device_atomics || weft_info_flavor(info) == WEFT_MSG_PLAIN ||
+	       !weft_offer_orders_atomics(info);
+}
+
+int weft_domain_check(const struct weft_domain *domain, const struct fi_info *info)
+{
+	int err = weft_info_check(info, &domain->port);
+
+	if (err || weft_domain_keeps_order(domain, info))
+		return err;
+	weft_warn("msg_order asks for order among atomics, which this domain was opened without; "
+		  "open the domain with the same fi_info");
+	return -FI_EINVAL;
+}
+
 static int domain_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
 			   void *context)
 {
-	int err = ep ? weft_info_check(info, &domain_of(fid)->port) : -FI_EINVAL;
+	int err = ep ? weft_domain_check(domain_of(fid), info) : -FI_EINVAL;
 
 	return err ? err : weft_constructors.endpoint(domain_of(fid), info, ep, context);
 }
@@ -96,7 +110,7 @@ static int domain_endpoint2(struct fid_domain *fid, struct fi_info *info, struct
 static int domain_scalable_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **sep,
 			      void *context)
 {
-	int err = sep ? weft_info_check(info, &domain_of(fid)->port) : -FI_EINVAL;
+	int err = sep ? weft_domain_check(domain_of(fid), info) : -FI_EINVAL;
 
 	return err ? err : weft_constructors.scalable(domain_of(fid), info, sep, context);
 }
@@ -110,7 +124,7 @@ static int domain_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struc
 
 	if (attr)
 		info.rx_attr = attr;
-	err = srx ? weft_info_check(&info, &domain->port) : -FI_EINVAL;
+	err = srx ? weft_domain_check(domain, &info) : -FI_EINVAL;
 	if (err)
 		return err;
 	if (!domain->port.limits.max_srq_wr) {
@@ -118,6 +132,20 @@ static int domain_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struc
 		return -FI_ENOSYS;
 	}
 	return weft_constructors.shared_rx(domain, info.rx_attr, srx, context);
+}
+
+static int domain_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **cq,
+			  void *context)
+{
+	domain_of(fid)->serial_in_use = true;
+	return weft_cq_open(fid, attr, cq, context);
+}
+
+static int domain_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr,
+			    struct fid_cntr **cntr, void *context)
+{
+	domain_of(fid)->serial_in_use = true;
+	return weft_cntr_open(fid, attr, cntr, context);
 }
 
 static int domain_poll_open(struct fid_domain *fid, struct fi_poll_attr *attr,
@@ -156,10 +184,10 @@ static struct fi_ops domain_fid_ops =
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),
 	.av_open = weft_av_open,
-	.cq_open = weft_cq_open,
+	.cq_open = domain_cq_open,
 	.endpoint = domain_endpoint,
 	.scalable_ep = domain_scalable_ep,
-	.cntr_open = weft_cntr_open,
+	.cntr_open = domain_cntr_open,
 	.poll_open = domain_poll_open,
 	.stx_ctx = weft_stx_open,
 	.srx_ctx = domain_srx_ctx,
@@ -171,13 +199,12 @@ static struct fi_ops_domain domain_ops = {
 static void choose_rules(struct weft_domain *domain, const struct fi_info *info)
 {
 	const struct fi_domain_attr *attr = info->domain_attr;
-	uint64_t order = info->tx_attr->msg_order | info->rx_attr->msg_order;
 
 	domain->automatic = attr->data_progress == FI_PROGRESS_AUTO;
 	domain->serial = attr->threading == FI_THREAD_DOMAIN && !domain->automatic;
 	domain->trust_desc = attr->mr_mode & FI_MR_LOCAL || info->mode & WEFT_LOCAL_MR ||
 			     domain->fabric->fid.api_version >= WEFT_API_TRUE_DESC;
-	domain->device_atomics = domain->port.limits.atomics && !(order & ORDERED_ATOMICS);
+	domain->device_atomics = domain->port.limits.atomics && !weft_offer_orders_atomics(info);
 }
 
 static int open_device(struct weft_domain *domain)
@@ -215,6 +242,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->port = port;
 	choose_rules(domain, info);
 	weft_gate_init(&domain->gate, domain->serial);
+	pthread_mutex_init(&domain->wake_lock, NULL);
 	pthread_mutex_init(&domain->region_lock, NULL);
 	weft_hash_init(&domain->regions);
 	weft_region_events_init(&domain->region_events);
@@ -229,6 +257,12 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	return 0;
 }
 
+void weft_domain_expect_threads(struct weft_domain *domain)
+{
+	if (domain->serial && !domain->serial_in_use)
+		domain->serial = false;
+}
+
 int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine)
 {
 	struct weft_engine_attr attr = {
@@ -238,6 +272,7 @@ int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft
 		.after = weft_trigger_fire,
 	};
 
+	domain->serial_in_use = true;
 	return weft_engine_open(engine, &domain->device, &attr);
 }
 

@@ -18,6 +18,7 @@ struct weft_domain {
 	struct weft_cache *cache;
 	/* FI_THREAD_DOMAIN with manual progress: `gate` serves every engine and CQ. */
 	bool serial;
+	atomic_bool serial_in_use; /* a CQ, a counter or an engine has been built on that */
 	struct weft_gate gate;
 	bool automatic; /* FI_PROGRESS_AUTO for data */
 	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
@@ -25,6 +26,7 @@ struct weft_domain {
 	struct weft_eq *_Atomic eq; /* for device events, and endpoints with none; may be NULL */
 	bool reports_regions; /* each registration gives that EQ an FI_MR_COMPLETE */
 	atomic_uint_least64_t errors_read; /* from its CQs, by the application */
+	pthread_mutex_t wake_lock; /* held to wake a dormant endpoint; before any other lock */
 	pthread_mutex_t region_lock;
 	struct weft_hash regions; /* by key */
 	struct weft_region_events region_events;
@@ -33,6 +35,15 @@ struct weft_domain {
 
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		     void *context);
+
+/* Whether its choice of actor for atomics allows the order that an info promises. */
+bool weft_domain_keeps_order(const struct weft_domain *domain, const struct fi_info *info);
+
+/* Checks, with a log line, that the domain can serve an endpoint or a context with this info. */
+int weft_domain_check(const struct weft_domain *domain, const struct fi_info *info);
+
+/* Takes locks from now on, whatever the threading model, unless it is too late for that. */
+void weft_domain_expect_threads(struct weft_domain *domain);
 
 /* Opens an engine that follows the domain's rules. Outside any gate. */
 int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine);

@@ -268,23 +268,44 @@ void weft_ep_stop(struct weft_ep *ep)
 	ep->gate = NULL;
 }
 
-int weft_ep_enable(struct weft_ep *ep)
+static int bring_up(struct weft_ep *ep)
 {
-	int err;
+	int err = ep->class->enable(ep);
 
-	if (ep->enabled)
-		return 0;
-	err = weft_bind_check(ep);
-	if (!err)
-		err = ep->class->enable(ep);
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);
 	ep->enabled = true;
 	weft_gate_leave(ep->gate);
-	weft_list_each (&ep->handles, struct weft_handle, link, handle)
-		weft_handle_tune(handle);
+	weft_ep_tune(ep);
 	return 0;
+}
+
+int weft_ep_enable(struct weft_ep *ep)
+{
+	int err;
+
+	if (ep->enabled || ep->dormant)
+		return 0;
+	err = weft_bind_check(ep);
+	if (err)
+		return err;
+	ep->dormant = ep->class->lazy;
+	return ep->dormant ? 0 : bring_up(ep);
+}
+
+int weft_ep_wake(struct weft_ep *ep)
+{
+	int err;
+
+	if (ep->enabled)
+		return 0;
+	if (!ep->dormant)
+		return -FI_EOPBADSTATE;
+	pthread_mutex_lock(&ep->domain->wake_lock);
+	err = ep->enabled ? 0 : bring_up(ep);
+	pthread_mutex_unlock(&ep->domain->wake_lock);
+	return err;
 }
 
 void weft_ep_close(struct weft_ep *ep)
@@ -292,11 +313,9 @@ void weft_ep_close(struct weft_ep *ep)
 	weft_trigger_drop(ep);
 	if (weft_settings.stats && ep->enabled)
 		weft_stats_log(ep);
-	if (ep->gate)
-		weft_gate_enter(ep->gate);
+	weft_ep_enter(ep);
 	ep->closing = true;
 	ep->tx_allowed = ep->rx_allowed = 0;
-	if (ep->gate)
-		weft_gate_leave(ep->gate);
+	weft_ep_leave(ep);
 	ep->class->close(ep);
 }

@@ -44,6 +44,7 @@ struct weft_ep_class {
 
 	/* These run outside any gate. `enable` calls weft_ep_start, and undoes it if it fails. */
 	int (*enable)(struct weft_ep *ep);
+	bool lazy; /* `enable` waits for the first transfer */
 	/* Puts short ways into a handle's freshly reset tables, as far as its flags allow. */
 	void (*tune)(struct weft_handle *handle);
 	/* Lingers, calls weft_ep_destroy, and frees the endpoint. */
@@ -92,7 +93,7 @@ struct weft_ep {
 	struct weft_av *av;
 	struct weft_av_user av_binding; /* keeps it open; a class attaches a user of its own */
 	struct weft_ep *srx; /* the shared receive context, of the same flavor */
-	struct weft_stx *stx;
+	bool has_stx; /* a shared transmit context has been bound, and may have closed since */
 	struct weft_region_party region_events; /* with FI_RMA_EVENT */
 	struct weft_list handles;
 	struct weft_list triggers; /* core/trigger.c's, like the next two */
@@ -102,7 +103,8 @@ struct weft_ep {
 	struct weft_protector *protector; /* protected transfers; made on first use */
 	struct weft_lender *lender; /* one-shot keys; likewise */
 	atomic_uint users; /* aliases; of a shared context, its endpoints */
-	bool enabled;
+	atomic_bool enabled; /* it has its gate and its engine, and can move data */
+	bool dormant; /* fi_enable has succeeded, and left the rest to weft_ep_wake; stays set */
 	bool closing; /* nothing more is reported */
 };
 
@@ -140,6 +142,9 @@ void weft_ep_stop(struct weft_ep *ep);
 int weft_ep_bind(struct weft_ep *ep, struct fid *fid, uint64_t flags);
 int weft_ep_enable(struct weft_ep *ep);
 
+/* Finishes enabling a dormant endpoint. -FI_EOPBADSTATE before fi_enable. Outside any gate. */
+int weft_ep_wake(struct weft_ep *ep);
+
 /* As fi_close does, but with no check for users: marks it closing, then calls the class. */
 void weft_ep_close(struct weft_ep *ep);
 
@@ -147,8 +152,8 @@ void weft_ep_close(struct weft_ep *ep);
 void weft_handle_init(struct weft_handle *handle, struct weft_ep *ep, size_t fclass, void *context);
 void weft_handle_destroy(struct weft_handle *handle);
 
-/* Resets its tables and tunes them, after its flags have changed. */
-void weft_handle_tune(struct weft_handle *handle);
+/* Chooses the tables of all its handles again, after its state or its bindings have changed. */
+void weft_ep_tune(struct weft_ep *ep);
 
 static inline struct weft_handle *weft_handle_of(struct fid_ep *fid)
 {
@@ -159,6 +164,19 @@ static inline struct weft_handle *weft_handle_of(struct fid_ep *fid)
 static inline struct weft_ep *weft_ep_of(struct fid *fid)
 {
 	return weft_container(fid, struct weft_handle, fid.fid)->ep;
+}
+
+/* Enter and leave the gate of an endpoint that may not have one yet. */
+static inline void weft_ep_enter(struct weft_ep *ep)
+{
+	if (ep->gate)
+		weft_gate_enter(ep->gate);
+}
+
+static inline void weft_ep_leave(struct weft_ep *ep)
+{
+	if (ep->gate)
+		weft_gate_leave(ep->gate);
 }
 
 /* Whether messages carry our own header, as on RDM and framed MSG endpoints. */

@@ -4,14 +4,16 @@
 
 int weft_extension_enter(struct weft_ep *ep, uint64_t flags, uint64_t allowed)
 {
+	int err;
+
 	if (flags & ~allowed)
 		return -FI_EBADFLAGS;
 	if (!ep->class->route)
 		return -FI_EOPNOTSUPP;
-	if (!ep->enabled)
-		return -FI_EOPBADSTATE;
-	weft_gate_enter(ep->gate);
-	return 0;
+	err = weft_ep_wake(ep);
+	if (!err)
+		weft_gate_enter(ep->gate);
+	return err;
 }
 
 ssize_t weft_extension_leave(struct weft_ep *ep, int ret)

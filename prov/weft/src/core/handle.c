@@ -4,6 +4,7 @@
 #include "core/collective.h"
 #include "core/keys.h"
 #include "core/naming.h"
+#include "core/offer.h"
 #include "core/options.h"
 #include "core/protect.h"
 #include "core/stats.h"
@@ -16,7 +17,8 @@ static struct weft_handle *handle_of(struct fid *fid)
 	return weft_container(fid, struct weft_handle, fid.fid);
 }
 
-void weft_handle_tune(struct weft_handle *handle)
+/* Resets its tables and tunes them, after its flags have changed. */
+static void tune(struct weft_handle *handle)
 {
 	struct weft_ep *ep = handle->ep;
 
@@ -26,6 +28,12 @@ void weft_handle_tune(struct weft_handle *handle)
 	handle->atomic = weft_calls_atomic;
 	if (ep->enabled && ep->class->tune && !((handle->tx_flags | handle->rx_flags) & FI_TRIGGER))
 		ep->class->tune(handle);
+}
+
+void weft_ep_tune(struct weft_ep *ep)
+{
+	weft_list_each (&ep->handles, struct weft_handle, link, handle)
+		tune(handle);
 }
 
 /* The default flags of the one direction that `flags` name, or NULL. */
@@ -55,14 +63,14 @@ static int set_flags(struct weft_handle *handle, uint64_t flags)
 
 	if (!current)
 		return -FI_EINVAL;
-	flags &= ~(FI_TRANSMIT | FI_RECV);
+	flags &= flags & FI_TRANSMIT ? ~FI_TRANSMIT : ~(FI_RECV | WEFT_RX_IGNORED);
 	if (flags & ~allowed) {
 		weft_warn("flags %#llx can't be defaults for that direction",
 			  (unsigned long long)(flags & ~allowed));
 		return -FI_EBADFLAGS;
 	}
 	*current = flags;
-	weft_handle_tune(handle);
+	tune(handle);
 	return 0;
 }
 
@@ -166,7 +174,7 @@ void weft_handle_init(struct weft_handle *handle, struct weft_ep *ep, size_t fcl
 	handle->tx_flags = ep->info->tx_attr->op_flags & WEFT_TX_DEFAULTS;
 	handle->rx_flags = ep->info->rx_attr->op_flags & WEFT_RX_DEFAULTS;
 	weft_list_append(&ep->handles, &handle->link);
-	weft_handle_tune(handle);
+	tune(handle);
 }
 
 void weft_handle_destroy(struct weft_handle *handle)

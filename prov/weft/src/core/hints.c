@@ -13,7 +13,8 @@
 	(OPERATIONS | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE)
 #define RX_CAPS \
 	(OPERATIONS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_MULTI_RECV | FI_TRIGGER | COSTLY_CAPS)
+	 FI_MULTI_RECV | FI_TRIGGER | COSTLY_CAPS | FI_SOURCE_ERR)
+#define BOTH_KINDS (FI_RMA | FI_ATOMIC)
 #define EVERY_TAG_BIT 0xaaaaaaaaaaaaaaaaULL /* as 64 fields of one bit */
 
 /* A hint that may be missing, along with the struct that would hold it. */
@@ -57,6 +58,7 @@ static const struct field size_fields[] = {
 	SIZE(ep_attr, max_order_war_size),
 	SIZE(ep_attr, max_order_waw_size),
 	SIZE(ep_attr, auth_key_size),
+	SIZE(domain_attr, mr_key_size),
 	SIZE(domain_attr, cq_data_size),
 	SIZE(domain_attr, cq_cnt),
 	SIZE(domain_attr, ep_cnt),
@@ -142,6 +144,11 @@ static bool contexts_within(const char *name, size_t asked, size_t most, bool ma
 	return size_within(name, asked, most, reason);
 }
 
+static bool is_scalable(size_t contexts)
+{
+	return contexts > 1 && contexts != FI_SHARED_CONTEXT;
+}
+
 static bool endpoint_within(const struct fi_ep_attr *asked, const struct weft_offer *offer,
 			    struct weft_reason *reason)
 {
@@ -149,6 +156,9 @@ static bool endpoint_within(const struct fi_ep_attr *asked, const struct weft_of
 		return refuse(reason, "ep_attr->type asks for another");
 	if (asked->protocol && asked->protocol != offer->ep.protocol)
 		return refuse(reason, "ep_attr->protocol asks for %#x", asked->protocol);
+	if ((is_scalable(asked->tx_ctx_cnt) && asked->rx_ctx_cnt == FI_SHARED_CONTEXT) ||
+	    (is_scalable(asked->rx_ctx_cnt) && asked->tx_ctx_cnt == FI_SHARED_CONTEXT))
+		return refuse(reason, "ep_attr asks for a scalable endpoint with a shared context");
 	return size_within("ep_attr->protocol_version", asked->protocol_version,
 			   offer->ep.protocol_version, reason) &&
 	       contexts_within("ep_attr->tx_ctx_cnt", asked->tx_ctx_cnt,
@@ -173,6 +183,26 @@ static bool domain_within(const struct fi_domain_attr *asked, const struct weft_
 	       size_within("domain_attr->av_type", asked->av_type, FI_AV_TABLE, reason);
 }
 
+static uint64_t asked_caps(const struct fi_info *hints)
+{
+	return (hints ? hints->caps : 0) | HINT(hints, tx_attr, caps) | HINT(hints, rx_attr, caps) |
+	       (HINT(hints, domain_attr, caps) & WEFT_OPT_IN_CAPS);
+}
+
+static uint64_t asked_order(const struct fi_info *hints)
+{
+	return HINT(hints, tx_attr, msg_order) | HINT(hints, rx_attr, msg_order);
+}
+
+static bool order_within(const struct fi_info *asked, const struct weft_offer *offer,
+			 struct weft_reason *reason)
+{
+	return !(asked_order(asked) & offer->one_kind_orders) ||
+	       (asked_caps(asked) & BOTH_KINDS) != BOTH_KINDS ||
+	       refuse(reason, "msg_order asks for order between RMA and atomics; ask for "
+			      "FI_ORDER_RMA_* and FI_ORDER_ATOMIC_*, or for one of the two caps");
+}
+
 bool weft_hints_within(const struct fi_info *asked, const struct weft_offer *offer,
 		       struct weft_reason *reason)
 {
@@ -185,7 +215,52 @@ bool weft_hints_within(const struct fi_info *asked, const struct weft_offer *off
 		return refuse(reason, "the device has no %s", offer->lacks);
 	return (!asked->domain_attr || domain_within(asked->domain_attr, offer, reason)) &&
 	       bits_within("caps", asked->caps, caps, FI_TYPE_CAPS, reason) &&
-	       fields_within(asked, &offer->info, reason);
+	       fields_within(asked, &offer->info, reason) && order_within(asked, offer, reason);
+}
+
+static bool tclass_within(const char *name, uint32_t tclass, struct weft_reason *reason)
+{
+	return !tclass || weft_info_dscp(tclass) >= 0 ||
+	       refuse(reason, "%s is %#x, which is neither a label nor a DSCP", name, tclass);
+}
+
+/* Hints come through the library, so they have all of its fields, even those newer than ours. */
+static bool newer_fields_within(const struct fi_domain_attr *asked, struct weft_reason *reason)
+{
+	const struct weft_domain_attr_end *end = (const void *)&asked->mr_cnt;
+
+	return (fi_version() < WEFT_API_AUTH_KEYS ||
+		size_within("domain_attr->max_ep_auth_key", end->max_ep_auth_key, 0, reason)) &&
+	       (fi_version() < WEFT_API_PEER_GROUPS ||
+		size_within("domain_attr->max_group_id", end->max_group_id, 0, reason));
+}
+
+/* The members of a group must each have one receive queue, and that to themselves. */
+static bool rules_out_collectives(const struct fi_info *hints)
+{
+	return is_scalable(HINT(hints, ep_attr, tx_ctx_cnt)) ||
+	       HINT(hints, ep_attr, rx_ctx_cnt) > 1;
+}
+
+/* The checks that only hints get: opening an object ignores these fields, or lowers them. */
+static bool wishes_within(const struct fi_info *hints, const struct weft_offer *offer,
+			  struct weft_reason *reason)
+{
+	const char *fabric = HINT(hints, fabric_attr, name);
+
+	if (fabric && strcmp(fabric, offer->port->fabric) != 0)
+		return refuse(reason, "fabric_attr->name asks for %s", fabric);
+	if ((asked_caps(hints) & (FI_SOURCE_ERR | FI_SOURCE)) == FI_SOURCE_ERR)
+		return refuse(reason, "caps asks for FI_SOURCE_ERR, which needs FI_SOURCE");
+	if ((asked_caps(hints) & FI_COLLECTIVE) && rules_out_collectives(hints))
+		return refuse(reason, "caps asks for FI_COLLECTIVE, which scalable endpoints and "
+				      "shared receive contexts lack");
+	return (HINT(hints, ep_attr, rx_ctx_cnt) != FI_SHARED_CONTEXT ||
+		size_within("rx_attr->size", HINT(hints, rx_attr, size), offer->shared_rx_size,
+			    reason)) &&
+	       tclass_within("tx_attr->tclass", HINT(hints, tx_attr, tclass), reason) &&
+	       tclass_within("domain_attr->tclass", HINT(hints, domain_attr, tclass), reason) &&
+	       (!hints->domain_attr || newer_fields_within(hints->domain_attr, reason));
 }
 
 /* What the hints and the offer agree on. */
@@ -195,14 +270,19 @@ struct terms {
 	size_t cq_data_size;
 };
 
-static uint64_t asked_caps(const struct fi_info *hints)
+/* What may be given unasked: all that doesn't conflict with another hint. */
+static uint64_t spare_caps(const struct fi_info *hints, const struct weft_offer *offer)
 {
-	return (hints ? hints->caps : 0) | HINT(hints, tx_attr, caps) | HINT(hints, rx_attr, caps);
+	uint64_t caps = offer->info.caps & ~WEFT_OPT_IN_CAPS;
+
+	if (asked_order(hints) & offer->one_kind_orders)
+		caps &= asked_caps(hints) & FI_ATOMIC ? ~FI_RMA : ~FI_ATOMIC;
+	return rules_out_collectives(hints) ? caps & ~FI_COLLECTIVE : caps;
 }
 
-static uint64_t choose_caps(const struct fi_info *hints, uint64_t offered)
+static uint64_t choose_caps(const struct fi_info *hints, const struct weft_offer *offer)
 {
-	uint64_t caps = asked_caps(hints);
+	uint64_t caps = asked_caps(hints), offered = spare_caps(hints, offer);
 
 	if (!hints)
 		return offered;
@@ -283,13 +363,15 @@ static uint64_t given_or(uint64_t given, uint64_t otherwise)
 static void fill_contexts(struct fi_info *info, const struct fi_info *hints,
 			  const struct weft_offer *offer)
 {
-	uint64_t asked = HINT(hints, tx_attr, msg_order) | HINT(hints, rx_attr, msg_order);
+	uint64_t asked = asked_order(hints);
 	struct fi_tx_attr *tx = info->tx_attr;
 	struct fi_rx_attr *rx = info->rx_attr;
 
 	*tx = offer->tx;
 	tx->caps = info->caps & TX_CAPS;
 	tx->op_flags = HINT(hints, tx_attr, op_flags);
+	if (!(asked & offer->one_kind_orders))
+		tx->msg_order &= ~offer->one_kind_orders;
 	if (hints && !(asked & offer->costly_orders))
 		tx->msg_order &= ~offer->costly_orders;
 	tx->comp_order = HINT(hints, tx_attr, comp_order);
@@ -302,6 +384,8 @@ static void fill_contexts(struct fi_info *info, const struct fi_info *hints,
 	rx->op_flags = HINT(hints, rx_attr, op_flags);
 	rx->msg_order = tx->msg_order;
 	rx->size = given_or(HINT(hints, rx_attr, size), offer->rx_default);
+	if (HINT(hints, ep_attr, rx_ctx_cnt) == FI_SHARED_CONTEXT)
+		rx->size = weft_min(rx->size, offer->shared_rx_size);
 }
 
 static void fill_endpoint(struct fi_info *info, const struct fi_info *hints,
@@ -332,7 +416,10 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 		given_or(HINT(hints, domain_attr, data_progress), FI_PROGRESS_MANUAL);
 	domain->resource_mgmt = given_or(HINT(hints, domain_attr, resource_mgmt), FI_RM_ENABLED);
 	domain->av_type = HINT(hints, domain_attr, av_type); /* unspecified: either works */
+	domain->caps &= terms->caps | ~WEFT_OPT_IN_CAPS;
 	domain->mr_mode = terms->mr_mode;
+	/* A key has 32 bits, and so fits any longer field too. */
+	domain->mr_key_size = weft_max(HINT(hints, domain_attr, mr_key_size), sizeof(uint32_t));
 	domain->cq_data_size = terms->cq_data_size;
 	domain->tclass = HINT(hints, domain_attr, tclass);
 }
@@ -340,22 +427,19 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 int weft_hints_answer(const struct fi_info *hints, uint32_t version, const struct weft_offer *offer,
 		      struct fi_info **result, struct weft_reason *reason)
 {
-	const char *fabric = HINT(hints, fabric_attr, name);
 	struct terms terms = {
-		.caps = choose_caps(hints, offer->info.caps),
+		.caps = choose_caps(hints, offer),
 		.mode = offer->info.mode,
 		.cq_data_size = offer->domain.cq_data_size,
 	};
 	struct fi_info *info;
 
-	if ((hints && !weft_hints_within(hints, offer, reason)) ||
-	    !agree_on_memory(&terms, hints, version, offer, reason) ||
+	if (hints &&
+	    !(weft_hints_within(hints, offer, reason) && wishes_within(hints, offer, reason)))
+		return -FI_ENODATA;
+	if (!agree_on_memory(&terms, hints, version, offer, reason) ||
 	    !agree_on_cq_data(&terms, hints, reason))
 		return -FI_ENODATA;
-	if (fabric && strcmp(fabric, offer->port->fabric) != 0) {
-		refuse(reason, "fabric_attr->name asks for %s", fabric);
-		return -FI_ENODATA;
-	}
 	info = fi_allocinfo();
 	if (!info)
 		return -FI_ENOMEM;

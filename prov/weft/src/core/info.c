@@ -23,6 +23,7 @@ struct query {
 	size_t port_count;
 	uint32_t version;
 	const struct fi_info *hints;
+	const struct weft_domain *domain; /* that the hints name, to hear only of it; or NULL */
 	unsigned flavors; /* a bit for each that may be listed */
 	struct fi_info *first, **end;
 };
@@ -41,8 +42,6 @@ static bool family_allows(int family, const struct weft_port *port)
 static int path_init(struct path *path, const struct fi_info *info)
 {
 	memset(path, 0, sizeof(*path));
-	if (!info)
-		return 0;
 	if (info->addr_format == FI_SOCKADDR_IN) {
 		path->family = AF_INET;
 	} else if (info->addr_format == FI_SOCKADDR_IN6) {
@@ -116,6 +115,12 @@ static int list_offer(struct query *query, const struct path *path, const struct
 	}
 	if (err)
 		return err;
+	if (query->domain && !weft_domain_keeps_order(query->domain, info)) {
+		weft_info("no %s endpoint: domain_attr->domain was opened with no atomic order",
+			  offer->name);
+		fi_freeinfo(info);
+		return 0;
+	}
 	*query->end = info;
 	query->end = &info->next;
 	info->addr_format = port->addr.any.sa_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
@@ -128,20 +133,11 @@ static int list_offer(struct query *query, const struct path *path, const struct
 	return err;
 }
 
-/* Hints may name an open domain, to hear only of its device. */
-static bool domain_allows(const struct fi_info *hints, const struct weft_port *port)
-{
-	struct fid_domain *fid = hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
-
-	return !fid || fid->mr != &weft_mr_ops ||
-	       !strcmp(weft_container(fid, struct weft_domain, fid)->port.device, port->device);
-}
-
 static int list_port(struct query *query, const struct path *path, const struct weft_port *port)
 {
 	int err = 0;
 
-	if (!domain_allows(query->hints, port))
+	if (query->domain && strcmp(query->domain->port.device, port->device) != 0)
 		return 0;
 	for (enum weft_flavor flavor = WEFT_RDM; !err && flavor <= WEFT_DGRAM; flavor++) {
 		struct weft_offer offer;
@@ -218,15 +214,37 @@ static unsigned flavors_for(uint64_t flags)
 	       (layer_wanted("ofi_rxd") ? 1U << WEFT_DGRAM : 0);
 }
 
+static const struct weft_domain *named_domain(const struct fi_info *hints)
+{
+	struct fid_domain *fid = hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
+
+	return fid && fid->mr == &weft_mr_ops ? weft_container(fid, struct weft_domain, fid) : NULL;
+}
+
+/* A node or a service takes the place of one of the hints' addresses, whatever that holds. */
+static struct fi_info heeded_addresses(const struct fi_info *hints, bool named, uint64_t flags)
+{
+	struct fi_info heeded = hints ? *hints : (struct fi_info){ 0 };
+
+	if (named)
+		*(flags & FI_SOURCE ? &heeded.src_addr : &heeded.dest_addr) = NULL;
+	return heeded;
+}
+
 int weft_info_list(const struct weft_port *ports, size_t count, uint32_t version, const char *node,
 		   const char *service, uint64_t flags, const struct fi_info *hints,
 		   struct fi_info **info)
 {
-	struct query query = {
-		ports, count, version, hints, flavors_for(flags), NULL, &query.first
-	};
+	struct query query = { .ports = ports,
+			       .port_count = count,
+			       .version = version,
+			       .hints = hints,
+			       .domain = named_domain(hints),
+			       .flavors = flavors_for(flags),
+			       .end = &query.first };
+	struct fi_info addresses = heeded_addresses(hints, node || service, flags);
 	struct path path;
-	int err = path_init(&path, hints);
+	int err = path_init(&path, &addresses);
 
 	if (!err)
 		err = node || service ? list_named(&query, &path, node, service, flags) :
@@ -281,6 +299,9 @@ int weft_info_check(const struct fi_info *info, const struct weft_port *port)
 	if (!info_whole(info))
 		return -FI_EINVAL;
 	weft_offer_make(&offer, weft_info_flavor(info), port);
+	/* The alias plug-in lists our RDM under this protocol. */
+	if (offer.ep.type == FI_EP_RDM && info->ep_attr->protocol == FI_PROTO_RXM)
+		offer.ep.protocol = FI_PROTO_RXM;
 	if (weft_hints_within(info, &offer, &reason))
 		return 0;
 	weft_warn("a %s endpoint on %s can't meet this fi_info: %s", offer.name, port->device,
@@ -346,10 +367,15 @@ static int dscp_of_label(uint32_t label)
 	}
 }
 
+int weft_info_dscp(uint32_t tclass)
+{
+	return tclass & FI_TC_DSCP ? fi_tc_dscp_get(tclass) & 0x3f : dscp_of_label(tclass);
+}
+
 int weft_info_tclass(const struct fi_info *info)
 {
 	uint32_t tclass = info->tx_attr->tclass ? info->tx_attr->tclass : info->domain_attr->tclass;
-	int dscp = tclass & FI_TC_DSCP ? fi_tc_dscp_get(tclass) & 0x3f : dscp_of_label(tclass);
+	int dscp = weft_info_dscp(tclass);
 
 	if (weft_settings.tclass >= 0)
 		return (int)weft_settings.tclass;

@@ -8,7 +8,8 @@
 enum {
 	WEFT_INJECT_SIZE = 4096,
 	WEFT_ATOMIC_BYTES = 4096, /* of operands and comparands together */
-	WEFT_LANES_MAX = 64, /* contexts of a scalable endpoint */
+	WEFT_LANES_MAX = 64, /* receive contexts of a scalable endpoint */
+	WEFT_TX_CONTEXTS_MAX = 4096,
 };
 #define WEFT_MESSAGE_MAX (1ULL << 46)
 
@@ -29,6 +30,9 @@ int weft_info_check(const struct fi_info *info, const struct weft_port *port);
 
 /* The port that an info names by its domain and source address, or by its destination. */
 int weft_info_port(const struct fi_info *info, struct weft_port *port);
+
+/* The code point of a tclass, or -1 if it names none. */
+int weft_info_dscp(uint32_t tclass);
 
 /* The traffic class byte that the setting or the info asks for, or -1. */
 int weft_info_tclass(const struct fi_info *info);

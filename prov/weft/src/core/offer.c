@@ -6,6 +6,7 @@
 #include <rdma/fi_ext_weft.h>
 
 #define MESSAGES (FI_MSG | WEFT_MESSAGE_MODIFIERS | FI_TRIGGER | FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define ADDRESSED (FI_SOURCE | FI_SHARED_AV | WEFT_OPT_IN_CAPS)
 #define ORDER_STRICT 0x1ffULL /* of completions */
 
 enum { SOFTWARE_DEPTH = 65536, SOFTWARE_DEPTH_MAX = INT32_MAX, CONTEXTS_ADVISED = 1024 };
@@ -13,10 +14,10 @@ enum { SOFTWARE_DEPTH = 65536, SOFTWARE_DEPTH_MAX = INT32_MAX, CONTEXTS_ADVISED 
 static void offer_common(struct weft_offer *offer, const struct weft_limits *limits)
 {
 	offer->tx.op_flags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE;
-	offer->rx.op_flags = FI_COMPLETION;
+	offer->rx.op_flags = FI_COMPLETION | WEFT_RX_IGNORED;
 	offer->ep.protocol_version = 1;
 	offer->domain = (struct fi_domain_attr){
-		.mr_key_size = sizeof(uint32_t),
+		.mr_key_size = sizeof(uint64_t),
 		.cq_cnt = limits->max_cq,
 		.ep_cnt = limits->max_qp,
 		.tx_ctx_cnt = weft_min(limits->max_qp, CONTEXTS_ADVISED),
@@ -41,12 +42,14 @@ static void offer_framed(struct weft_offer *offer, const struct weft_limits *lim
 	offer->info.caps = MESSAGES | FI_TAGGED | FI_RMA | FI_ATOMIC | WEFT_MEMORY_MODIFIERS |
 			   FI_MULTI_RECV | FI_RMA_EVENT | FI_FENCE;
 	offer->costly_orders = WEFT_ATOMIC_ORDERS;
+	/* The target's device does a read or a write at once, and so may pass its CPU's atomic. */
+	offer->one_kind_orders = WEFT_MIXED_ORDERS;
 	offer->tx.msg_order = FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |
-			      FI_ORDER_RMA_WAW | WEFT_ATOMIC_ORDERS;
+			      FI_ORDER_RMA_WAW | WEFT_ATOMIC_ORDERS | WEFT_MIXED_ORDERS;
 	offer->tx.op_flags |= FI_DELIVERY_COMPLETE | FI_FENCE;
 	offer->rx.op_flags |= FI_MULTI_RECV;
 	offer->tx.inject_size = WEFT_INJECT_SIZE;
-	offer->tx.size = offer->rx.size = SOFTWARE_DEPTH_MAX;
+	offer->tx.size = offer->rx.size = offer->shared_rx_size = SOFTWARE_DEPTH_MAX;
 	offer->tx_default = offer->rx_default = SOFTWARE_DEPTH;
 	offer->tx.iov_limit = offer->tx.rma_iov_limit = WEFT_IOV_LIMIT;
 	offer->ep.type = FI_EP_MSG;
@@ -61,10 +64,10 @@ static void offer_rdm(struct weft_offer *offer, const struct weft_limits *limits
 {
 	offer_framed(offer, limits);
 	offer->name = "RDM";
-	offer->info.caps |=
-		FI_COLLECTIVE | FI_DIRECTED_RECV | FI_NAMED_RX_CTX | FI_SOURCE | FI_SHARED_AV;
+	offer->info.caps |= FI_COLLECTIVE | FI_DIRECTED_RECV | FI_NAMED_RX_CTX | ADDRESSED;
 	offer->ep.type = FI_EP_RDM;
-	offer->domain.max_ep_tx_ctx = offer->domain.max_ep_rx_ctx = WEFT_LANES_MAX;
+	offer->domain.max_ep_tx_ctx = WEFT_TX_CONTEXTS_MAX;
+	offer->domain.max_ep_rx_ctx = WEFT_LANES_MAX;
 }
 
 /* Plain MSG and DGRAM: the device's own queues, on the application's registered buffers. */
@@ -73,6 +76,7 @@ static void offer_direct(struct weft_offer *offer, const struct weft_limits *lim
 	offer->tx.inject_size = limits->max_inline;
 	offer->tx.size = limits->max_send_wr - 1;
 	offer->rx.size = limits->max_recv_wr;
+	offer->shared_rx_size = weft_min(limits->max_srq_wr, offer->rx.size);
 	offer->tx_default = weft_min(weft_settings.tx_size, offer->tx.size);
 	offer->rx_default = weft_min(weft_settings.rx_size, offer->rx.size);
 	offer->domain.mr_mode = FI_MR_LOCAL;
@@ -107,7 +111,7 @@ static void offer_dgram(struct weft_offer *offer, const struct weft_limits *limi
 	offer->name = "DGRAM";
 	if (!limits->datagrams || limits->max_sge < 2)
 		offer->lacks = "unreliable datagrams";
-	offer->info.caps = MESSAGES | FI_SOURCE | FI_SHARED_AV;
+	offer->info.caps = MESSAGES | ADDRESSED;
 	offer->tx.inject_size = weft_min(offer->tx.inject_size, offer->port->mtu);
 	/* One SGE of each receive takes the routing header. */
 	offer->tx.iov_limit = weft_min(WEFT_IOV_LIMIT, limits->max_sge - 1);
@@ -139,4 +143,12 @@ void weft_offer_make(struct weft_offer *offer, enum weft_flavor flavor,
 	offer->domain.caps = offer->info.caps & WEFT_DOMAIN_CAPS;
 	offer->rx.msg_order = offer->tx.msg_order;
 	offer->rx.iov_limit = offer->tx.iov_limit;
+}
+
+bool weft_offer_orders_atomics(const struct fi_info *info)
+{
+	uint64_t order = info->tx_attr->msg_order | info->rx_attr->msg_order;
+
+	return (order & WEFT_ATOMIC_ORDERS) ||
+	       ((order & WEFT_MIXED_ORDERS) && (info->caps & FI_ATOMIC));
 }

@@ -70,7 +70,7 @@ static int lower_limit(struct weft_ep *ep, int name, size_t size)
 {
 	size_t limit = size_limit(ep, name);
 
-	if (ep->enabled)
+	if (ep->enabled || ep->dormant)
 		return -FI_EOPBADSTATE;
 	if (size > limit) {
 		weft_warn("option %d asks for %zu bytes, and this endpoint's limit is %zu", name,
@@ -83,11 +83,9 @@ static int lower_limit(struct weft_ep *ep, int name, size_t size)
 
 static int set_min_multi_recv(struct weft_ep *ep, size_t size)
 {
-	if (ep->gate)
-		weft_gate_enter(ep->gate);
+	weft_ep_enter(ep);
 	ep->min_multi_recv = size;
-	if (ep->gate)
-		weft_gate_leave(ep->gate);
+	weft_ep_leave(ep);
 	return 0;
 }
 
@@ -117,7 +115,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	int err;
 
 	if (!ep->enabled)
-		return -FI_EOPBADSTATE;
+		return ep->dormant ? -FI_ENOENT : -FI_EOPBADSTATE;
 	if (weft_trigger_cancel(ep, context))
 		return 0;
 	if (!ep->class->cancel)
@@ -131,10 +129,11 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 static ssize_t size_left(struct fid_ep *fid, uint64_t direction)
 {
 	struct weft_ep *ep = weft_handle_of(fid)->ep;
+	int err = weft_ep_wake(ep);
 	size_t room;
 
-	if (!ep->enabled)
-		return -FI_EOPBADSTATE;
+	if (err)
+		return err;
 	if (ep->unable & direction)
 		return -FI_EOPNOTSUPP;
 	if (!ep->class->room)

@@ -8,8 +8,6 @@ static int stx_close(struct fid *fid)
 {
 	struct weft_stx *stx = weft_container(fid, struct weft_stx, fid.fid);
 
-	if (stx->users)
-		return -FI_EBUSY;
 	stx->domain->users--;
 	free(stx);
 	return 0;

@@ -7,8 +7,7 @@
 struct weft_stx {
 	struct fid_stx fid;
 	struct weft_domain *domain;
-	uint64_t op_flags; /* pass to the endpoints that bind it */
-	atomic_uint users;
+	uint64_t op_flags; /* copied by the endpoints that bind it, so it may close before them */
 };
 
 int weft_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,

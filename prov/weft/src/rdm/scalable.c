@@ -1,11 +1,13 @@
 /*
- * Scalable endpoints. Each context is an RDM endpoint of its own, sharing no lock with the others.
- * The scalable endpoint only holds the name, and sends each request on to its context's port.
+ * Scalable endpoints. Each context is an RDM endpoint of its own. The scalable endpoint only holds
+ * the name, and sends each request on to its receive context's port. A transmit context takes
+ * nothing from the device until its first transfer, and then joins one of a bounded set of inboxes.
  */
 #include "base/log.h"
 #include "core/greet.h"
 #include "rdm/endpoint.h"
 #include "rdm/rdm.h"
+#include "rdm/tx_inboxes.h"
 #include <stdlib.h>
 
 #define TX_CAPS (FI_SEND | FI_READ | FI_WRITE)
@@ -15,19 +17,25 @@ struct weft_scalable {
 	struct weft_ep ep; /* never enabled, so it refuses transfers */
 	struct fi_ops fid_ops;
 	struct fi_ops_ep ep_ops;
-	struct weft_ep_class context_class;
+	struct weft_ep_class tx_class, rx_class;
+	struct weft_tx_inboxes tx_inboxes;
 	union weft_addr name;
 	struct weft_gate gate; /* of all below */
 	struct weft_cm_channel channel;
 	struct weft_cm listener;
 	size_t tx_count, rx_count;
-	struct weft_rdm *contexts[WEFT_FIRST_TX_LANE + WEFT_LANES_MAX]; /* by lane */
+	struct weft_rdm **contexts; /* by lane */
 	uint16_t ports[WEFT_LANES_MAX]; /* 0 until that receive context is enabled */
 };
 
 static struct weft_scalable *scalable_of(struct fid *fid)
 {
 	return weft_container(weft_ep_of(fid), struct weft_scalable, ep);
+}
+
+static size_t lane_count(const struct weft_scalable *sep)
+{
+	return WEFT_FIRST_TX_LANE + sep->tx_count;
 }
 
 static void on_request(struct weft_cm *listener, const struct weft_cm_event *event)
@@ -45,15 +53,20 @@ static void on_request(struct weft_cm *listener, const struct weft_cm_event *eve
 	weft_greet_refuse(event->request, refusal);
 }
 
-static int enable_context(struct weft_ep *ep)
+static int enable_tx(struct weft_ep *ep)
+{
+	int err = ep->srx ? 0 : weft_tx_inboxes_join(&weft_rdm_of(ep)->parent->tx_inboxes, ep);
+
+	return err ? err : weft_rdm_class.enable(ep);
+}
+
+static int enable_rx(struct weft_ep *ep)
 {
 	struct weft_rdm *rdm = weft_rdm_of(ep);
 	struct weft_scalable *sep = rdm->parent;
 	union weft_addr own = rdm->name;
-	int err = 0;
+	int err;
 
-	if (rdm->lane >= WEFT_FIRST_TX_LANE)
-		return weft_rdm_class.enable(ep);
 	weft_addr_set_port(&own, 0);
 	weft_cm_close(&rdm->listener);
 	err = weft_cm_open_bound(&rdm->listener, NULL, false, &own, NULL);
@@ -80,6 +93,7 @@ static void close_context(struct weft_ep *ep)
 	}
 	weft_gate_leave(&sep->gate);
 	weft_rdm_class.close(ep);
+	weft_tx_inboxes_trim(&sep->tx_inboxes);
 	sep->ep.users--;
 }
 
@@ -111,7 +125,10 @@ static int open_context(struct weft_scalable *sep, const struct fi_info *info, b
 		weft_warn("there is no context %d of %zu; raise ep_attr's count", index, count);
 		return -FI_EINVAL;
 	}
-	err = weft_rdm_alloc(&rdm, &sep->context_class, sep->ep.domain, info,
+	err = weft_domain_check(sep->ep.domain, info);
+	if (err)
+		return err;
+	err = weft_rdm_alloc(&rdm, transmit ? &sep->tx_class : &sep->rx_class, sep->ep.domain, info,
 			     transmit ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, context);
 	if (err)
 		return err;
@@ -120,7 +137,7 @@ static int open_context(struct weft_scalable *sep, const struct fi_info *info, b
 	ep->unable |= FI_COLLECTIVE | (transmit ? FI_RECV : TX_CAPS);
 	ep->min_multi_recv = sep->ep.min_multi_recv;
 	rdm->name = sep->name;
-	rdm->lane = (uint8_t)(transmit ? WEFT_FIRST_TX_LANE + index : index);
+	rdm->lane = (uint16_t)(transmit ? WEFT_FIRST_TX_LANE + index : index);
 	rdm->parent = sep;
 	sep->ep.users++;
 	err = claim_lane(sep, rdm);
@@ -163,8 +180,7 @@ static int scalable_bind(struct fid *fid, struct fid *bound, uint64_t flags)
 		return -FI_EINVAL;
 	}
 	err = weft_ep_bind(&sep->ep, bound, flags);
-	for (size_t i = 0; !err && bound->fclass == FI_CLASS_AV && i < weft_count(sep->contexts);
-	     i++)
+	for (size_t i = 0; !err && bound->fclass == FI_CLASS_AV && i < lane_count(sep); i++)
 		if (sep->contexts[i] && !sep->contexts[i]->framed.ep.av)
 			err = weft_ep_bind(&sep->contexts[i]->framed.ep, bound, flags);
 	return err;
@@ -192,7 +208,9 @@ static void close_scalable(struct weft_ep *ep)
 	weft_gate_leave(&sep->gate);
 	weft_cm_channel_close(&sep->channel);
 	weft_gate_destroy(&sep->gate);
+	weft_tx_inboxes_destroy(&sep->tx_inboxes);
 	weft_ep_destroy(ep);
+	free(sep->contexts);
 	free(sep);
 }
 
@@ -211,9 +229,11 @@ static void set_tables(struct weft_scalable *sep)
 	sep->ep_ops.tx_ctx = open_tx;
 	sep->ep_ops.rx_ctx = open_rx;
 	fid->ops = &sep->ep_ops;
-	sep->context_class = weft_rdm_class;
-	sep->context_class.enable = enable_context;
-	sep->context_class.close = close_context;
+	sep->rx_class = weft_rdm_class;
+	sep->rx_class.enable = enable_rx;
+	sep->rx_class.close = close_context;
+	sep->tx_class = sep->rx_class;
+	sep->tx_class.enable = enable_tx;
 }
 
 static int start_listening(struct weft_scalable *sep, const struct fi_info *info)
@@ -232,6 +252,18 @@ static int start_listening(struct weft_scalable *sep, const struct fi_info *info
 	return err;
 }
 
+static int count_contexts(struct weft_scalable *sep, const struct fi_ep_attr *attr)
+{
+	if (attr->tx_ctx_cnt == FI_SHARED_CONTEXT || attr->rx_ctx_cnt == FI_SHARED_CONTEXT) {
+		weft_warn("a scalable endpoint takes no shared context; open it with fi_endpoint");
+		return -FI_EINVAL;
+	}
+	sep->tx_count = weft_max(1, attr->tx_ctx_cnt);
+	sep->rx_count = weft_max(1, attr->rx_ctx_cnt);
+	sep->contexts = calloc(lane_count(sep), sizeof(void *));
+	return sep->contexts ? 0 : -FI_ENOMEM;
+}
+
 int weft_scalable_open(struct weft_domain *domain, struct fi_info *info, struct fid_ep **fid,
 		       void *context)
 {
@@ -246,13 +278,12 @@ int weft_scalable_open(struct weft_domain *domain, struct fi_info *info, struct 
 	}
 	weft_gate_init(&sep->gate, false);
 	set_tables(sep);
-	sep->tx_count = weft_max(1, sep->ep.info->ep_attr->tx_ctx_cnt);
-	sep->rx_count = weft_max(1, sep->ep.info->ep_attr->rx_ctx_cnt);
-	if (weft_max(sep->tx_count, sep->rx_count) > WEFT_LANES_MAX) {
-		weft_warn("a scalable endpoint has 1 to %d contexts of each kind, none shared",
-			  WEFT_LANES_MAX);
-		err = -FI_EINVAL;
-	}
+	weft_tx_inboxes_init(&sep->tx_inboxes);
+	/* Chapel asks for FI_THREAD_DOMAIN, and yet drives each context from a thread of its own.
+	 */
+	if (info->ep_attr->tx_ctx_cnt > 1)
+		weft_domain_expect_threads(domain);
+	err = count_contexts(sep, info->ep_attr);
 	if (!err)
 		err = start_listening(sep, info);
 	if (err)
