@@ -1,6 +1,7 @@
 /* The domain: opens the device, and hands the opening of everything else to its module. */
 #include "core/domain.h"
 #include "base/compat.h"
+#include "base/hostlock.h"
 #include "base/log.h"
 #include "core/calls.h"
 #include "core/collective.h"
@@ -39,6 +40,7 @@ static int domain_close(struct fid *fid)
 	}
 	weft_cache_close(domain->cache);
 	weft_device_close(&domain->device);
+	weft_hostlock_close();
 	if (eq) {
 		weft_eq_forget(eq, fid);
 		atomic_fetch_sub(&eq->users, 1);
