@@ -214,6 +214,17 @@ static void threshold_is_a_value_and_only_a_hint(void **state)
 	close_last(&cq->fid.fid);
 }
 
+static void a_condition_is_ignored_without_a_wait_object(void **state)
+{
+	struct fi_cq_attr attr = { .wait_obj = FI_WAIT_FD, .wait_cond = FI_CQ_COND_THRESHOLD + 1 };
+	struct fid_cq *cq;
+
+	open_domain(true, FI_VERSION(1, 17));
+	assert_int_equal(weft_cq_open(&domain.fid, &attr, &cq, NULL), -FI_EINVAL);
+	attr.wait_obj = FI_WAIT_NONE;
+	close_last(&open_cq(attr)->fid.fid);
+}
+
 static void a_wait_lasts_for_its_timeout(void **state)
 {
 	struct fi_cq_entry entry;
@@ -444,6 +455,7 @@ UNIT_MAIN(cmocka_unit_test(entries_and_errors_keep_their_order_at_any_depth),
 	  cmocka_unit_test(descriptor_is_readable_only_after_news),
 	  cmocka_unit_test(sleepers_with_different_thresholds_all_wake),
 	  cmocka_unit_test(threshold_is_a_value_and_only_a_hint),
+	  cmocka_unit_test(a_condition_is_ignored_without_a_wait_object),
 	  cmocka_unit_test(a_wait_lasts_for_its_timeout),
 	  cmocka_unit_test(a_signal_ends_the_read_of_that_thread_only),
 	  cmocka_unit_test(a_signal_between_two_sleeps_is_not_missed),

@@ -258,7 +258,8 @@ static int check_attr(const struct fi_cq_attr *attr)
 		weft_warn("CQ format %d is unknown", (int)attr->format);
 		return -FI_EINVAL;
 	}
-	if (attr->wait_cond != FI_CQ_COND_NONE && attr->wait_cond != FI_CQ_COND_THRESHOLD) {
+	if (attr->wait_obj != FI_WAIT_NONE && attr->wait_cond != FI_CQ_COND_NONE &&
+	    attr->wait_cond != FI_CQ_COND_THRESHOLD) {
 		weft_warn("CQ wait condition %d is unknown", (int)attr->wait_cond);
 		return -FI_EINVAL;
 	}
