@@ -131,3 +131,79 @@ TEST(time_for_which_we_were_stopped_counts_against_no_peer, .env = "FI_WEFT_PEER
 	recv_pattern(node, 8, 1);
 	peer_sync(child);
 }
+
+static void stop_twice_then_accept(struct peer *parent, void *arg)
+{
+	struct node *node = NODE();
+	struct address address = node_address(node);
+	struct fi_info *info;
+
+	peer_put(parent, &address, sizeof(address));
+	raise(SIGSTOP);
+	info = expect_event(node, FI_CONNREQ).info;
+	node_open_ep(node, info);
+	fi_freeinfo(info);
+	raise(SIGSTOP);
+	CHECK_OK(fi_accept(node->ep, NULL, 0));
+	expect_event(node, FI_CONNECTED);
+	recv_pattern(node, 8, 1);
+	peer_sync(parent);
+}
+
+static void await_stop(struct peer *child)
+{
+	int status;
+
+	CHECK_EQ(waitpid(child->pid, &status, WUNTRACED), child->pid);
+	CHECK(WIFSTOPPED(status));
+}
+
+static void resume_late(struct peer *child)
+{
+	progress_for(stop_seconds);
+	CHECK_EQ(kill(child->pid, SIGCONT), 0);
+}
+
+TEST(a_listener_stopped_before_or_after_the_request_is_waited_for, .kinds = PLAIN, .env = IMPATIENT)
+{
+	struct peer *child = peer_fork(stop_twice_then_accept, NULL);
+	struct node *node = NODE();
+	struct address address;
+
+	peer_get(child, &address, sizeof(address));
+	await_stop(child);
+	node_dial(node, &address);
+	resume_late(child);
+	await_stop(child);
+	resume_late(child);
+	expect_event(node, FI_CONNECTED);
+	send_pattern(node, 8, 1);
+	peer_sync(child);
+}
+
+static void connect_and_send(struct peer *parent, void *address)
+{
+	struct node *node = NODE();
+
+	node_dial(node, address);
+	expect_event(node, FI_CONNECTED);
+	send_pattern(node, 8, 1);
+	peer_sync(parent);
+}
+
+TEST(a_client_stopped_before_the_accept_is_waited_for, .kinds = FRAMED, .env = IMPATIENT)
+{
+	struct node *node = NODE();
+	struct address address = node_address(node);
+	struct peer *child = peer_fork(connect_and_send, &address);
+	struct fi_info *info = expect_event(node, FI_CONNREQ).info;
+
+	stop(child);
+	node_open_ep(node, info);
+	fi_freeinfo(info);
+	CHECK_OK(fi_accept(node->ep, NULL, 0));
+	resume_late(child);
+	expect_event(node, FI_CONNECTED);
+	recv_pattern(node, 8, 1);
+	peer_sync(child);
+}

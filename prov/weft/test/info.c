@@ -2,7 +2,7 @@
 #include "core/info.h"
 #include "base/compat.h"
 #include "base/settings.h"
-#include "core/offer.h"
+#include "core/hints.h"
 #include "log.h"
 #include "ports.h"
 #include <rdma/fi_ext_weft.h>
@@ -400,6 +400,46 @@ static void names_and_sources_choose_the_port(void **state)
 	assert_kinds("");
 }
 
+static void only_a_listener_is_given_the_wildcard(void **state)
+{
+	port_count = 3;
+	hints->ep_attr->type = FI_EP_MSG;
+	assert_string_equal(ask_for(NULL, "99", FI_SOURCE, hints), "PFPFPF");
+	assert_address(found->src_addr, "0.0.0.0:99");
+	assert_string_equal(ask_for("::", "99", FI_SOURCE, hints), "PF");
+	assert_address(found->src_addr, "[::]:99");
+	assert_kinds("PFPFPF");
+	assert_address(found->src_addr, "192.0.2.1:0");
+	weft_settings.layering = true;
+	assert_string_equal(ask_for(NULL, "99", FI_SOURCE | WEFT_LAYER_QUERY, hints), "PPP");
+	weft_settings.layering = false;
+	assert_address(found->src_addr, "192.0.2.1:99");
+	hints->domain_attr->name = strdup("dev1");
+	assert_string_equal(ask_for(NULL, "99", FI_SOURCE, hints), "PFPF");
+	assert_address(found->src_addr, "198.51.100.1:99");
+	assert_string_equal(ask_for("0.0.0.0", "99", FI_SOURCE, hints), "PF");
+	assert_address(found->src_addr, "0.0.0.0:99");
+	hints->ep_attr->type = FI_EP_DGRAM;
+	assert_string_equal(ask_for("0.0.0.0", "99", FI_SOURCE, hints), "D");
+	assert_address(found->src_addr, "198.51.100.1:99");
+}
+
+static void an_info_is_lowered_to_fit_a_smaller_device(void **state)
+{
+	struct weft_offer offer;
+
+	hints->ep_attr->type = FI_EP_MSG;
+	assert_kinds("PF");
+	ports[0].limits.max_inline = 32;
+	ports[0].limits.max_qp = 100;
+	assert_int_equal(weft_info_check(found, &ports[0]), -FI_EINVAL);
+	weft_offer_make(&offer, WEFT_MSG_PLAIN, &ports[0]);
+	weft_hints_lower(found, &offer);
+	assert_int_equal(weft_info_check(found, &ports[0]), 0);
+	assert_int_equal(found->tx_attr->inject_size, 32);
+	assert_int_equal(found->tx_attr->size, weft_settings.tx_size);
+}
+
 static void a_destination_chooses_the_port_that_reaches_it(void **state)
 {
 	port_count = 3;
@@ -473,6 +513,8 @@ UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(the_provider_is_as_new_as_any_version_2),
 	  unit_with_fixture(layers_are_declined_unless_they_are_named),
 	  unit_with_fixture(names_and_sources_choose_the_port),
+	  unit_with_fixture(only_a_listener_is_given_the_wildcard),
+	  unit_with_fixture(an_info_is_lowered_to_fit_a_smaller_device),
 	  unit_with_fixture(a_destination_chooses_the_port_that_reaches_it),
 	  unit_with_fixture(loopback_means_this_machine),
 	  unit_with_fixture(an_edited_info_is_checked_again),

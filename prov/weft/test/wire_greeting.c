@@ -44,9 +44,9 @@ static void each_kind_has_its_bytes(void **state)
 static void refusals_keep_their_numbers(void **state)
 {
 	static const enum weft_refusal in_order[] = {
-		WEFT_REFUSED_BY_USER, WEFT_REFUSED_MALFORMED, WEFT_REFUSED_KIND,
-		WEFT_REFUSED_CROSSED, WEFT_REFUSED_ELSEWHERE, WEFT_REFUSED_NO_LANE,
-		WEFT_REFUSED_BUSY,
+		WEFT_REFUSED_BY_USER, WEFT_REFUSED_MALFORMED,  WEFT_REFUSED_KIND,
+		WEFT_REFUSED_CROSSED, WEFT_REFUSED_ELSEWHERE,  WEFT_REFUSED_NO_LANE,
+		WEFT_REFUSED_BUSY,    WEFT_REFUSED_UNANSWERED,
 	};
 
 	for (size_t i = 0; i < weft_count(in_order); i++)

@@ -16,6 +16,9 @@ static int fabric_close(struct fid *fid)
 		weft_warn("cannot close a fabric with %u objects open on it", users);
 		return -FI_EBUSY;
 	}
+	if (fabric->backlog)
+		fabric->close_backlog(fabric->backlog);
+	pthread_mutex_destroy(&fabric->lock);
 	free(fabric);
 	return 0;
 }
@@ -23,17 +26,8 @@ static int fabric_close(struct fid *fid)
 static int fabric_passive_ep(struct fid_fabric *fid, struct fi_info *info, struct fid_pep **pep,
 			     void *context)
 {
-	struct weft_port port;
-	int err = pep ? weft_info_port(info, &port) : -FI_EINVAL;
-
-	if (!err)
-		err = weft_info_check(info, &port);
-	if (err)
-		return err;
-	if (info->ep_attr->type != FI_EP_MSG) {
-		weft_warn("a passive endpoint needs an fi_info of type FI_EP_MSG");
+	if (!pep)
 		return -FI_EINVAL;
-	}
 	return weft_constructors.passive(weft_container(fid, struct weft_fabric, fid), info, pep,
 					 context);
 }
@@ -98,6 +92,7 @@ int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, vo
 	fabric->fid.fid = (struct fid){ FI_CLASS_FABRIC, context, &fabric_fid_ops };
 	fabric->fid.ops = &fabric_ops;
 	fabric->fid.api_version = attr->api_version;
+	pthread_mutex_init(&fabric->lock, NULL);
 	*result = &fabric->fid;
 	return 0;
 }

@@ -3,6 +3,7 @@
 #define WEFT_CORE_FABRIC_H
 
 #include "base/util.h"
+#include <pthread.h>
 #include <rdma/fi_endpoint.h>
 #include <stdatomic.h>
 
@@ -11,9 +12,13 @@ struct weft_domain;
 struct weft_fabric {
 	struct fid_fabric fid; /* libfabric sets fid.api_version */
 	atomic_uint users; /* open objects, which make fi_close answer -FI_EBUSY */
+	/* Its connection requests. The first passive endpoint sets both, under the lock. */
+	struct weft_backlog *backlog;
+	void (*close_backlog)(struct weft_backlog *backlog);
+	pthread_mutex_t lock;
 };
 
-/* Defined in provider.c. Each info has passed weft_info_check; attr is never NULL. */
+/* Defined in provider.c. `passive` checks its info; the others' has passed. attr is never NULL. */
 struct weft_constructors {
 	int (*endpoint)(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			void *context);

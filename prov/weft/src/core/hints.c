@@ -136,6 +136,21 @@ static bool fields_within(const struct fi_info *asked, const struct fi_info *off
 	return true;
 }
 
+void weft_hints_lower(struct fi_info *info, const struct weft_offer *offer)
+{
+	for (const struct field *at = size_fields; at < size_fields + weft_count(size_fields);
+	     at++) {
+		size_t size = 0, most = 0;
+		char *attr;
+
+		read_field(info, at, &size, sizeof(size));
+		read_field(&offer->info, at, &most, sizeof(most));
+		memcpy(&attr, (char *)info + at->attr, sizeof(attr));
+		if (size > most)
+			memcpy(attr + at->offset, &most, sizeof(most));
+	}
+}
+
 static bool contexts_within(const char *name, size_t asked, size_t most, bool may_share,
 			    struct weft_reason *reason)
 {

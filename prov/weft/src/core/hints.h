@@ -20,4 +20,7 @@ bool weft_hints_within(const struct fi_info *asked, const struct weft_offer *off
 int weft_hints_answer(const struct fi_info *hints, uint32_t version, const struct weft_offer *offer,
 		      struct fi_info **info, struct weft_reason *reason);
 
+/* Lowers each size and count of an info that is over the offer's. */
+void weft_hints_lower(struct fi_info *info, const struct weft_offer *offer);
+
 #endif

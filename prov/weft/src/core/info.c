@@ -14,6 +14,7 @@
 struct path {
 	union weft_addr source, dest;
 	bool has_dest;
+	bool wildcard; /* was asked for as the source */
 	int family; /* that the address format allows, or AF_UNSPEC for both */
 	union weft_addr routed; /* the source that the kernel would reach `dest` from */
 };
@@ -25,6 +26,7 @@ struct query {
 	const struct fi_info *hints;
 	const struct weft_domain *domain; /* that the hints name, to hear only of it; or NULL */
 	unsigned flavors; /* a bit for each that may be listed */
+	bool layered;
 	struct fi_info *first, **end;
 };
 
@@ -58,6 +60,7 @@ static int path_init(struct path *path, const struct fi_info *info)
 		weft_info("src_addr or dest_addr is not a whole IPv4 or IPv6 socket address");
 		return -FI_ENODATA;
 	}
+	path->wildcard = info->src_addr && weft_addr_is_any(&path->source);
 	return 0;
 }
 
@@ -89,11 +92,11 @@ static bool path_suits(const struct path *path, const struct weft_port *port, bo
 		       weft_addr_same_host(&path->routed, &port->addr);
 }
 
-/* rdma_cm can't use loopback addresses, so the port's own stands for this machine. */
+/* rdma_cm can't use loopback addresses, so `here` stands for this machine. */
 static int give_address(void **to, size_t *len, const union weft_addr *asked,
-			const struct weft_port *port)
+			const union weft_addr *here)
 {
-	union weft_addr addr = means_here(asked) ? port->addr : *asked;
+	union weft_addr addr = means_here(asked) ? *here : *asked;
 
 	weft_addr_set_port(&addr, weft_addr_port(asked));
 	*len = weft_addr_len(&addr);
@@ -101,9 +104,23 @@ static int give_address(void **to, size_t *len, const union weft_addr *asked,
 	return *to ? weft_addr_get(&addr, *to, len) : -FI_ENOMEM;
 }
 
+/* Only a passive endpoint can serve several ports, and a layer accepts on one domain only. */
+static union weft_addr source_host(const struct query *query, const struct path *path,
+				   const struct weft_offer *offer)
+{
+	union weft_addr host = offer->port->addr;
+
+	if (path->wildcard && !path->has_dest && !query->layered && offer->ep.type == FI_EP_MSG) {
+		memset(&host, 0, sizeof(host));
+		host.any.sa_family = offer->port->addr.any.sa_family;
+	}
+	return host;
+}
+
 static int list_offer(struct query *query, const struct path *path, const struct weft_offer *offer)
 {
 	const struct weft_port *port = offer->port;
+	union weft_addr host = source_host(query, path, offer);
 	struct weft_reason reason;
 	struct fi_info *info;
 	int err = weft_hints_answer(query->hints, query->version, offer, &info, &reason);
@@ -127,9 +144,9 @@ static int list_offer(struct query *query, const struct path *path, const struct
 	info->nic = weft_adapter_describe(port);
 	if (!info->nic)
 		return -FI_ENOMEM;
-	err = give_address(&info->src_addr, &info->src_addrlen, &path->source, port);
+	err = give_address(&info->src_addr, &info->src_addrlen, &path->source, &host);
 	if (!err && path->has_dest)
-		err = give_address(&info->dest_addr, &info->dest_addrlen, &path->dest, port);
+		err = give_address(&info->dest_addr, &info->dest_addrlen, &path->dest, &port->addr);
 	return err;
 }
 
@@ -175,6 +192,13 @@ static int list_path(struct query *query, struct path *path)
 	return 0;
 }
 
+static bool names_a_place(const struct fi_info *hints)
+{
+	return hints &&
+	       ((hints->domain_attr && (hints->domain_attr->name || hints->domain_attr->domain)) ||
+		(hints->fabric_attr && hints->fabric_attr->name));
+}
+
 /* A name may have addresses of both families, and only one of them on an RDMA port. */
 static int list_named(struct query *query, struct path *path, const char *node, const char *service,
 		      uint64_t flags)
@@ -189,6 +213,8 @@ static int list_named(struct query *query, struct path *path, const char *node, 
 		return err;
 	}
 	path->has_dest |= addr == &path->dest;
+	if (flags & FI_SOURCE)
+		path->wildcard = node ? weft_addr_is_any(addr) : !names_a_place(query->hints);
 	if (!node)
 		addr->any.sa_family = AF_UNSPEC;
 	err = list_path(query, path);
@@ -241,6 +267,7 @@ int weft_info_list(const struct weft_port *ports, size_t count, uint32_t version
 			       .hints = hints,
 			       .domain = named_domain(hints),
 			       .flavors = flavors_for(flags),
+			       .layered = flags & WEFT_LAYER_QUERY,
 			       .end = &query.first };
 	struct fi_info addresses = heeded_addresses(hints, node || service, flags);
 	struct path path;
@@ -310,11 +337,16 @@ int weft_info_check(const struct fi_info *info, const struct weft_port *port)
 }
 
 static const struct weft_port *find_port(const struct weft_port *ports, size_t count,
-					 const struct path *path, const char *device)
+					 const struct path *path, const struct fi_info *info)
 {
+	const char *device = info->domain_attr->name;
+	/* The wildcard doesn't say which of a device's ports is meant, but the subnet does. */
+	const char *fabric = path->wildcard && info->fabric_attr ? info->fabric_attr->name : NULL;
+
 	for (int loose = 0; loose <= 1; loose++)
 		for (size_t i = 0; i < count; i++)
 			if ((!device || !strcmp(device, ports[i].device)) &&
+			    (loose || !fabric || !strcmp(fabric, ports[i].fabric)) &&
 			    path_suits(path, &ports[i], loose))
 				return &ports[i];
 	return NULL;
@@ -335,7 +367,7 @@ int weft_info_port(const struct fi_info *info, struct weft_port *port)
 		return count;
 	device = info->domain_attr->name;
 	path_route(&path);
-	found = find_port(ports, (size_t)count, &path, device);
+	found = find_port(ports, (size_t)count, &path, info);
 	if (found)
 		*port = *found;
 	else

@@ -6,6 +6,14 @@
 #define FORWARD(ep, call, ...) \
 	((ep)->class->cm && (ep)->class->cm->call ? (ep)->class->cm->call(__VA_ARGS__) : -FI_ENOSYS)
 
+void weft_naming_default_eq(struct weft_ep *ep)
+{
+	struct weft_eq *eq = ep->domain->eq;
+
+	if (!ep->eq && eq)
+		weft_ep_bind(ep, &eq->fid.fid, 0);
+}
+
 static int cm_setname(struct fid *fid, void *addr, size_t len)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
@@ -59,6 +67,7 @@ static int cm_join(struct fid_ep *fid, const void *addr, uint64_t flags, struct 
 		return -FI_EBADFLAGS;
 	if (!request || !mc)
 		return -FI_EINVAL;
+	weft_naming_default_eq(weft_ep_of(&fid->fid));
 	return weft_join(weft_ep_of(&fid->fid), request->set, mc, context);
 }
 

@@ -6,4 +6,7 @@
 
 extern struct fi_ops_cm weft_naming_ops;
 
+/* Before connecting or joining: binds the domain's EQ, if any, to an endpoint that has none. */
+void weft_naming_default_eq(struct weft_ep *ep);
+
 #endif

@@ -1,6 +1,7 @@
 /* Opens, enables and closes a connected endpoint of either class. */
 #include "msg/class.h"
 #include "msg/msg.h"
+#include "msg/request.h"
 #include <stdlib.h>
 
 int weft_msg_finish_enable(struct weft_msg *msg, int (*open_queues)(struct weft_msg *msg),
@@ -29,6 +30,8 @@ void weft_msg_close(struct weft_msg *msg, void (*stop)(struct weft_msg *msg))
 	else
 		weft_msg_detach(msg);
 	weft_ep_destroy(&msg->ep);
+	if (msg->request)
+		weft_connreq_release(msg->request);
 	free(msg);
 }
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_MSG_ENDPOINT_H
 #define WEFT_MSG_ENDPOINT_H
 
+#include "nic/patience.h"
 #include "proto/framed.h"
 
 enum weft_msg_state {
@@ -28,11 +29,10 @@ struct weft_msg {
 	struct weft_conn *route; /* framed: its one entry of framed.routes */
 
 	enum weft_msg_state state;
-	bool requested; /* it was opened for a connection request, whose terms these are */
-	struct weft_terms terms;
-	struct weft_cm cm;
+	struct weft_connreq *request; /* that it was opened for, if any */
+	struct weft_cm cm; /* with a request, closed until fi_accept */
 	union weft_addr name, peer;
-	int64_t deadline; /* of connecting */
+	struct weft_patience patience; /* of connecting */
 	struct weft_work tick;
 };
 

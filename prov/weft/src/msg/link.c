@@ -1,9 +1,9 @@
 /* A connected endpoint's connection: names, connect, accept, shutdown, and the events of each. */
 #include "base/log.h"
-#include "base/settings.h"
 #include "core/greet.h"
-#include "msg/endpoint.h"
+#include "core/naming.h"
 #include "msg/passive.h"
+#include "msg/request.h"
 #include "proto/op.h"
 #include "proto/receive.h"
 
@@ -46,6 +46,7 @@ void weft_msg_ended(struct weft_msg *msg, int err)
 
 	msg->state = WEFT_MSG_ENDED;
 	msg->route = NULL;
+	weft_patience_rest(&msg->patience);
 	weft_cm_hang_up(&msg->cm);
 	cancel_receives(msg);
 	if (state == WEFT_MSG_CONNECTED)
@@ -67,6 +68,7 @@ static void on_connected(struct weft_msg *msg, const struct weft_cm_event *event
 		if (is_framed(msg))
 			weft_conn_agree(&msg->conn, &answer.terms);
 	}
+	weft_patience_rest(&msg->patience);
 	msg->state = WEFT_MSG_CONNECTED;
 	msg->ep.stats.connects++;
 	report(msg, FI_CONNECTED, answer.user, answer.user_len);
@@ -79,15 +81,17 @@ static void on_failed_attempt(struct weft_msg *msg, const struct weft_cm_event *
 	struct weft_greeting refusal;
 
 	if (!weft_greet_read_refusal(event, &refusal)) {
-		refusal.user = NULL;
-		refusal.user_len = 0;
+		refusal = (struct weft_greeting){ 0 };
 		weft_warn("cannot connect to %s: %s; check that it listens, and the link",
 			  weft_addr_str(&msg->peer), fi_strerror(-event->err));
 	} else if (refusal.reason != WEFT_REFUSED_BY_USER) {
 		weft_warn("%s refused to connect because %s", weft_addr_str(&msg->peer),
 			  weft_refusal_text(refusal.reason));
 	}
-	report_failure(msg, event->err, event->status, refusal.user, refusal.user_len);
+	if (refusal.reason == WEFT_REFUSED_UNANSWERED)
+		report_failure(msg, -FI_ETIMEDOUT, 0, NULL, 0);
+	else
+		report_failure(msg, event->err, event->status, refusal.user, refusal.user_len);
 	msg->state = WEFT_MSG_ENDED;
 }
 
@@ -115,13 +119,9 @@ static void on_tick(struct weft_work *work)
 	switch (msg->state) {
 	case WEFT_MSG_CONNECTING:
 	case WEFT_MSG_ACCEPTING:
-		if (weft_now_ms() < msg->deadline)
-			break;
-		weft_warn(
-			"no answer from %s in %zu s; check the link and that it accepts, or raise "
-			"FI_WEFT_PEER_TIMEOUT",
-			weft_addr_str(&msg->peer), weft_settings.peer_timeout);
-		weft_qp_fail(&msg->qp, -FI_ETIMEDOUT);
+		if (weft_patience_lost(&msg->patience, &msg->ep.engine->cm, &msg->name, &msg->peer,
+				       -FI_ETIMEDOUT))
+			weft_qp_fail(&msg->qp, -FI_ETIMEDOUT);
 		break;
 	case WEFT_MSG_CONNECTED:
 		/* The application may be waiting on its EQ alone, which drives nothing. */
@@ -141,19 +141,25 @@ static void on_tick(struct weft_work *work)
 int weft_msg_take_name(struct weft_msg *msg, const struct fi_info *info)
 {
 	struct weft_ep *ep = &msg->ep;
-	int err;
 
 	weft_work_init(&msg->tick, on_tick);
 	ep->cm_data_size = weft_greeting_room(weft_msg_greeting_kind(ep->flavor));
-	if (!info->handle)
-		return weft_ep_choose_name(ep, info->src_addr, info->src_addrlen, &msg->name);
-	err = weft_passive_hand_over(info->handle, ep->flavor, ep->domain->device.name, &msg->cm,
-				     &msg->requested, &msg->terms);
+	if (info->handle)
+		return weft_passive_hand_over(info->handle, msg);
+	return weft_ep_choose_name(ep, info->src_addr, info->src_addrlen, &msg->name);
+}
+
+/* Has the engine deliver the identifier's events. Inside its gate. */
+static int hear_events(struct weft_msg *msg)
+{
+	struct weft_cm_channel *channel = &msg->ep.engine->cm;
+	int err = msg->cm.id ? weft_cm_move(&msg->cm, channel) :
+			       weft_cm_open_bound(&msg->cm, channel, false, &msg->name, NULL);
+
 	if (err)
 		return err;
-	weft_cm_local(&msg->cm, &msg->name);
-	if (msg->requested)
-		weft_cm_peer(&msg->cm, &msg->peer);
+	msg->cm.handler = on_event;
+	msg->cm.tclass = weft_info_tclass(msg->ep.info);
 	return 0;
 }
 
@@ -163,13 +169,9 @@ int weft_msg_attach(struct weft_msg *msg)
 	int err;
 
 	weft_gate_enter(engine->gate);
-	err = msg->cm.id ? weft_cm_move(&msg->cm, &engine->cm) :
-			   weft_cm_open_bound(&msg->cm, &engine->cm, false, &msg->name, NULL);
-	if (!err) {
-		msg->cm.handler = on_event;
-		msg->cm.tclass = weft_info_tclass(msg->ep.info);
+	err = msg->request ? 0 : hear_events(msg);
+	if (!err)
 		weft_engine_tick(engine, &msg->tick);
-	}
 	weft_gate_leave(engine->gate);
 	return err;
 }
@@ -190,6 +192,7 @@ void weft_msg_linger(struct weft_msg *msg)
 void weft_msg_detach(struct weft_msg *msg)
 {
 	weft_cm_hang_up(&msg->cm);
+	weft_patience_rest(&msg->patience);
 	weft_work_cancel(&msg->tick);
 }
 
@@ -199,7 +202,7 @@ static int msg_setname(struct fid *fid, void *addr, size_t len)
 	union weft_addr name;
 	int err;
 
-	if (msg->ep.enabled || msg->requested)
+	if (msg->ep.enabled || msg->request)
 		return -FI_EOPBADSTATE;
 	err = addr ? weft_ep_choose_name(&msg->ep, addr, len, &name) : -FI_EINVAL;
 	return err ? err : weft_cm_rebind(&msg->cm, NULL, false, &msg->name, &name);
@@ -222,6 +225,14 @@ static int msg_getpeer(struct fid_ep *fid, void *addr, size_t *len)
 	return msg->peer.any.sa_family ? weft_addr_get(&msg->peer, addr, len) : -FI_ENOTCONN;
 }
 
+static int check_idle(const struct weft_msg *msg)
+{
+	if (msg->state == WEFT_MSG_IDLE)
+		return 0;
+	return msg->state == WEFT_MSG_ENDED ? -FI_ECONNABORTED : -FI_EOPBADSTATE;
+}
+
+/* Connects to `dest`, or with none accepts. The endpoint is idle, and we are inside its gate. */
 static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *data, size_t len)
 {
 	struct weft_greeting greeting = { .kind = weft_msg_greeting_kind(msg->ep.flavor),
@@ -229,8 +240,6 @@ static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *
 					  .user_len = len };
 	int err;
 
-	if (msg->state != WEFT_MSG_IDLE || msg->requested != !dest)
-		return msg->state == WEFT_MSG_ENDED ? -FI_ECONNABORTED : -FI_EOPBADSTATE;
 	if (is_framed(msg))
 		greeting.terms = weft_conn_terms(&msg->conn);
 	if (dest) {
@@ -240,8 +249,10 @@ static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *
 		err = weft_greet_connect(&msg->cm, &msg->qp, NULL, dest, &greeting);
 	} else {
 		if (is_framed(msg))
-			weft_conn_agree(&msg->conn, &msg->terms);
+			weft_conn_agree(&msg->conn, &msg->request->greeting.terms);
 		err = weft_greet_accept(&msg->cm, &msg->qp, &greeting);
+		if (err == -FI_EINVAL)
+			err = -FI_ECONNABORTED; /* the peer has given up */
 	}
 	if (err) {
 		weft_warn("cannot connect to %s: %s; check its address, and that it still waits",
@@ -249,46 +260,84 @@ static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *
 		return err;
 	}
 	msg->state = dest ? WEFT_MSG_CONNECTING : WEFT_MSG_ACCEPTING;
-	msg->deadline = weft_cm_deadline();
+	weft_patience_start(&msg->patience);
+	weft_patience_await(&msg->patience);
 	msg->route = &msg->conn;
 	return 0;
 }
 
-/* Connects to `dest`, or with none accepts. */
-static int start(struct weft_msg *msg, const union weft_addr *dest, const void *data, size_t len)
+/* What fi_connect and fi_accept both need first. */
+static int prepare(struct weft_msg *msg, const void *data, size_t len)
 {
-	int err;
-
 	if (len && !data)
 		return -FI_EINVAL;
-	if (!msg->ep.eq)
+	weft_naming_default_eq(&msg->ep);
+	if (!msg->ep.eq) {
+		weft_warn("bind an EQ to the endpoint, or to its domain, before connecting");
 		return -FI_ENOEQ;
-	err = weft_ep_enable(&msg->ep);
-	if (err)
-		return err;
-	weft_gate_enter(msg->ep.gate);
-	err = begin(msg, dest, data, len);
-	weft_gate_leave(msg->ep.gate);
-	return err;
+	}
+	return weft_ep_enable(&msg->ep);
+}
+
+static int read_destination(const struct weft_msg *msg, const void *addr, union weft_addr *dest)
+{
+	const struct fi_info *info = msg->ep.info;
+
+	if (addr ? weft_addr_set(dest, addr, SIZE_MAX) :
+		   weft_addr_set(dest, info->dest_addr, info->dest_addrlen)) {
+		weft_warn("fi_connect needs an IPv4 or IPv6 socket address");
+		return -FI_EINVAL;
+	}
+	if (weft_addr_is_any(dest) || weft_addr_is_loopback(dest)) {
+		uint16_t service = weft_addr_port(dest);
+
+		*dest = msg->name;
+		weft_addr_set_port(dest, service);
+	}
+	return 0;
 }
 
 static int msg_connect(struct fid_ep *fid, const void *addr, const void *data, size_t len)
 {
 	struct weft_msg *msg = msg_of(&fid->fid);
-	const struct fi_info *info = msg->ep.info;
 	union weft_addr dest;
+	int err = msg->request ? -FI_EOPBADSTATE : read_destination(msg, addr, &dest);
 
-	if (addr ? weft_addr_set(&dest, addr, SIZE_MAX) :
-		   !info->dest_addr || weft_addr_set(&dest, info->dest_addr, info->dest_addrlen)) {
-		weft_warn("fi_connect needs an IPv4 or IPv6 socket address");
-		return -FI_EINVAL;
-	}
-	return start(msg, &dest, data, len);
+	if (!err)
+		err = prepare(msg, data, len);
+	if (err)
+		return err;
+	weft_gate_enter(msg->ep.gate);
+	err = check_idle(msg);
+	if (!err)
+		err = begin(msg, &dest, data, len);
+	weft_gate_leave(msg->ep.gate);
+	return err;
 }
 
 static int msg_accept(struct fid_ep *fid, const void *data, size_t len)
 {
-	return start(msg_of(&fid->fid), NULL, data, len);
+	struct weft_msg *msg = msg_of(&fid->fid);
+	int err = msg->request ? prepare(msg, data, len) : -FI_EOPBADSTATE;
+	struct weft_cm taken;
+
+	if (!err)
+		err = weft_connreq_take(msg->request, &taken);
+	if (err)
+		return err;
+	weft_gate_enter(msg->ep.gate);
+	weft_cm_adopt(&msg->cm, &taken, NULL);
+	err = check_idle(msg);
+	if (!err)
+		err = hear_events(msg);
+	if (!err)
+		err = begin(msg, NULL, data, len);
+	if (err)
+		weft_cm_close(&msg->cm);
+	weft_gate_leave(msg->ep.gate);
+	if (!err)
+		weft_connreq_accepted(msg->request);
+	return err;
 }
 
 static int msg_shutdown(struct fid_ep *fid, uint64_t flags)

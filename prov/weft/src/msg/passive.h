@@ -2,15 +2,12 @@
 #ifndef WEFT_MSG_PASSIVE_H
 #define WEFT_MSG_PASSIVE_H
 
-#include "core/info.h"
-#include "nic/cm.h"
-#include "wire/greeting.h"
+#include "msg/endpoint.h"
 
 /*
- * Moves into `cm`, on no channel, the identifier of a connection request (then *requested is true
- * and *terms are the peer's) or the bound address of a passive endpoint. Outside any gate.
+ * Gives a new endpoint the connection request that `handle` stands for, or the bound address of a
+ * passive endpoint, in an identifier on no channel. Sets its names. Outside any gate.
  */
-int weft_passive_hand_over(const struct fid *handle, enum weft_flavor flavor, const char *device,
-			   struct weft_cm *cm, bool *requested, struct weft_terms *terms);
+int weft_passive_hand_over(const struct fid *handle, struct weft_msg *msg);
 
 #endif

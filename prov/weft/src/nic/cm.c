@@ -279,18 +279,34 @@ int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool
 	return err;
 }
 
+/* The wildcard and any other host can't hold one port number at the same time. */
+static bool overlap(const union weft_addr *a, const union weft_addr *b)
+{
+	return weft_addr_port(a) == weft_addr_port(b) &&
+	       (weft_addr_is_any(a) || weft_addr_is_any(b));
+}
+
 int weft_cm_rebind(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
 		   union weft_addr *name, const union weft_addr *wanted)
 {
 	union weft_addr chosen = *wanted;
 	struct weft_cm fresh;
+	bool yields;
 	int err;
 
-	if (cm->id && !weft_addr_compare(name, wanted))
+	if (!weft_addr_port(&chosen))
+		weft_addr_set_port(&chosen, weft_addr_port(name));
+	if (cm->id && !weft_addr_compare(name, &chosen))
 		return 0;
+	yields = cm->id && overlap(name, &chosen);
+	if (yields)
+		weft_cm_close(cm);
 	err = weft_cm_open_bound(&fresh, channel, datagram, &chosen, NULL);
-	if (err)
+	if (err) {
+		if (yields)
+			weft_cm_open_bound(cm, channel, datagram, name, cm->handler);
 		return err;
+	}
 	weft_cm_close(cm);
 	weft_cm_adopt(cm, &fresh, cm->handler);
 	*name = chosen;
@@ -350,11 +366,6 @@ void weft_cm_hang_up(struct weft_cm *cm)
 	if (cm->id && cm->qp && cm->qp->live)
 		rdma_disconnect(cm->id);
 	weft_cm_close(cm);
-}
-
-int64_t weft_cm_deadline(void)
-{
-	return weft_now_ms() + weft_peer_timeout_ms() - WEFT_TICK_MS;
 }
 
 static void copy_addr(union weft_addr *addr, const struct sockaddr *from)

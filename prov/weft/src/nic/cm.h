@@ -71,7 +71,10 @@ int weft_cm_move(struct weft_cm *cm, struct weft_cm_channel *channel);
 int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
 		       union weft_addr *name, weft_cm_handler *handler);
 
-/* For fi_setname: replaces *name and its identifier, if any. On error both are as they were. */
+/*
+ * For fi_setname: replaces *name and its identifier, if any. If `wanted` has no port number, that
+ * of *name is kept. On error both are as they were.
+ */
 int weft_cm_rebind(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
 		   union weft_addr *name, const union weft_addr *wanted);
 
@@ -89,9 +92,6 @@ int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, siz
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len);
 /* Closes it, first telling the peer if the queue pair was ever connected. */
 void weft_cm_hang_up(struct weft_cm *cm);
-
-/* When to give up on a connection that is begun now, so that a tick finds that in time. */
-int64_t weft_cm_deadline(void);
 
 void weft_cm_local(const struct weft_cm *cm, union weft_addr *addr);
 void weft_cm_peer(const struct weft_cm *cm, union weft_addr *addr);

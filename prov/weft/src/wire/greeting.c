@@ -149,6 +149,10 @@ const char *weft_refusal_text(enum weft_refusal reason)
 	case WEFT_REFUSED_ELSEWHERE:
 	case WEFT_REFUSED_BUSY:
 		return "it is not ready or is short of resources; see its log";
+	case WEFT_REFUSED_UNANSWERED:
+		return "its application did not answer in time; have it accept sooner, or raise "
+		       "its "
+		       "FI_WEFT_PEER_TIMEOUT";
 	default:
 		return "of a reason that this release doesn't know; see its log";
 	}

@@ -41,6 +41,7 @@ enum weft_refusal {
 	WEFT_REFUSED_ELSEWHERE, /* that lane listens on another port */
 	WEFT_REFUSED_NO_LANE,
 	WEFT_REFUSED_BUSY, /* not ready, or short of resources: try again */
+	WEFT_REFUSED_UNANSWERED, /* by the listener's application, for the peer timeout */
 };
 
 /* What the sender of a greeting can receive, and how. */
