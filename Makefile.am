@@ -23,7 +23,6 @@ EXTRA_DIST = LICENSE autogen.sh
 
 dist_man_MANS += man/fi_weft.7 man/fi_weft_keys.3 man/fi_weft_protect.3 man/fi_weft_stats.3
 dist_doc_DATA = $(wildcard $(srcdir)/README.md $(srcdir)/docs/*.md)
-EXTRA_DIST += debian/changelog debian/control debian/copyright debian/rules debian/source/format
 
 include prov/weft/Makefile.include
 include prov/weft/test/Makefile.include
@@ -31,3 +30,4 @@ include util/Makefile.include
 include fabtests/Makefile.include
 include examples/Makefile.include
 include bench/Makefile.include
+include packaging/Makefile.include

@@ -48,6 +48,14 @@ AS_CASE([$with_provider_dir],
 	[AC_MSG_ERROR([--with-provider-dir needs an absolute path, not $with_provider_dir])])
 AC_SUBST([providerdir])
 
+AC_ARG_WITH([modulefiles-dir],
+	[AS_HELP_STRING([--with-modulefiles-dir=DIR],
+		[install the environment module under DIR @<:@DATADIR/modulefiles@:>@])],
+	[AS_CASE([$withval], [/*], [modulefilesdir=$withval],
+		[AC_MSG_ERROR([--with-modulefiles-dir needs an absolute path, not $withval])])],
+	[modulefilesdir='${datadir}/modulefiles'])
+AC_SUBST([modulefilesdir])
+
 AC_ARG_WITH([isal],
 	[AS_HELP_STRING([--without-isal], [leave out protected transfers, which need ISA-L])])
 have_isal=no

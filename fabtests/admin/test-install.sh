@@ -8,6 +8,7 @@
 
 version=$(sed -n 's/^#define PACKAGE_VERSION "\(.*\)"/\1/p' "$build/config.h")
 release=weft-$version
+modules_init=/usr/share/modules/init/bash
 unset FI_PROVIDER FI_PROVIDER_PATH MAKEFLAGS MAKELEVEL
 
 run() {
@@ -51,6 +52,19 @@ expect_job_done() {
 	expect_match out '^ring: the token made 20 hops'
 }
 
+# expect_package_files LIST_FILE LIBDIR MODULEFILES_DIR
+expect_package_files() {
+	local file
+
+	for file in /usr/bin/weft-{run,doctor,perf} "$2"/{libfabric/libweft-fi.so,pkgconfig/weft.pc} \
+		"$2"/weft/{as-verbs/libweft-verbs-fi.so,weft-try-mpi} "$3/weft/$version" \
+		/usr/include/rdma/fi_ext_weft.h /usr/share/weft/run/environment.sh \
+		/usr/share/man/man7/fi_weft.7 /usr/share/doc/weft/{clients.md,examples/tagged.c}; do
+		grep -qxF -e "$file" -e "$file.gz" "$1" || fail "the package lacks $file"
+	done
+	! grep '\.la$' "$1" || fail "the package has libtool's files"
+}
+
 # build_example NAME: from the installed sources, header and pkg-config file.
 build_example() {
 	local examples=prefix/share/doc/weft/examples flags
@@ -86,6 +100,11 @@ test_tarball_installs_and_runs() {
 
 	build_example stats
 	echo ./stats >>job
+	# From here on, the installed module alone must be enough.
+	[[ ! -e $modules_init ]] || cat >>job <<-JOB
+		env -i PATH=/usr/bin:/bin bash -ec '. $modules_init
+			module use "$PWD/prefix/share/modulefiles"; module load weft; weft-doctor; ./stats'
+	JOB
 	run prefix/bin/weft-run -t 400 bash job
 	expect_job_done "$PWD/prefix/lib/libfabric"
 	expect_match out '^eager +3 messages'
@@ -116,6 +135,8 @@ test_debian_package_installs_and_runs() {
 	unpack_release
 	run env -C "$release" DEB_BUILD_OPTIONS='noopt nocheck parallel=2' dpkg-buildpackage -b -uc
 	rm -rf "$release"
+	dpkg-deb --fsys-tarfile "weft_${version}"_*.deb | tar t | cut -c2- >files
+	expect_package_files files "$(pkg-config --variable=libdir libfabric)" /usr/share/modules/modulefiles
 	cat >in-guest <<-JOB
 		set -e
 		for dir in /usr /var/lib/dpkg; do
@@ -128,6 +149,27 @@ test_debian_package_installs_and_runs() {
 	run "$build/util/run/weft-run" --guest -t 500 \
 		env -u FI_PROVIDER -u FI_PROVIDER_PATH PATH=/usr/sbin:/usr/bin bash in-guest
 	expect_job_done "$(pkg-config --variable=libdir libfabric)/libfabric"
+}
+
+test_rpm_builds_and_has_every_file() {
+	local libdir
+
+	type -P rpmbuild || skip "rpm is not installed"
+	unpack_release
+	libdir=$(rpm --eval '%{_libdir}')
+	run rpmbuild -tb --define "_topdir $PWD/rpm" --define "_dbpath $PWD/rpm/db" \
+		--define 'optflags -O0' --define '_smp_mflags -j2' "$release.tar.gz"
+	mv rpm/RPMS/*/"$release"-1*.rpm weft.rpm
+	rpm --dbpath "$PWD/rpm/db" --query --list --package weft.rpm >files
+	expect_package_files files "$libdir" /usr/share/modulefiles
+
+	# libfabric loads the packaged plug-in, and no script names a folder of the build.
+	mkdir root
+	rpm2cpio weft.rpm | env -C root cpio --extract --make-directories --quiet
+	run env FI_PROVIDER_PATH="$PWD/root$libdir/libfabric" fi_info -e
+	expect_match out FI_WEFT_DEVICE
+	expect_match "root/usr/share/modulefiles/weft/$version" "FI_PROVIDER_PATH \"$libdir/libfabric\""
+	! grep -rIlF "$PWD" root || fail "those files name the build's folder"
 }
 
 test_distcheck_passes() {
