@@ -26,7 +26,7 @@ AC_DEFUN([WEFT_NEED],
 		[AC_CHECK_LIB([$2], [$3], [:], [weft_missing="$weft_missing $4"])],
 		[weft_missing="$weft_missing $4"])])
 WEFT_NEED([rdma/providers/fi_prov.h], [fabric], [fi_getinfo], [libfabric-dev])
-WEFT_NEED([infiniband/verbs.h], [ibverbs], [ibv_open_device], [libibverbs-dev])
+WEFT_NEED([infiniband/verbs.h], [ibverbs], [ibv_is_fork_initialized], [libibverbs-dev])
 WEFT_NEED([rdma/rdma_cma.h], [rdmacm], [rdma_establish], [librdmacm-dev])
 AS_IF([test -n "$weft_missing"],
 	[AC_MSG_ERROR([missing packages (Debian's names):$weft_missing])])
