@@ -1,6 +1,7 @@
 /* The entry, exit and argument checks of extension calls. */
 #include "core/extension.h"
 #include "base/log.h"
+#include "base/realtime.h"
 
 int weft_extension_enter(struct weft_ep *ep, uint64_t flags, uint64_t allowed)
 {
@@ -23,6 +24,8 @@ ssize_t weft_extension_leave(struct weft_ep *ep, int ret)
 	else if (ret)
 		weft_sendq_flush(ep->engine);
 	weft_gate_leave(ep->gate);
+	if (ret == -FI_EAGAIN)
+		weft_realtime_give_way();
 	return ret;
 }
 
