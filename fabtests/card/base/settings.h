@@ -9,7 +9,7 @@ struct settings {
 	unsigned int lose_percent; /* of connection messages */
 	unsigned int resend_ms; /* until a connection message is repeated */
 	unsigned int seed;
-	bool lose_rtu, no_srq, no_windows, reorder;
+	bool lose_rtu, no_srq, no_windows, reorder, trace;
 };
 
 extern struct settings settings;

@@ -22,6 +22,7 @@ static const char usage[] =
 	"  --lose-rtu           lose the first copy of each ready-to-use message\n"
 	"  --resend-ms N        repeat a lost connection message after so long (4300)\n"
 	"  --seed N             seed the model's random choices (1)\n"
+	"  --trace              print each work request, and what came of it\n"
 	"\n"
 	"Within a run:\n"
 	"  --host N COMMAND...  run COMMAND on host N; the first is 0\n"
@@ -30,21 +31,14 @@ static const char usage[] =
 	"  --counts[=PID]       print the card's counts, and the memory pinned (by PID)\n";
 
 static const struct option options[] = {
-	{ "hosts", required_argument, NULL, 'H' },
-	{ "ports", required_argument, NULL, 'p' },
-	{ "no-srq", no_argument, NULL, 'q' },
-	{ "no-windows", no_argument, NULL, 'w' },
-	{ "reorder", no_argument, NULL, 'o' },
-	{ "lose", required_argument, NULL, 'l' },
-	{ "lose-rtu", no_argument, NULL, 'r' },
-	{ "resend-ms", required_argument, NULL, 'm' },
-	{ "seed", required_argument, NULL, 's' },
-	{ "host", required_argument, NULL, 'n' },
-	{ "link-down", required_argument, NULL, 'd' },
-	{ "link-up", required_argument, NULL, 'u' },
-	{ "counts", optional_argument, NULL, 'c' },
-	{ "help", no_argument, NULL, 'h' },
-	{ 0 },
+	{ "hosts", required_argument, NULL, 'H' },   { "ports", required_argument, NULL, 'p' },
+	{ "no-srq", no_argument, NULL, 'q' },	     { "no-windows", no_argument, NULL, 'w' },
+	{ "reorder", no_argument, NULL, 'o' },	     { "lose", required_argument, NULL, 'l' },
+	{ "lose-rtu", no_argument, NULL, 'r' },	     { "resend-ms", required_argument, NULL, 'm' },
+	{ "seed", required_argument, NULL, 's' },    { "trace", no_argument, NULL, 't' },
+	{ "host", required_argument, NULL, 'n' },    { "link-down", required_argument, NULL, 'd' },
+	{ "link-up", required_argument, NULL, 'u' }, { "counts", optional_argument, NULL, 'c' },
+	{ "help", no_argument, NULL, 'h' },	     { 0 },
 };
 
 struct settings settings = { .hosts = 1, .host_ports = 1, .resend_ms = 4300, .seed = 1 };
@@ -124,6 +118,9 @@ static void take_option(int option, const char *name)
 		break;
 	case 's':
 		settings.seed = number(name, 0, UINT32_MAX);
+		break;
+	case 't':
+		settings.trace = true;
 		break;
 	case 'd':
 		ask_card(CARD_LINK_DOWN, lid_of_argument());

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <net/if_arp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -18,6 +19,8 @@
 #define CLASSES "/sys/class"
 #define HOST_TREE CLASSES "/card_model/%u"
 #define CONNECTX_6_ALIAS "pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc07i00"
+
+enum { FIRST_BUS = 0xc1 };
 
 /* Returns the text in a buffer that the call after the next reuses. */
 __attribute__((format(printf, 1, 2))) static const char *format(const char *pattern, ...)
@@ -55,35 +58,59 @@ static void put(const char *folder, const char *name, const char *text)
 		err(STATUS_BROKEN, "cannot write %s", path);
 }
 
-static void add_device(const char *classes, const struct port *port)
+static void put_link(const char *folder, const char *name, const char *target)
 {
-	char device[128], verbs[128], guid[20];
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	make_parents(path);
+	if (symlink(target, path))
+		err(STATUS_BROKEN, "cannot make %s", path);
+}
+
+/* A member of a class is kept in its PCI function's folder. Sets `folder` to its place there. */
+static void add_member(const struct port *port, const char *function, const char *member,
+		       char folder[NAME_MAX])
+{
+	snprintf(folder, NAME_MAX, "%s/%s%u", function, member, port->index);
+	put_link(folder, "device", function);
+	put_link(format(HOST_TREE "/class", port->host), format("%s%u", member, port->index),
+		 folder);
+	if (!port->host)
+		put_link(CLASSES, format("%s%u", member, port->index), folder);
+}
+
+static void add_device(const struct port *port)
+{
+	char function[64], device[NAME_MAX], verbs[NAME_MAX], guid[20];
 	const uint8_t *bytes = port->gid.raw + 8;
 
-	snprintf(device, sizeof(device), "%s/infiniband/mlx5_%u", classes, port->index);
-	snprintf(verbs, sizeof(verbs), "%s/infiniband_verbs/uverbs%u", classes, port->index);
+	snprintf(function, sizeof(function), HOST_TREE "/devices/0000:%02x:00.0", port->host,
+		 FIRST_BUS + port->index);
+	put(function, "modalias", CONNECTX_6_ALIAS);
+	put(function, "vendor", "0x15b3");
+	put(function, "device", "0x101b");
+	put(function, "numa_node", "-1");
+
 	snprintf(guid, sizeof(guid), "%02x%02x:%02x%02x:%02x%02x:%02x%02x", bytes[0], bytes[1],
 		 bytes[2], bytes[3], bytes[4], bytes[5], bytes[6], bytes[7]);
+	add_member(port, function, "infiniband/mlx5_", device);
 	put(device, "node_type", "1: CA");
 	put(device, "node_guid", guid);
 	put(device, "board_id", "model");
-	put(device, "device/modalias", CONNECTX_6_ALIAS);
-	put(device, "device/vendor", "0x15b3");
-	put(device, "device/device", "0x101b");
 	put(device, "ports/1/gids/0", format("fe80:0000:0000:0000:%s", guid));
 	put(device, "ports/1/pkeys/0", format("%#x", DEFAULT_PKEY));
+
+	add_member(port, function, "infiniband_verbs/uverbs", verbs);
 	put(verbs, "ibdev", format("mlx5_%u", port->index));
 	put(verbs, "abi_version", "1");
 	put(verbs, "dev", "0:0");
-	put(verbs, "device/modalias", CONNECTX_6_ALIAS);
 }
 
-static void add_host(const char *classes, unsigned int host)
+static void add_versions(const char *classes)
 {
 	put(classes, "infiniband_verbs/abi_version", "6");
 	put(classes, "misc/rdma_cm/abi_version", "4");
-	for (unsigned int index = 0; index < settings.host_ports; index++)
-		add_device(classes, port_of_host(host, index));
 }
 
 static bool is_replaced(const char *class)
@@ -114,14 +141,14 @@ static void cover_classes(void)
 void sysfs_create(void)
 {
 	mode_t mask = umask(022);
-	char classes[64];
 
 	cover_classes();
-	add_host(CLASSES, 0);
-	for (unsigned int host = 0; host < settings.hosts; host++) {
-		snprintf(classes, sizeof(classes), HOST_TREE "/class", host);
-		add_host(classes, host);
-	}
+	put(CLASSES, "net/lo/type", format("%u", ARPHRD_LOOPBACK));
+	add_versions(CLASSES);
+	for (unsigned int host = 0; host < settings.hosts; host++)
+		add_versions(format(HOST_TREE "/class", host));
+	for (unsigned int lid = 1; port_of_lid(lid); lid++)
+		add_device(port_of_lid(lid));
 	umask(mask);
 }
 

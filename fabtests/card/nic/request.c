@@ -120,3 +120,12 @@ int request_find_data(const struct qp *qp, struct request *request)
 		return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
 	return DONE;
 }
+
+void request_trace(const struct qp *qp, const struct request *request, int outcome)
+{
+	warnx("process %d, queue pair %#x, request %u: opcode %#04x, %ju bytes%s%s, syndrome %#x",
+	      qp->object.process->pid, qp->object.number, request->index, request->opcode,
+	      (uintmax_t)request->local.length,
+	      request->control.fm_ce_se & FENCE_MASK ? ", fenced" : "",
+	      request_is_signalled(request) ? ", signalled" : "", outcome);
+}

@@ -40,6 +40,8 @@ int request_fetch(struct qp *qp, struct request *request);
 /* Checks its keys, and fills in `local`. */
 int request_find_data(const struct qp *qp, struct request *request);
 
+void request_trace(const struct qp *qp, const struct request *request, int outcome);
+
 static inline bool request_is_atomic(const struct request *request)
 {
 	return request->opcode == MLX5_OPCODE_ATOMIC_CS || request->opcode == MLX5_OPCODE_ATOMIC_FA;

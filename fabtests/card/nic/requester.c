@@ -28,6 +28,8 @@ static void complete(struct qp *qp, struct request *request, int outcome)
 {
 	struct completion *completion = &request->completion;
 
+	if (settings.trace)
+		request_trace(qp, request, outcome);
 	if (outcome == DONE && !request_is_signalled(request))
 		return;
 	if (outcome == DONE)
