@@ -173,15 +173,16 @@ void weft_connreq_release(struct weft_connreq *request)
 	weft_gate_leave(&weft_listen_gate);
 }
 
-/* The first request of a stage, if its time there is up. */
-static struct weft_connreq *due(struct weft_backlog *backlog, enum stage stage, int64_t now)
+/* Takes the first request out of a stage, if its time there is up. */
+static struct weft_connreq *take_due(struct weft_list *stage, int64_t now)
 {
-	struct weft_connreq *first;
+	struct weft_connreq *first = weft_list_first(stage, struct weft_connreq, link);
 
-	if (weft_list_empty(&backlog->stages[stage]))
+	if (weft_list_empty(stage) || now < first->deadline)
 		return NULL;
-	first = weft_list_first(&backlog->stages[stage], struct weft_connreq, link);
-	return now >= first->deadline ? first : NULL;
+	weft_list_unlink_next(stage);
+	weft_list_init(&first->link);
+	return first;
 }
 
 static void on_tick(struct weft_watch *watch)
@@ -192,7 +193,7 @@ static void on_tick(struct weft_watch *watch)
 
 	weft_gate_seize(&weft_listen_gate);
 	now = weft_stopwatch_read(&backlog->clock);
-	while ((request = due(backlog, WAITING, now))) {
+	while ((request = take_due(&backlog->stages[WAITING], now))) {
 		if (request->cm.id)
 			weft_warn(
 				"refusing %s, whose request has had no answer for %zu s; accept or "
@@ -201,11 +202,11 @@ static void on_tick(struct weft_watch *watch)
 		refuse(request, (struct weft_greeting){ .reason = WEFT_REFUSED_UNANSWERED });
 		enter(request, SETTLED);
 	}
-	while ((request = due(backlog, RELEASED, now))) {
+	while ((request = take_due(&backlog->stages[RELEASED], now))) {
 		refuse(request, (struct weft_greeting){ .reason = WEFT_REFUSED_BY_USER });
 		enter(request, REMEMBERED);
 	}
-	while ((request = due(backlog, REMEMBERED, now)))
+	while ((request = take_due(&backlog->stages[REMEMBERED], now)))
 		destroy(request);
 	weft_gate_release(&weft_listen_gate);
 }
