@@ -235,7 +235,7 @@ TEST(receive_held_by_the_device_cannot_be_cancelled, .kinds = PLAIN | DGRAM)
 
 	post_recv(pair.b, in);
 	CHECK_ERR(fi_cancel(&pair.b->ep->fid, in), FI_EBUSY);
-	CHECK_ERR(fi_cancel(&pair.b->ep->fid, &pair), FI_ENOENT);
+	CHECK_OK(fi_cancel(&pair.b->ep->fid, &pair));
 	send_pattern(pair.a, 8, 1);
 	expect_done(pair.b->rx_cq, in);
 }

@@ -248,7 +248,7 @@ static void receive_into_exposed_buffers(struct side *side)
 	}
 }
 
-TEST(a_fenced_read_sees_an_earlier_send, .kinds = PLAIN, .env = "")
+TEST(a_fenced_read_sees_an_earlier_send, .kinds = RELIABLE, .env = "")
 {
 	converse(&(struct setup){ .caps = FI_RMA | FI_FENCE }, send_and_read_behind_a_fence,
 		 receive_into_exposed_buffers);

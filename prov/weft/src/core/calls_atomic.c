@@ -91,10 +91,9 @@ static int take_remote(const struct weft_ep *ep, struct weft_xfer *xfer,
 		return -FI_EINVAL;
 	for (size_t i = 0; i < msg->rma_iov_count; i++) {
 		const struct fi_rma_ioc *from = &msg->rma_iov[i];
+		size_t count = weft_min(from->count, WEFT_ATOMIC_BYTES);
 
-		if (from->count > WEFT_ATOMIC_BYTES)
-			return -FI_EINVAL;
-		iov[i] = (struct fi_rma_iov){ from->addr, from->count * size, from->key };
+		iov[i] = (struct fi_rma_iov){ from->addr, count * size, from->key };
 	}
 	return weft_submit_remote(ep, xfer, iov, msg->rma_iov_count);
 }

@@ -2,6 +2,10 @@
 #include "core/submit.h"
 
 #define RX_FLAGS (FI_COMPLETION | FI_MORE | FI_TRIGGER)
+/* These apply to sends. Programs pass one set of flags to both, or say that they expect CQ data. */
+#define RX_IGNORES \
+	(WEFT_LEVEL_FLAGS | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE | FI_INJECT | FI_FENCE | \
+	 FI_REMOTE_CQ_DATA)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 /* `err` is how taking the flags and xfer->local went. */
@@ -118,8 +122,7 @@ static ssize_t receive_described(struct fid_ep *fid, const struct fi_msg_tagged 
 	uint64_t allowed = RX_FLAGS | (kind == FI_MSG ? FI_MULTI_RECV : PROBE_FLAGS);
 	int err;
 
-	/* MPI libraries pass this to say that they expect CQ data. */
-	flags &= ~FI_REMOTE_CQ_DATA;
+	flags &= ~RX_IGNORES;
 	err = msg ? weft_submit_flags(&flags, allowed) : -FI_EINVAL;
 	if (likely(!err))
 		err = check_probe(flags, msg->context);

@@ -77,5 +77,6 @@ int weft_direct_post(struct weft_ep *ep, struct weft_sendq *queue, struct ibv_se
 
 int weft_direct_cancel(struct weft_recvq *queue, void *context)
 {
-	return weft_recvq_holds(queue, context) ? -FI_EBUSY : -FI_ENOENT;
+	weft_engine_drain(queue->engine);
+	return weft_recvq_holds(queue, context) ? -FI_EBUSY : 0;
 }

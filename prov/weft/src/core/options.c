@@ -115,11 +115,9 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	int err;
 
 	if (!ep->enabled)
-		return ep->dormant ? -FI_ENOENT : -FI_EOPBADSTATE;
-	if (weft_trigger_cancel(ep, context))
+		return ep->dormant ? 0 : -FI_EOPBADSTATE;
+	if (weft_trigger_cancel(ep, context) || !ep->class->cancel)
 		return 0;
-	if (!ep->class->cancel)
-		return -FI_ENOENT;
 	weft_gate_enter(ep->gate);
 	err = ep->class->cancel(ep, context);
 	weft_gate_leave(ep->gate);

@@ -42,13 +42,14 @@ int weft_submit_remote(const struct weft_ep *ep, struct weft_xfer *xfer,
 
 	if (count > ep->rma_iov_limit || (count && !iov))
 		return -FI_EINVAL;
-	xfer->remote[0] = count ? iov[0] : (struct fi_rma_iov){ 0 };
+	xfer->remote[0] = count ? (struct fi_rma_iov){ iov[0].addr, 0, iov[0].key } :
+				  (struct fi_rma_iov){ 0 };
 	for (size_t i = 0; i < count; i++) {
-		if (iov[i].len > left)
-			return -FI_EINVAL;
-		left -= iov[i].len;
-		if (iov[i].len)
-			xfer->remote[kept++] = iov[i];
+		size_t len = weft_min(iov[i].len, left);
+
+		left -= len;
+		if (len)
+			xfer->remote[kept++] = (struct fi_rma_iov){ iov[i].addr, len, iov[i].key };
 	}
 	xfer->remote_count = weft_max(kept, 1);
 	return left ? -FI_EINVAL : 0;

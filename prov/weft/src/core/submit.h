@@ -68,7 +68,7 @@ static inline int weft_submit_length(const struct weft_ep *ep, uint64_t flags, s
 		       0;
 }
 
-/* Copies the target's segments, without the empty ones. They must add up to xfer->len. */
+/* Copies the first xfer->len bytes' worth of the target's segments, without the empty ones. */
 int weft_submit_remote(const struct weft_ep *ep, struct weft_xfer *xfer,
 		       const struct fi_rma_iov *iov, size_t count);
 

@@ -72,7 +72,7 @@ WEFT_INLINE bool send_quickly(struct weft_ep *ep, struct ibv_sge sge, unsigned s
 
 	weft_gate_enter(ep->gate);
 	path = weft_resolved(dgram, addr);
-	clear = path && weft_sendq_clear(queue);
+	clear = path && weft_sendq_clear(queue, false);
 	if (likely(clear)) {
 		queue->sge = sge;
 		weft_path_apply(path, &queue->wr);

@@ -52,6 +52,7 @@ const struct weft_ep_class weft_msg_framed_class = {
 	.receive = weft_framed_receive,
 	.cancel = weft_framed_cancel,
 	.route = weft_framed_route,
+	.admits = weft_framed_admits,
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable,

@@ -12,15 +12,16 @@ static inline struct weft_msg *msg_of(struct fid_ep *fid)
 WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opcode,
 		       const void *buf, size_t len, void *desc, void *context, uint64_t flags)
 {
-	bool may_inline = opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE;
+	bool sends_data = weft_opcode_sends_data(opcode);
 	struct weft_sendq *sendq = &msg->qp.sendq;
 	const struct weft_region *region = desc;
 	struct weft_gate *gate = msg->ep.gate;
 
-	if (likely(weft_gate_try(gate, biased)) && likely(buf) && likely(weft_sendq_clear(sendq))) {
+	if (likely(weft_gate_try(gate, biased)) && likely(buf) &&
+	    likely(weft_sendq_clear(sendq, sends_data))) {
 		sendq->sge.addr = (uintptr_t)buf;
 		sendq->sge.length = (uint32_t)len;
-		if (may_inline && likely(len - 1 < msg->ep.inject_size)) {
+		if (sends_data && likely(len - 1 < msg->ep.inject_size)) {
 			weft_sendq_fill(sendq, opcode, IBV_SEND_INLINE, weft_report_slot, context,
 					flags);
 			return true;
@@ -143,7 +144,7 @@ WEFT_SHORT_WAY(atomic_readwrite,
 WEFT_INLINE struct weft_link *build(struct weft_msg *msg, enum ibv_wr_opcode opcode,
 				    const struct iovec *iov, void **desc, uint64_t flags)
 {
-	struct weft_link *link = weft_chain_link(&msg->qp.sendq);
+	struct weft_link *link = weft_chain_link(&msg->qp.sendq, weft_opcode_sends_data(opcode));
 	const struct weft_region *region;
 
 	if (unlikely(!link))
@@ -250,7 +251,8 @@ void weft_plain_tune(struct weft_handle *handle)
 
 	if (!(ep->unable & FI_RECV) && !(handle->rx_flags & FI_MULTI_RECV))
 		handle->msg.recv = WEFT_SHORT_WAY_FOR(handle, msg_recv);
-	if (ep->unable & FI_SEND)
+	/* What goes inline is checked against the inject size alone. */
+	if ((ep->unable & FI_SEND) || ep->inject_size > ep->max_message)
 		return;
 	handle->msg.sendmsg = WEFT_SHORT_WAY_FOR(handle, msg_sendmsg);
 	handle->rma.writemsg = WEFT_SHORT_WAY_FOR(handle, rma_writemsg);

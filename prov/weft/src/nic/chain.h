@@ -18,7 +18,6 @@ struct weft_link {
 };
 
 struct weft_chain {
-	struct weft_sendq *queue; /* NULL while it is empty */
 	struct weft_link *next;
 	bool awaited; /* somebody waits for a request that no signal covers yet */
 	bool stale; /* a tick has seen it */
@@ -34,15 +33,17 @@ static inline bool weft_chain_full(const struct weft_chain *chain)
 	return chain->next == &chain->links[WEFT_CHAIN_REQUESTS];
 }
 
-/* NULL if the request must go the general way. */
-WEFT_INLINE struct weft_link *weft_chain_link(struct weft_sendq *queue)
+/* NULL if the request must go the general way. `ordered` is as for weft_sendq_clear. */
+WEFT_INLINE struct weft_link *weft_chain_link(struct weft_sendq *queue, bool ordered)
 {
-	struct weft_chain *chain = queue->engine->chain;
+	const struct weft_engine *engine = queue->engine;
+	struct weft_chain *chain = engine->chain;
 
-	if (queue->holds == WEFT_HOLD_CHAIN)
-		return likely(weft_sendq_room(queue) && !weft_chain_full(chain)) ? chain->next :
-										   NULL;
-	return likely(weft_sendq_clear(queue) && !chain->queue) ? chain->next : NULL;
+	if (unlikely(queue->posted >= queue->limit || (ordered && queue->after_atomic)))
+		return NULL;
+	if (engine->chained == queue)
+		return likely(!weft_chain_full(chain)) ? chain->next : NULL;
+	return likely(!engine->chained) ? chain->next : NULL;
 }
 
 /* Makes it a request for `len` bytes: of a registered buffer; or inline, those in link->data. */
@@ -93,7 +94,7 @@ WEFT_INLINE void weft_chain_append(struct weft_sendq *queue, struct weft_link *l
 WEFT_INLINE int weft_chain_add(struct weft_sendq *queue, struct weft_link *link, weft_done *done,
 			       void *context, uint64_t flags)
 {
-	if (!(queue->holds & WEFT_HOLD_CHAIN))
+	if (!queue->engine->chained)
 		return weft_chain_start(queue, done, context, flags);
 	weft_chain_append(queue, link, done, context, flags);
 	if (!(flags & FI_MORE))

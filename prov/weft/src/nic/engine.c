@@ -11,6 +11,10 @@
 
 enum { FIRST_CQ_SIZE = 1023, COURTESY_MS = 500, LINGER_SLEEP_US = 200 };
 
+/* How long the application gets to come back for waiting work, and our pace once we are doing it.
+ */
+enum { GRACE_MS = 10, HELPING_MS = 1 };
+
 static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
 	size_t most = engine->device->limits.max_cqe;
@@ -33,7 +37,7 @@ static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t 
 		return err;
 	}
 	/* A thread may be asleep on the engine already. */
-	ibv_req_notify_cq(hwcq->cq, 0);
+	ibv_req_notify_cq(hwcq->cq, !engine->slept_on);
 	return 0;
 }
 
@@ -91,6 +95,39 @@ static void on_tick(struct weft_watch *watch)
 	release(engine);
 }
 
+/* Polls in the application's place. Returns how long to wait before doing so again. */
+static int help(struct weft_engine *engine)
+{
+	int completions;
+
+	weft_gate_seize(engine->gate);
+	completions = weft_engine_poll(engine);
+	engine->wants_help = engine->attention;
+	engine->attended_seen = engine->attended;
+	release(engine);
+	return completions ? HELPING_MS : GRACE_MS;
+}
+
+/* An application that is polling is left alone, so this costs it nothing. */
+static int look_in(struct weft_watch *watch)
+{
+	struct weft_engine *engine = weft_container(watch, struct weft_engine, tick_watch);
+	unsigned attended = atomic_load_explicit(&engine->attended, memory_order_relaxed);
+	int64_t now = weft_now_ms();
+	int wait = GRACE_MS;
+
+	if (!engine->wants_help)
+		return 0;
+	if (now < engine->look_at)
+		return (int)(engine->look_at - now);
+	if (engine->look_at && attended == engine->attended_seen)
+		wait = help(engine);
+	else
+		engine->attended_seen = attended;
+	engine->look_at = engine->wants_help ? now + wait : 0;
+	return wait;
+}
+
 static void on_completions(struct weft_watch *watch)
 {
 	struct weft_engine *engine = weft_container(watch, struct weft_engine, channel_watch);
@@ -129,6 +166,9 @@ static void destroy(struct weft_engine *engine)
 
 int weft_engine_automate(struct weft_engine *engine)
 {
+	weft_gate_enter(engine->gate);
+	weft_engine_arm(engine);
+	weft_gate_leave(engine->gate);
 	return weft_service_watch(&engine->channel_watch, engine->channel->fd, on_completions);
 }
 
@@ -151,6 +191,7 @@ static int set_up(struct weft_engine *engine, bool automatic)
 	if (err)
 		return err;
 	engine->cm.settle = after_cm_events;
+	engine->tick_watch.look_in = look_in;
 	err = weft_cm_channel_open(&engine->cm, engine->gate);
 	if (!err)
 		err = weft_service_watch(&engine->tick_watch, -1, on_tick);
@@ -176,6 +217,7 @@ int weft_engine_open(struct weft_engine **opened, struct weft_device *device,
 	weft_hash_init(&engine->qps);
 	weft_list_init(&engine->deferred);
 	weft_list_init(&engine->retries);
+	weft_list_init(&engine->parked);
 	weft_list_init(&engine->tickers);
 	err = set_up(engine, attr->automatic);
 	if (err) {

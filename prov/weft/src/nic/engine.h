@@ -26,14 +26,21 @@ struct weft_engine {
 	struct weft_gate *gate;
 	struct weft_hwcq hwcq; /* more follow only when the device can't make this one larger */
 	bool attention; /* a chain or some work may be waiting */
+	struct weft_sendq *chained; /* whose requests are in the chain; NULL while it is empty */
 	struct weft_hash qps; /* by number */
-	struct weft_list deferred, retries, tickers;
+	struct weft_list deferred, retries, parked, tickers;
 	struct weft_chain *chain;
 	struct weft_device *device;
 	size_t srq_depth;
 	struct ibv_comp_channel *channel;
 	struct weft_cm_channel cm;
 	struct weft_watch tick_watch, channel_watch;
+	bool slept_on; /* its CQs have been armed for every completion, and not just solicited ones
+			*/
+	atomic_bool wants_help; /* work has had to wait, so the service thread looks in */
+	atomic_uint attended; /* counts the polls that found work waiting */
+	unsigned attended_seen; /* the service thread's own, like the next */
+	int64_t look_at;
 	void (*after)(void); /* called by the service thread after leaving the gate, if set */
 	atomic_uint references;
 	struct weft_gate own_gate;
@@ -124,8 +131,14 @@ static inline void weft_work_cancel(struct weft_work *work)
 /* Runs the work once, after the current batch of completions, or at the next poll or tick. */
 void weft_engine_defer(struct weft_engine *engine, struct weft_work *work);
 
-/* Runs it once, in a later poll: for work that waits for completions to free something. */
+/*
+ * Runs it once, in a later poll: for work that waits for completions to free something. While there
+ * is such work and the application doesn't poll, the service thread does.
+ */
 void weft_engine_retry(struct weft_engine *engine, struct weft_work *work);
+
+/* Has the engine polled likewise, until the work is cancelled: it waits for a packet. */
+void weft_engine_park(struct weft_engine *engine, struct weft_work *work);
 
 /* Runs it every WEFT_TICK_MS, on the service thread, until it is cancelled. */
 void weft_engine_tick(struct weft_engine *engine, struct weft_work *work);

@@ -92,20 +92,37 @@ void weft_engine_attend(struct weft_engine *engine)
 {
 	weft_sendq_flush(engine);
 	retry_and_settle(engine);
-	engine->attention = !weft_list_empty(&engine->retries);
+	engine->attention = !weft_list_empty(&engine->retries) || !weft_list_empty(&engine->parked);
+	atomic_store_explicit(&engine->attended,
+			      atomic_load_explicit(&engine->attended, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+}
+
+/* Returns whether there were any. */
+static bool take_events(struct weft_engine *engine)
+{
+	bool taken = false;
+	struct ibv_cq *cq;
+	void *context;
+
+	for (; !ibv_get_cq_event(engine->channel, &cq, &context); taken = true)
+		ibv_ack_cq_events(cq, 1);
+	return taken;
+}
+
+/* Whoever takes an event arms again: other threads may sleep on the same channel. */
+static void arm_and_drain(struct weft_engine *engine)
+{
+	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
+		ibv_req_notify_cq(hwcq->cq, !engine->slept_on);
+	weft_engine_drain(engine);
 }
 
 void weft_engine_arm(struct weft_engine *engine)
 {
-	struct ibv_cq *cq;
-	void *context;
-
-	/* Whoever takes an event arms again: other threads may sleep on the same channel. */
-	while (!ibv_get_cq_event(engine->channel, &cq, &context))
-		ibv_ack_cq_events(cq, 1);
-	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
-		ibv_req_notify_cq(hwcq->cq, 0);
-	weft_engine_drain(engine);
+	engine->slept_on = true;
+	take_events(engine);
+	arm_and_drain(engine);
 	weft_engine_attend(engine);
 }
 
@@ -114,6 +131,9 @@ void weft_engine_run_tick(struct weft_engine *engine)
 	struct weft_list due;
 
 	weft_sendq_flush_stale(engine);
+	/* A peer solicits an event when it can't go on until we have polled. */
+	if (take_events(engine))
+		arm_and_drain(engine);
 	weft_list_move(&due, &engine->tickers);
 	while (!weft_list_empty(&due)) {
 		struct weft_work *work = pop(&due);
@@ -131,11 +151,25 @@ void weft_engine_defer(struct weft_engine *engine, struct weft_work *work)
 	engine->attention = true;
 }
 
-void weft_engine_retry(struct weft_engine *engine, struct weft_work *work)
+static void wait_on(struct weft_engine *engine, struct weft_list *list, struct weft_work *work)
 {
 	if (weft_list_empty(&work->link))
-		weft_list_append(&engine->retries, &work->link);
+		weft_list_append(list, &work->link);
 	engine->attention = true;
+	if (!atomic_load_explicit(&engine->wants_help, memory_order_relaxed)) {
+		atomic_store(&engine->wants_help, true);
+		weft_service_hurry();
+	}
+}
+
+void weft_engine_retry(struct weft_engine *engine, struct weft_work *work)
+{
+	wait_on(engine, &engine->retries, work);
+}
+
+void weft_engine_park(struct weft_engine *engine, struct weft_work *work)
+{
+	wait_on(engine, &engine->parked, work);
 }
 
 void weft_engine_tick(struct weft_engine *engine, struct weft_work *work)

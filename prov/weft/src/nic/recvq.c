@@ -218,12 +218,19 @@ int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t f
 	return 0;
 }
 
-bool weft_recvq_holds(const struct weft_recvq *queue, const void *context)
+/* Programs cancel in the order of posting, or against it, so look both ways from the last one. */
+bool weft_recvq_holds(struct weft_recvq *queue, const void *context)
 {
-	for (size_t i = 0; i < queue->depth; i++)
-		if (queue->entries[i]->order != WEFT_RECV_IDLE &&
-		    queue->entries[i]->slot.context == context)
+	for (size_t i = 0; i < queue->depth; i++) {
+		size_t step = i % 2 ? (i + 1) / 2 : queue->depth - i / 2;
+		size_t index = (queue->last_found + step) % queue->depth;
+		const struct weft_recv *recv = queue->entries[index];
+
+		if (recv->order != WEFT_RECV_IDLE && recv->slot.context == context) {
+			queue->last_found = index;
 			return true;
+		}
+	}
 	return false;
 }
 

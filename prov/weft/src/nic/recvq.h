@@ -26,6 +26,7 @@ struct weft_recvq {
 	struct weft_engine *engine;
 	struct weft_recv **entries;
 	struct weft_recv *block;
+	size_t last_found; /* by weft_recvq_holds */
 	struct weft_slot *lost; /* entries that were given up for swallowed */
 	struct weft_work flush, audit;
 };
@@ -41,7 +42,7 @@ void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap);
 void weft_recvq_flush(struct weft_recvq *queue);
 
 /* Whether the device holds an entry with this context. */
-bool weft_recvq_holds(const struct weft_recvq *queue, const void *context);
+bool weft_recvq_holds(struct weft_recvq *queue, const void *context);
 
 WEFT_COLD int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 

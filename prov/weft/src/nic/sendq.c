@@ -12,7 +12,6 @@ static const struct ibv_wc succeeded, flushed = { .status = IBV_WC_WR_FLUSH_ERR 
 
 static void empty_chain(struct weft_chain *chain)
 {
-	chain->queue = NULL;
 	chain->next = chain->links;
 	chain->awaited = chain->stale = false;
 }
@@ -171,7 +170,7 @@ WEFT_COLD static void fail_rest(struct weft_sendq *queue, const struct weft_link
 void weft_sendq_flush(struct weft_engine *engine)
 {
 	struct weft_chain *chain = engine->chain;
-	struct weft_sendq *queue = chain->queue;
+	struct weft_sendq *queue = engine->chained;
 	struct weft_link *end = chain->next;
 	struct ibv_send_wr *bad = NULL;
 	size_t count;
@@ -183,7 +182,7 @@ void weft_sendq_flush(struct weft_engine *engine)
 	if (chain->awaited)
 		end[-1].wr.send_flags |= IBV_SEND_SIGNALED;
 	empty_chain(chain);
-	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, false);
+	engine->chained = NULL;
 	result = ibv_post_send(queue->qp, &chain->links->wr, &bad);
 	if (unlikely(result) && !queued_unstarted(queue, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
@@ -201,7 +200,7 @@ void weft_sendq_flush_stale(struct weft_engine *engine)
 	if (engine->chain->stale)
 		weft_sendq_flush(engine);
 	else
-		engine->chain->stale = engine->chain->queue != NULL;
+		engine->chain->stale = engine->chained != NULL;
 }
 
 int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, uint64_t flags)
@@ -210,8 +209,7 @@ int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, u
 
 	if (!(flags & FI_MORE))
 		return post_alone(queue, &chain->links->wr, done, context, flags);
-	chain->queue = queue;
-	weft_sendq_hold(queue, WEFT_HOLD_CHAIN, true);
+	queue->engine->chained = queue;
 	queue->engine->attention = true;
 	weft_chain_append(queue, chain->links, done, context, flags);
 	return 0;
@@ -238,26 +236,35 @@ static void copy_request(struct weft_link *link, const struct ibv_send_wr *from)
 int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
 		    void *context, uint64_t flags)
 {
-	struct weft_chain *chain = queue->engine->chain;
+	struct weft_engine *engine = queue->engine;
+	struct weft_chain *chain = engine->chain;
+	bool fenced = (flags & FI_FENCE) ||
+		      (unlikely(queue->after_atomic) && weft_opcode_sends_data(wr->opcode));
+	int err;
 
-	if (chain->queue &&
-	    (chain->queue != queue || weft_chain_full(chain) || !weft_sendq_room(queue)))
-		weft_sendq_flush(queue->engine);
+	if (engine->chained &&
+	    (engine->chained != queue || weft_chain_full(chain) || !weft_sendq_room(queue)))
+		weft_sendq_flush(engine);
 	if (unlikely(queue->holds & WEFT_HOLD_DOWN))
 		return -FI_ENOTCONN;
 	if (unlikely(!weft_sendq_room(queue)))
 		return -FI_EAGAIN;
-	wr->send_flags =
-		(wr->send_flags & IBV_SEND_INLINE) | (flags & FI_FENCE ? IBV_SEND_FENCE : 0);
-	if (!chain->queue && !(flags & FI_MORE))
-		return post_alone(queue, wr, done, context, flags);
-	copy_request(chain->next, wr);
-	return weft_chain_add(queue, chain->next, done, context, flags);
+	wr->send_flags = (wr->send_flags & (IBV_SEND_INLINE | IBV_SEND_SOLICITED)) |
+			 (fenced ? IBV_SEND_FENCE : 0);
+	if (!engine->chained && !(flags & FI_MORE)) {
+		err = post_alone(queue, wr, done, context, flags);
+	} else {
+		copy_request(chain->next, wr);
+		err = weft_chain_add(queue, chain->next, done, context, flags);
+	}
+	if (!err && (fenced || weft_opcode_is_atomic(wr->opcode)))
+		queue->after_atomic = weft_opcode_is_atomic(wr->opcode);
+	return err;
 }
 
 void weft_sendq_mark(struct weft_sendq *queue)
 {
-	if (queue->holds & WEFT_HOLD_CHAIN)
+	if (queue->engine->chained == queue)
 		weft_sendq_flush(queue->engine);
 	if (!queue->marking && !(queue->holds & WEFT_HOLD_DOWN) && weft_sendq_room(queue))
 		post_marker(queue);
@@ -267,7 +274,7 @@ bool weft_sendq_quiesce(struct weft_sendq *queue)
 {
 	const struct weft_slot *last;
 
-	if (queue->holds & WEFT_HOLD_CHAIN)
+	if (queue->engine->chained == queue)
 		weft_sendq_flush(queue->engine);
 	if (weft_sendq_idle(queue))
 		return true;
@@ -324,7 +331,7 @@ void weft_sendq_count(const struct weft_sendq *queue, struct weft_post_counts *s
 {
 	uint64_t posted = (uint64_t)queue->posted;
 
-	if (queue->holds & WEFT_HOLD_CHAIN)
+	if (queue->engine->chained == queue)
 		posted -= (uint64_t)(queue->engine->chain->next - queue->engine->chain->links);
 	sum->requests += posted;
 	sum->posts += posted - queue->posts_saved;

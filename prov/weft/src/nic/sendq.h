@@ -10,8 +10,7 @@ enum { WEFT_CHAIN_REQUESTS = 64 };
 /* Reasons why a request can't go straight to the device. */
 enum weft_hold {
 	WEFT_HOLD_DOWN = 1 << 0, /* not connected, or failed */
-	WEFT_HOLD_CHAIN = 1 << 1,
-	WEFT_HOLD_OWNER = 1 << 2, /* the owner has earlier requests waiting in software */
+	WEFT_HOLD_OWNER = 1 << 1, /* the owner has earlier requests waiting in software */
 };
 
 struct weft_post_counts {
@@ -23,6 +22,7 @@ struct weft_sendq {
 	int64_t limit; /* what `posted` may reach, less WEFT_HOLD_UNIT times `holds` */
 	struct weft_slot *head, *tail; /* of a ring: the next to use, and the oldest in use */
 	struct ibv_qp *qp;
+	uintptr_t after_atomic; /* 1 if the next send or write must be fenced, else 0 */
 	struct ibv_send_wr wr; /* prebuilt for weft_sendq_ring, with one SGE */
 	struct ibv_sge sge;
 	size_t max_inline, max_sge, depth;
@@ -39,10 +39,10 @@ struct weft_sendq {
 #define WEFT_HOLD_UNIT (1LL << 32)
 
 /*
- * Queues a copy of one request, whose opcode, SGEs, addresses and IBV_SEND_INLINE the caller has
+ * Queues a copy of one request, whose opcode, SGEs, addresses and send flags the caller has
  * set. It reaches the device at once, or with FI_MORE at the next flush. `flags` are kept in the
- * slot; FI_FENCE and WEFT_SILENT also apply. On error nothing is queued: -FI_EAGAIN when no slot is
- * free, -FI_ENOTCONN while the queue is down.
+ * slot; FI_FENCE and WEFT_SILENT also apply. A send or a write never passes an earlier atomic. On
+ * error nothing is queued: -FI_EAGAIN when no slot is free, -FI_ENOTCONN while the queue is down.
  */
 int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
 		    void *context, uint64_t flags);
@@ -76,11 +76,24 @@ static inline bool weft_sendq_idle(const struct weft_sendq *queue)
 
 /*
  * The short way, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill, set the
- * queue's own `sge` and the addresses in its `wr`, then call weft_sendq_ring.
+ * queue's own `sge` and the addresses in its `wr`, then call weft_sendq_ring. An `ordered` request
+ * must not pass an earlier atomic. A chain that waits for any queue is the general way's to post.
  */
-WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue)
+WEFT_INLINE bool weft_sendq_clear(const struct weft_sendq *queue, bool ordered)
 {
-	return queue->posted < queue->limit;
+	return queue->posted < queue->limit &&
+	       !((uintptr_t)queue->engine->chained | (ordered ? queue->after_atomic : 0));
+}
+
+WEFT_INLINE bool weft_opcode_is_atomic(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+}
+
+WEFT_INLINE bool weft_opcode_sends_data(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
+	       opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 /* Returns an error, with the slot free again; or 0 if the request will end in one. */
@@ -106,6 +119,8 @@ WEFT_INLINE void weft_sendq_fill(struct weft_sendq *queue, enum ibv_wr_opcode op
 {
 	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags);
 
+	if (weft_opcode_is_atomic(opcode))
+		queue->after_atomic = 1;
 	queue->wr.wr_id = (uintptr_t)slot;
 	queue->wr.opcode = opcode;
 	queue->wr.send_flags =

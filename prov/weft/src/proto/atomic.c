@@ -2,6 +2,7 @@
 #include "proto/atomic.h"
 #include "base/log.h"
 #include "core/mr.h"
+#include "proto/fence.h"
 #include "proto/flow.h"
 #include "proto/post.h"
 #include "proto/rma.h"
@@ -24,10 +25,10 @@ int weft_atomic_step(struct weft_op *op)
 	struct weft_outgoing out;
 	int err;
 
-	if (conn->terms.device_atomics && weft_atomic_suits_device(xfer->datatype))
+	if (weft_atomic_is_for_device(op))
 		return weft_atomic_step_device(op);
 	if (!conn->credits)
-		return WEFT_NO_CREDIT;
+		return WEFT_AWAIT_PEER;
 	err = weft_post_start(&out, conn, &packet, operands + comparands);
 	if (err)
 		return err;
@@ -38,7 +39,7 @@ int weft_atomic_step(struct weft_op *op)
 	err = weft_post_for_op(&out, op, xfer->flags & FI_MORE);
 	if (err)
 		return err;
-	conn->credits--;
+	weft_flow_spend_answered(conn, 1);
 	weft_op_await(op, &conn->replies);
 	weft_traffic_add(&conn->ep->stats.target_atomic, xfer->len);
 	return 0;
@@ -103,6 +104,8 @@ static enum weft_outcome execute(struct weft_conn *conn, const struct request *r
 	struct weft_domain *domain = conn->inbox->domain;
 	bool allowed;
 
+	if (weft_fence_is_question(request->packet))
+		return WEFT_OUTCOME_OK;
 	if (domain->device_atomics && weft_atomic_suits_device(request->datatype))
 		return WEFT_OUTCOME_UNSUPPORTED;
 	weft_mr_lock(domain);

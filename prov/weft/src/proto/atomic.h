@@ -20,4 +20,9 @@ static inline bool weft_atomic_suits_device(unsigned datatype)
 	return datatype == FI_INT64 || datatype == FI_UINT64;
 }
 
+static inline bool weft_atomic_is_for_device(const struct weft_op *op)
+{
+	return op->conn->terms.device_atomics && weft_atomic_suits_device(op->xfer.datatype);
+}
+
 #endif

@@ -144,19 +144,32 @@ struct weft_terms weft_conn_terms(const struct weft_conn *conn)
 	};
 }
 
-void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms)
+void weft_conn_tune(struct weft_conn *conn)
 {
+	const struct weft_ep *ep = conn->ep;
 	size_t max_inline = conn->qp.sendq.max_inline;
 	size_t header = WEFT_HEADER_BYTES + WEFT_DATA_BYTES;
+	size_t send = max_inline >= header ? max_inline - header + 1 : 0;
+	/* Neither a notice nor a fence comes with an access. */
+	bool bare = !conn->terms.rma_events && !conn->fence.owed && !conn->fence.asking;
+	size_t write = bare ? max_inline + 1 : 0, any = ep->max_message + 1;
+	size_t inject = weft_min(any, ep->inject_size + 1);
 
+	conn->short_limits =
+		(struct weft_short_limits){ weft_min(send, any), weft_min(write, any) };
+	conn->inject_limits =
+		(struct weft_short_limits){ weft_min(send, inject), weft_min(write, inject) };
+	conn->short_atomics = bare && conn->terms.device_atomics && any > sizeof(uint64_t) &&
+			      conn->inbox->domain->device.limits.atomics;
+}
+
+void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms)
+{
 	conn->terms = *terms;
 	conn->terms.packet_size = (uint32_t)weft_min(terms->packet_size, conn->inbox->buffer_size);
 	conn->terms.eager_size = (uint32_t)weft_min(terms->eager_size, weft_settings.eager_size);
-	conn->credits = terms->credits;
-	conn->short_limit = max_inline >= header ? max_inline - header + 1 : 0;
-	conn->short_write_limit = terms->rma_events ? 0 : max_inline + 1;
-	conn->short_atomics = terms->device_atomics && !terms->rma_events &&
-			      conn->inbox->domain->device.limits.atomics;
+	conn->fence.credits = conn->credits = terms->credits;
+	weft_conn_tune(conn);
 }
 
 void weft_conn_reject(struct weft_conn *conn, const char *fault)
@@ -171,7 +184,7 @@ static bool awaits_peer(const struct weft_conn *conn)
 {
 	/* With no credit, an inject is refused, and so leaves nothing else to wait for. */
 	return conn->unfinished || !conn->credits || conn->input == WEFT_INPUT_ASSEMBLING ||
-	       !weft_list_empty(&conn->streams);
+	       !weft_list_empty(&conn->streams) || conn->fence.asking;
 }
 
 void weft_conn_tick(struct weft_conn *conn)

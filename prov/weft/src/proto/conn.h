@@ -14,12 +14,24 @@ enum weft_input {
 	WEFT_INPUT_DEAF, /* the peer has broken the protocol */
 };
 
+/* What a fence must still wait for: see proto/fence.h. */
+struct weft_fence {
+	uint64_t credits; /* what we would have, but for eager messages that no answer covers */
+	bool owed; /* a fence has passed, with such messages before it */
+	bool asking; /* whether the peer has taken them in */
+};
+
 /* The eager message that is arriving, into either a receive or a kept copy. */
 struct weft_assembly {
 	struct weft_message message;
 	struct weft_receive *receive;
 	struct weft_message *kept;
 	size_t offset;
+};
+
+/* Anything shorter goes inline, by a short way. */
+struct weft_short_limits {
+	size_t send, write;
 };
 
 struct weft_conn {
@@ -32,8 +44,7 @@ struct weft_conn {
 	unsigned owed, held; /* that the peer has spent: to give back, and to hold back for now */
 
 	/* What the short ways may do, once the terms are known. */
-	size_t short_limit; /* shorter messages go inline */
-	size_t short_write_limit; /* shorter writes go inline; 0 if each needs a notice */
+	struct weft_short_limits short_limits, inject_limits;
 	bool short_atomics;
 
 	struct weft_terms terms; /* the peer's, narrowed to what we can send */
@@ -45,6 +56,7 @@ struct weft_conn {
 	size_t unfinished, backlogged; /* the application's operations */
 	size_t bounces; /* borrowed */
 	bool pumping, crediting;
+	struct weft_fence fence;
 	bool binding; /* the backlog's first waits for the send queue to empty, so none may pass */
 	struct weft_work pump;
 	struct weft_assembly assembly;
@@ -65,6 +77,9 @@ void weft_conn_close(struct weft_conn *conn);
 /* The terms to greet a peer with, and the taking of the peer's. */
 struct weft_terms weft_conn_terms(const struct weft_conn *conn);
 void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms);
+
+/* Sets what the short ways may do, after the terms or the fence have changed. */
+void weft_conn_tune(struct weft_conn *conn);
 
 /* Drops the connection over something that the peer sent. */
 void weft_conn_reject(struct weft_conn *conn, const char *fault);

@@ -24,14 +24,18 @@ static int post(struct weft_op *op, unsigned device_op, uint64_t operand, uint64
 {
 	struct weft_staging *staging = &op->conn->inbox->staging;
 	const struct fi_rma_iov *remote = op->xfer.remote;
-	struct weft_cell *cell = staging->free_cells;
-	struct ibv_sge sge = { (uintptr_t)cell, ELEMENT, staging->region.lkey };
+	struct ibv_sge sge;
 	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1 };
 	size_t offset = op->offset;
+	struct weft_cell *cell;
 	int err;
 
-	if (!cell)
+	/* Slow peers may hold every cell, but each no more than its send queue takes. */
+	if (!weft_sendq_room(&op->conn->qp.sendq) ||
+	    (!staging->free_cells && !weft_staging_grow_cells(staging)))
 		return -FI_EAGAIN;
+	cell = staging->free_cells;
+	sge = (struct ibv_sge){ (uintptr_t)&cell->value, ELEMENT, cell->lkey };
 	while (offset >= remote->len)
 		offset -= remote++->len;
 	weft_direct_atomic(&wr, device_op, operand, compare, remote->addr + offset, remote->key);

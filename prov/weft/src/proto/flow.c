@@ -60,6 +60,8 @@ static void let_go(struct weft_conn *conn, unsigned most)
 	if (!conn->held)
 		weft_list_remove(&conn->throttle_link);
 	weft_flow_charge(conn, freed);
+	/* This is no poll, and the application may make none for long. */
+	weft_op_pump(conn);
 }
 
 void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsigned cost)
@@ -78,6 +80,9 @@ const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet
 	if (!packet->number || packet->number > conn->terms.credits - conn->credits)
 		return "credits that we had not spent";
 	conn->credits += packet->number;
+	conn->fence.credits += packet->number;
+	if (conn->credits == conn->terms.credits)
+		conn->fence.credits = conn->credits;
 	weft_op_pump(conn);
 	return NULL;
 }

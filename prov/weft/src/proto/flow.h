@@ -24,6 +24,19 @@ void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsign
 /* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);
 
+/* Spends credits on a packet that a fence need not wait for. Eager messages just take theirs. */
+static inline void weft_flow_spend(struct weft_conn *conn, unsigned cost)
+{
+	conn->credits -= cost;
+	conn->fence.credits -= cost;
+}
+
+/* Spends them on a packet whose reply will show that all before it has been taken in. */
+static inline void weft_flow_spend_answered(struct weft_conn *conn, unsigned cost)
+{
+	conn->fence.credits = conn->credits -= cost;
+}
+
 /* Whether enough have been spent to be worth a packet. */
 WEFT_INLINE bool weft_flow_due(const struct weft_conn *conn)
 {

@@ -142,7 +142,9 @@ int weft_framed_cancel(struct weft_ep *ep, void *context)
 {
 	struct weft_framed *framed = weft_framed_of(ep);
 
-	return weft_receive_cancel(framed->inbox, reporter(framed), context);
+	if (!weft_op_cancel(framed->inbox, ep, context))
+		weft_receive_cancel(framed->inbox, reporter(framed), context);
+	return 0;
 }
 
 int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
@@ -176,14 +178,11 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 /* Receives are queued in software, so they have no limit but memory. */
 size_t weft_framed_room(struct weft_ep *ep, bool receive)
 {
-	size_t size = ep->info->tx_attr->size, most = 0;
+	size_t size = ep->info->tx_attr->size;
 
 	if (receive)
 		return ep->info->rx_attr->size;
-	weft_list_each (&weft_framed_of(ep)->inbox->origins, struct weft_origin, link, origin)
-		if (origin->ep == ep && origin->conn)
-			most = weft_max(most, origin->conn->unfinished);
-	return size - weft_min(size, most);
+	return size - weft_min(size, weft_framed_of(ep)->unfinished);
 }
 
 static int enable_srx(struct weft_ep *ep)

@@ -18,6 +18,7 @@ struct weft_framed {
 	fi_addr_t any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, else 0 */
 	/* Finds or starts a connection that has not failed. Inside the gate. */
 	int (*dial)(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn);
+	size_t unfinished; /* the sum of its connections' */
 	struct weft_list member;
 };
 
@@ -32,6 +33,7 @@ ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer);
 ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer);
 int weft_framed_cancel(struct weft_ep *ep, void *context);
 int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
+bool weft_framed_admits(struct weft_qp *qp, uint64_t flags);
 void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts);
 size_t weft_framed_room(struct weft_ep *ep, bool receive);

@@ -91,6 +91,7 @@ int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size
 	weft_list_init(&inbox->origins);
 	weft_list_init(&inbox->claimed);
 	weft_list_init(&inbox->throttled);
+	weft_multimap_init(&inbox->backlogged);
 	weft_hash_init(&inbox->offers);
 
 	err = pin_as_many(inbox, &count);
@@ -124,6 +125,7 @@ void weft_inbox_close(struct weft_inbox *inbox)
 	weft_pool_destroy(&inbox->ops);
 	weft_pool_destroy(&inbox->copies);
 	weft_heap_destroy(&inbox->messages);
+	weft_multimap_destroy(&inbox->backlogged);
 	weft_hash_destroy(&inbox->offers);
 	free(inbox);
 }

@@ -6,6 +6,7 @@
 #define WEFT_PROTO_INBOX_H
 
 #include "base/heap.h"
+#include "base/multimap.h"
 #include "base/pool.h"
 #include "core/report.h"
 #include "proto/match.h"
@@ -37,6 +38,7 @@ struct weft_inbox {
 	struct weft_list origins;
 	struct weft_list claimed; /* messages */
 	struct weft_list throttled; /* connections whose credits are held back */
+	struct weft_multimap backlogged; /* transmits that wait their turn, by context */
 	struct weft_hash offers; /* ours, by number */
 	uint32_t next_offer;
 	size_t kept_messages, kept_bytes; /* unexpected */

@@ -1,4 +1,5 @@
 /* The sending side of a rendezvous. */
+#include "proto/flow.h"
 #include "proto/post.h"
 #include "proto/rendezvous.h"
 #include "proto/send.h"
@@ -80,6 +81,7 @@ static int bind_all(struct weft_op *op)
 		op->conn->binding = err == -FI_EAGAIN;
 		if (err)
 			return weft_post_result(op->conn, err);
+		op->started = true;
 		op->xfer.remote[op->offset].key = window->key;
 	}
 	return 0;
@@ -109,7 +111,7 @@ static int step_offer(struct weft_op *op)
 	err = weft_post_packet(op, &packet, 0, 0, xfer->flags & FI_MORE);
 	if (err)
 		return err;
-	conn->credits--;
+	weft_flow_spend(conn, 1);
 	weft_hash_insert(&inbox->offers, &op->offer.node, packet.number);
 	weft_op_await(op, &conn->offers);
 	weft_traffic_add(xfer->remote_count ? &conn->ep->stats.rendezvous : &conn->ep->stats.copied,
@@ -120,7 +122,7 @@ static int step_offer(struct weft_op *op)
 int weft_rendezvous_step(struct weft_op *op)
 {
 	if (!op->conn->credits)
-		return WEFT_NO_CREDIT;
+		return WEFT_AWAIT_PEER;
 	op->offer.window_count = 0;
 	op->offer.wanted = 0;
 	op->offer.taken = false;
@@ -142,10 +144,10 @@ static int step_chunks(struct weft_op *op)
 {
 	struct weft_packet packet = { .type = WEFT_PACKET_CHUNK,
 				      .number = (uint32_t)op->offer.node.key };
-	size_t most = op->conn->terms.packet_size - weft_packet_size(&packet);
 
 	while (op->offset < op->offer.wanted) {
-		size_t left = op->offer.wanted - op->offset, len = weft_min(left, most);
+		size_t left = op->offer.wanted - op->offset;
+		size_t len = weft_post_piece_len(op->conn, &packet, left);
 		int err;
 
 		packet.word = op->offset;

@@ -1,5 +1,7 @@
 /* Queues, steps and ends operations. */
 #include "proto/op.h"
+#include "proto/fence.h"
+#include "proto/framed.h"
 
 struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 			      void (*end)(struct weft_op *op), uint64_t flags)
@@ -14,6 +16,7 @@ struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 	op->step = step;
 	op->end = end;
 	op->holds = 1;
+	op->started = op->cancellable = false;
 	op->err = 0;
 	op->offset = 0;
 	op->copy = NULL;
@@ -67,6 +70,7 @@ void weft_op_report(struct weft_op *op)
 	struct weft_conn *conn = op->conn;
 
 	conn->unfinished--;
+	weft_framed_of(conn->ep)->unfinished--;
 	if (likely(!op->err)) {
 		weft_report_sent(conn->ep, op->xfer.context, op->xfer.flags);
 	} else {
@@ -116,29 +120,13 @@ void weft_op_unpin(struct weft_op *op, size_t from_index)
 	}
 }
 
-/* The head of the backlog may start once all that went before it has ended. */
-static bool fence_passed(struct weft_op *op)
-{
-	struct weft_conn *conn = op->conn;
-	struct weft_sendq *sendq = &conn->qp.sendq;
-	int64_t in_flight = (int64_t)(sendq->depth - weft_sendq_room(sendq));
-
-	if (op->fence < 0)
-		op->fence = sendq->posted;
-	if (sendq->posted - in_flight < op->fence) {
-		weft_sendq_mark(sendq);
-		return false;
-	}
-	if (conn->unfinished > conn->backlogged)
-		return false;
-	op->xfer.flags &= ~FI_FENCE;
-	return true;
-}
-
 static void dequeue(struct weft_op *op, bool backlogged, int err)
 {
 	if (err)
 		weft_op_fail(op, err, NULL);
+	if (op->cancellable)
+		weft_multimap_remove(&op->conn->inbox->backlogged, &op->by_context);
+	op->cancellable = false;
 	op->conn->backlogged -= backlogged;
 	weft_list_remove(&op->link);
 	weft_op_release(op);
@@ -156,10 +144,10 @@ static int step_all(struct weft_conn *conn)
 		if (weft_list_empty(queue))
 			return 0;
 		op = weft_list_first(queue, struct weft_op, link);
-		if ((op->xfer.flags & FI_FENCE) && !fence_passed(op))
-			return -FI_EAGAIN;
-		result = op->step(op);
-		if (result == -FI_EAGAIN || result == WEFT_NO_CREDIT || result == -FI_ENOTCONN)
+		result = backlogged && unlikely(weft_fence_applies(op)) ? weft_fence_admit(op) : 0;
+		if (!result)
+			result = op->step(op);
+		if (result == -FI_EAGAIN || result == WEFT_AWAIT_PEER || result == -FI_ENOTCONN)
 			return result;
 		dequeue(op, backlogged, result);
 	}
@@ -176,10 +164,13 @@ void weft_op_pump(struct weft_conn *conn)
 	result = step_all(conn);
 	conn->pumping = false;
 	weft_sendq_hold(&conn->qp.sendq, WEFT_HOLD_OWNER, conn->backlogged);
+	weft_work_cancel(&conn->pump);
 	if (result)
 		weft_sendq_flush(conn->inbox->engine);
 	if (result == -FI_EAGAIN)
 		weft_engine_retry(conn->inbox->engine, &conn->pump);
+	else if (result == WEFT_AWAIT_PEER)
+		weft_engine_park(conn->inbox->engine, &conn->pump);
 }
 
 void weft_op_urge(struct weft_op *op)
@@ -225,10 +216,43 @@ int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_st
 	op->end = weft_op_report;
 	op->fence = -1;
 	conn->unfinished++;
+	weft_framed_of(conn->ep)->unfinished++;
 	conn->backlogged++;
 	weft_list_append(&conn->backlog, &op->link);
 	weft_op_pump(conn);
+	/* It is the last in line, so it still waits if anything does. */
+	if (conn->backlogged && xfer->context && !(xfer->flags & WEFT_HOOKED)) {
+		op->cancellable = true;
+		weft_multimap_insert(&conn->inbox->backlogged, &op->by_context,
+				     (uintptr_t)xfer->context);
+	}
 	return 0;
+}
+
+static void cancel(struct weft_op *op)
+{
+	struct weft_conn *conn = op->conn;
+	struct weft_list *next = op->link.next;
+
+	if (conn->backlog.next == &op->link)
+		conn->binding = false;
+	/* Those behind it were promised its fence too. */
+	if (next != &conn->backlog)
+		weft_container(next, struct weft_op, link)->xfer.flags |= op->xfer.flags & FI_FENCE;
+	dequeue(op, true, -FI_ECANCELED);
+	weft_op_pump(conn);
+}
+
+bool weft_op_cancel(struct weft_inbox *inbox, const struct weft_ep *ep, void *context)
+{
+	weft_multimap_each (&inbox->backlogged, (uintptr_t)context, struct weft_op, by_context,
+			    op) {
+		if (!op->started && op->conn->ep == ep) {
+			cancel(op);
+			return true;
+		}
+	}
+	return false;
 }
 
 static void abandon_awaiting(struct weft_list *list, int err)

@@ -6,20 +6,21 @@
 #ifndef WEFT_PROTO_OP_H
 #define WEFT_PROTO_OP_H
 
+#include "base/multimap.h"
 #include "nic/window.h"
 #include "proto/conn.h"
 
 enum {
 	WEFT_INLINE_MAX = 512,
 	WEFT_COPY_MAX = WEFT_INJECT_SIZE,
-	WEFT_NO_CREDIT = 1, /* from a step: call again when credits come */
+	WEFT_AWAIT_PEER = 1, /* from a step: call again when credits or an answer have come */
 };
 
 struct weft_op;
 
 /*
  * Posts as much as it can. Returns 0 when the operation may leave its queue, -FI_EAGAIN to be
- * called again after a poll, WEFT_NO_CREDIT, or an error that fails this operation alone.
+ * called again after a poll, WEFT_AWAIT_PEER, or an error that fails this operation alone.
  */
 typedef int weft_step(struct weft_op *op);
 
@@ -30,6 +31,9 @@ struct weft_op {
 	weft_step *step;
 	void (*end)(struct weft_op *op); /* reports it; NULL for a control packet */
 	unsigned holds; /* one for each of those lists, and for each request that the device has */
+	bool started; /* it has posted something */
+	bool cancellable; /* it is in the inbox's `backlogged` */
+	struct weft_multimap_node by_context;
 	int err;
 	uint32_t vendor_err;
 	enum ibv_wc_status status;
@@ -73,6 +77,9 @@ void *weft_op_space(struct weft_op *op, size_t len);
 
 /* Queues one of the application's transmits, copying what it may reuse, and steps it if it can. */
 int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_step *step);
+
+/* Cancels one of an endpoint's transmits that has this context and has posted nothing, if any. */
+bool weft_op_cancel(struct weft_inbox *inbox, const struct weft_ep *ep, void *context);
 
 /* Queues an operation ahead of the application's. The caller's hold, or the first, goes with it. */
 void weft_op_urge(struct weft_op *op);

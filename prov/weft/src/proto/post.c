@@ -1,13 +1,29 @@
 /* Builds packets, posts requests, and passes their completions to what they were part of. */
 #include "proto/post.h"
 
+/* Peers that aren't receiving may hold every buffer, and must not stall the others. */
+bool weft_post_starved(struct weft_conn *conn)
+{
+	struct weft_staging *staging = &conn->inbox->staging;
+
+	return unlikely(!staging->free) && !conn->bounces && !weft_staging_grow(staging);
+}
+
+size_t weft_post_piece_len(struct weft_conn *conn, const struct weft_packet *packet, size_t left)
+{
+	size_t header = weft_packet_size(packet), max_inline = conn->qp.sendq.max_inline;
+
+	if (header < max_inline && header + left > max_inline && weft_post_starved(conn))
+		return max_inline - header;
+	return weft_min(left, conn->terms.packet_size - header);
+}
+
 struct weft_bounce *weft_post_borrow(struct weft_conn *conn)
 {
 	struct weft_staging *staging = &conn->inbox->staging;
 	struct weft_bounce *bounce;
 
-	/* Peers that aren't receiving may hold every buffer, and must not stall the others. */
-	if (!staging->free && (conn->bounces || !weft_staging_grow(staging)))
+	if (weft_post_starved(conn) || !staging->free)
 		return NULL;
 	bounce = staging->free;
 	staging->free = bounce->next;
@@ -97,6 +113,8 @@ int weft_post_request(struct weft_op *op, struct ibv_send_wr *wr, weft_done *don
 			      (flags & (FI_MORE | FI_FENCE)) | (op->xfer.flags & WEFT_OWED));
 	if (err)
 		op->holds--;
+	else
+		op->started = true;
 	return weft_post_result(op->conn, err);
 }
 
@@ -109,6 +127,7 @@ int weft_post_start(struct weft_outgoing *out, struct weft_conn *conn,
 	out->size = weft_packet_size(packet) + body_len;
 	out->start = out->space;
 	out->bounce = NULL;
+	out->solicits = false;
 	if (out->size > conn->qp.sendq.max_inline) {
 		out->bounce = weft_post_borrow(conn);
 		if (!out->bounce)
@@ -126,7 +145,8 @@ static void describe(const struct weft_outgoing *out, struct ibv_send_wr *wr, st
 	wr->opcode = IBV_WR_SEND;
 	wr->sg_list = sge;
 	wr->num_sge = 1;
-	wr->send_flags = out->bounce ? 0 : IBV_SEND_INLINE;
+	wr->send_flags =
+		(out->bounce ? 0 : IBV_SEND_INLINE) | (out->solicits ? IBV_SEND_SOLICITED : 0);
 }
 
 static int finish(struct weft_outgoing *out, int err)

@@ -13,6 +13,7 @@ struct weft_outgoing {
 	struct weft_bounce *bounce;
 	uint8_t *start, *body;
 	size_t size;
+	bool solicits; /* may be set, to have the peer poll even if its application doesn't */
 	uint8_t space[WEFT_INLINE_MAX];
 };
 
@@ -25,6 +26,12 @@ int weft_post_for_op(struct weft_outgoing *out, struct weft_op *op, uint64_t fla
 
 /* Sends it as the whole of one of the application's operations. */
 int weft_post_for_xfer(struct weft_outgoing *out, const struct weft_xfer *xfer);
+
+/*
+ * How many of `left` bytes this packet should carry. That is only what goes inline while slow peers
+ * hold every bounce buffer and no more can be pinned.
+ */
+size_t weft_post_piece_len(struct weft_conn *conn, const struct weft_packet *packet, size_t left);
 
 /* Sends a packet of `op` whose body is `len` bytes from `offset` in xfer.local. */
 int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, size_t offset,
@@ -52,7 +59,10 @@ int weft_post_result(struct weft_conn *conn, int err);
  */
 weft_done weft_post_op_done, weft_post_bounce_done, weft_post_control_done, weft_post_xfer_done;
 
-/* Returns NULL if the connection must wait for one of those that it has. */
+/* Whether it has no bounce buffer and can get none, so that it would wait on other peers. */
+bool weft_post_starved(struct weft_conn *conn);
+
+/* Returns NULL if the connection must wait for one of those that it has, or is starved. */
 struct weft_bounce *weft_post_borrow(struct weft_conn *conn);
 void weft_post_give_back(struct weft_conn *conn, struct weft_bounce *bounce);
 

@@ -15,15 +15,21 @@ static inline struct weft_framed *framed_of(struct fid_ep *fid)
 	return weft_framed_of(weft_handle_of(fid)->ep);
 }
 
-/* Tries the gate, and finds a connection that can post at once. */
-WEFT_INLINE struct weft_conn *reach(bool biased, struct weft_framed *framed, fi_addr_t addr)
+/* Tries the gate, and finds a connection that can post a send, or else an access, at once. */
+WEFT_INLINE struct weft_conn *reach(bool biased, struct weft_framed *framed, fi_addr_t addr,
+				    bool sends)
 {
 	struct weft_conn *conn;
 
 	if (unlikely(!weft_gate_try(framed->ep.gate, biased)))
 		return NULL;
 	conn = weft_framed_conn(framed, addr);
-	return likely(conn && weft_sendq_clear(&conn->qp.sendq)) ? conn : NULL;
+	return likely(conn && weft_sendq_clear(&conn->qp.sendq, sends)) ? conn : NULL;
+}
+
+WEFT_INLINE const struct weft_short_limits *limits_of(const struct weft_conn *conn, uint64_t flags)
+{
+	return flags & FI_INJECT ? &conn->inject_limits : &conn->short_limits;
 }
 
 WEFT_INLINE bool is_buffer(const void *buf, size_t len)
@@ -38,11 +44,12 @@ WEFT_INLINE void *give_up(bool biased, struct weft_framed *framed)
 }
 
 WEFT_INLINE struct weft_conn *begin_send(bool biased, struct fid_ep *fid, const void *buf,
-					 size_t len, fi_addr_t addr)
+					 size_t len, fi_addr_t addr, uint64_t flags)
 {
-	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr, true);
 
-	if (likely(conn && len < conn->short_limit && is_buffer(buf, len) && conn->credits))
+	if (likely(conn && len < limits_of(conn, flags)->send && is_buffer(buf, len) &&
+		   conn->credits))
 		return conn;
 	return give_up(biased, framed_of(fid));
 }
@@ -97,7 +104,7 @@ WEFT_INLINE ssize_t finish_send(bool biased, struct weft_conn *conn, const void 
 WEFT_SHORT_WAY(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
 	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, SENT);
 
 	if (!conn)
 		return weft_calls_msg.send(fid, buf, len, desc, addr, context);
@@ -107,7 +114,7 @@ WEFT_SHORT_WAY(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 WEFT_SHORT_WAY(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
 	       fi_addr_t addr)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, INJECTED);
 
 	if (!conn)
 		return weft_calls_msg.inject(fid, buf, len, addr);
@@ -117,7 +124,7 @@ WEFT_SHORT_WAY(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void
 WEFT_SHORT_WAY(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
 	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, SENT);
 
 	if (!conn)
 		return weft_calls_tagged.send(fid, buf, len, desc, addr, tag, context);
@@ -128,7 +135,7 @@ WEFT_SHORT_WAY(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context),
 	       const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
 	       void *context)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, SENT);
 
 	if (!conn)
 		return weft_calls_tagged.senddata(fid, buf, len, desc, data, addr, tag, context);
@@ -139,7 +146,7 @@ WEFT_SHORT_WAY(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context),
 WEFT_SHORT_WAY(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
 	       size_t len, fi_addr_t addr, uint64_t tag)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, INJECTED);
 
 	if (!conn)
 		return weft_calls_tagged.inject(fid, buf, len, addr, tag);
@@ -149,7 +156,7 @@ WEFT_SHORT_WAY(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, co
 WEFT_SHORT_WAY(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
 	       const void *buf, size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
 {
-	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_send(biased, fid, buf, len, addr, INJECTED);
 
 	if (!conn)
 		return weft_calls_tagged.injectdata(fid, buf, len, data, addr, tag);
@@ -209,11 +216,11 @@ WEFT_SHORT_WAY(tagged_recv, (fid, buf, len, desc, addr, tag, ignore, context), s
 }
 
 WEFT_INLINE struct weft_conn *begin_write(bool biased, struct fid_ep *fid, const void *buf,
-					  size_t len, fi_addr_t addr)
+					  size_t len, fi_addr_t addr, uint64_t flags)
 {
-	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr, false);
 
-	if (likely(conn && len < conn->short_write_limit && len && buf))
+	if (likely(conn && len < limits_of(conn, flags)->write && len && buf))
 		return conn;
 	return give_up(biased, framed_of(fid));
 }
@@ -242,7 +249,7 @@ WEFT_SHORT_WAY(rma_write, (fid, buf, len, desc, addr, remote, key, context), str
 	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t remote,
 	       uint64_t key, void *context)
 {
-	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr, SENT);
 
 	if (!conn)
 		return weft_calls_rma.write(fid, buf, len, desc, addr, remote, key, context);
@@ -252,7 +259,7 @@ WEFT_SHORT_WAY(rma_write, (fid, buf, len, desc, addr, remote, key, context), str
 WEFT_SHORT_WAY(rma_inject, (fid, buf, len, addr, remote, key), struct fid_ep *fid, const void *buf,
 	       size_t len, fi_addr_t addr, uint64_t remote, uint64_t key)
 {
-	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr);
+	struct weft_conn *conn = begin_write(biased, fid, buf, len, addr, INJECTED);
 
 	if (!conn)
 		return weft_calls_rma.inject(fid, buf, len, addr, remote, key);
@@ -306,7 +313,7 @@ const struct ibv_wc *weft_framed_reap(const struct ibv_wc *wc, const struct ibv_
 
 WEFT_INLINE struct weft_conn *begin_atomic(bool biased, struct fid_ep *fid, fi_addr_t addr)
 {
-	struct weft_conn *conn = reach(biased, framed_of(fid), addr);
+	struct weft_conn *conn = reach(biased, framed_of(fid), addr, false);
 
 	if (likely(conn && conn->short_atomics && conn->inbox->staging.free_cells))
 		return conn;
@@ -335,8 +342,7 @@ WEFT_INLINE ssize_t finish_atomic(bool biased, struct weft_conn *conn, void *res
 	cell->context = context;
 	weft_sendq_fill(sendq, IBV_WR_ATOMIC_FETCH_AND_ADD, 0, fetch_done, cell,
 			FI_ATOMIC | FI_READ | FI_COMPLETION);
-	sendq->sge = (struct ibv_sge){ (uintptr_t)&cell->value, sizeof(cell->value),
-				       staging->region.lkey };
+	sendq->sge = (struct ibv_sge){ (uintptr_t)&cell->value, sizeof(cell->value), cell->lkey };
 	staging->free_cells = cell->next;
 	err = weft_sendq_ring(sendq);
 	if (unlikely(err))
@@ -376,11 +382,11 @@ static void tune_transmits(struct weft_handle *handle)
 		handle->tagged.inject = WEFT_SHORT_WAY_FOR(handle, tagged_inject);
 		handle->tagged.injectdata = WEFT_SHORT_WAY_FOR(handle, tagged_injectdata);
 	}
-	if (weft_handle_plain(handle, 0)) {
+	if (weft_handle_plain(handle, FI_INJECT)) {
 		handle->rma.write = WEFT_SHORT_WAY_FOR(handle, rma_write);
 		handle->atomic.readwrite = WEFT_SHORT_WAY_FOR(handle, atomic_readwrite);
 	}
-	if (weft_handle_plain(handle, answered)) {
+	if (weft_handle_plain(handle, answered | FI_INJECT)) {
 		handle->msg.send = WEFT_SHORT_WAY_FOR(handle, msg_send);
 		handle->tagged.send = WEFT_SHORT_WAY_FOR(handle, tagged_send);
 		handle->tagged.senddata = WEFT_SHORT_WAY_FOR(handle, tagged_senddata);

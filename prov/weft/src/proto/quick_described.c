@@ -28,8 +28,8 @@ WEFT_INLINE bool try_send(struct weft_framed *framed, const struct iovec *iov, f
 	struct weft_link *link;
 	uint8_t *body;
 
-	if (unlikely(!conn || len >= conn->short_limit || !conn->credits ||
-		     !(link = weft_chain_link(&conn->qp.sendq))))
+	if (unlikely(!conn || len >= conn->short_limits.send || !conn->credits ||
+		     !(link = weft_chain_link(&conn->qp.sendq, true))))
 		return false;
 	body = weft_packet_encode_short(link->data, packet_flags, len, tag, data);
 	weft_copy_short(body, iov->iov_base, len);
@@ -50,8 +50,8 @@ WEFT_INLINE bool try_write(struct weft_framed *framed, const struct fi_msg_rma *
 	size_t len = msg->rma_iov->len;
 	struct weft_link *link;
 
-	if (unlikely(!conn || len >= conn->short_write_limit ||
-		     !(link = weft_chain_link(&conn->qp.sendq))))
+	if (unlikely(!conn || len >= conn->short_limits.write ||
+		     !(link = weft_chain_link(&conn->qp.sendq, false))))
 		return false;
 	weft_copy_short(link->data, msg->msg_iov->iov_base, len);
 	link->wr.wr.rdma.remote_addr = msg->rma_iov->addr;

@@ -16,7 +16,8 @@ static void pin_all(struct weft_op *op)
 	const struct weft_inbox *inbox = op->conn->inbox;
 	size_t left = op->xfer.len;
 
-	if (left <= inbox->staging.bounce_size && !(inbox->domain->trust_desc && local->desc[0]))
+	if (left <= inbox->staging.bounce_size && !(inbox->domain->trust_desc && local->desc[0]) &&
+	    !(reads(op) && weft_post_starved(op->conn)))
 		return;
 	for (size_t i = 0; left; i++) {
 		size_t len = weft_min(left, local->iov[i].iov_len);
@@ -72,6 +73,7 @@ static int post_piece(struct weft_op *op, size_t *len)
 	struct ibv_sge sge;
 	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = op->xfer.len != 0 };
 	size_t offset = op->offset, index;
+	const struct weft_region *region;
 	const struct iovec *iov;
 
 	*len = aim(op, &wr);
@@ -81,11 +83,15 @@ static int post_piece(struct weft_op *op, size_t *len)
 	iov = &op->xfer.local.iov[index];
 	*len = weft_min(*len,
 			weft_min(iov->iov_len - offset, sendq->engine->device->limits.max_message));
+	region = index < op->region_count ? op->regions[index] : NULL;
+	if (!reads(op) && !region && sendq->max_inline && *len > sendq->max_inline &&
+	    weft_post_starved(op->conn))
+		*len = sendq->max_inline;
 	sge = (struct ibv_sge){ (uintptr_t)iov->iov_base + offset, (uint32_t)*len, 0 };
 	if (!reads(op) && *len <= sendq->max_inline)
 		wr.send_flags = IBV_SEND_INLINE;
-	else if (index < op->region_count && op->regions[index])
-		sge.lkey = op->regions[index]->lkey;
+	else if (region)
+		sge.lkey = region->lkey;
 	else
 		return post_bounced(op, &wr, len);
 	return weft_post_request(op, &wr, weft_post_op_done, op, more_after(op, *len));
@@ -130,11 +136,11 @@ int weft_rma_step_notice(struct weft_op *op)
 	if (!weft_rma_needs_notice(op))
 		return 0;
 	if (!op->conn->credits)
-		return WEFT_NO_CREDIT;
+		return WEFT_AWAIT_PEER;
 	/* A send can't pass a write, but it can pass a read or an atomic. */
 	err = weft_post_packet(op, &packet, 0, 0,
 			       (xfer->flags & FI_MORE) | (atomic || reads(op) ? FI_FENCE : 0));
-	op->conn->credits -= !err;
+	weft_flow_spend(op->conn, !err);
 	return err;
 }
 

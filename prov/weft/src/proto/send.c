@@ -1,5 +1,6 @@
 /* The sending side of eager messages. */
 #include "proto/send.h"
+#include "proto/flow.h"
 #include "proto/post.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
@@ -48,7 +49,7 @@ int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer)
 static int send_piece(struct weft_op *op, const struct weft_packet *packet)
 {
 	size_t left = op->xfer.local.len - op->offset;
-	size_t len = weft_min(left, op->conn->terms.packet_size - weft_packet_size(packet));
+	size_t len = weft_post_piece_len(op->conn, packet, left);
 	int err = weft_post_packet(op, packet, op->offset, len,
 				   len < left ? FI_MORE : op->xfer.flags & FI_MORE);
 
@@ -82,13 +83,16 @@ int weft_send_step(struct weft_op *op)
 	if (len > conn->terms.eager_size || (op->xfer.flags & FI_MATCH_COMPLETE))
 		return weft_rendezvous_step(op);
 	if (conn->credits < weft_packet_cost(len))
-		return WEFT_NO_CREDIT;
+		return WEFT_AWAIT_PEER;
 	if (op->xfer.flags & FI_DELIVERY_COMPLETE)
 		packet.flags |= WEFT_PACKET_WANTS_REPLY;
 	err = send_piece(op, &packet);
 	if (err)
 		return err;
-	conn->credits -= weft_packet_cost(len);
+	if (packet.flags & WEFT_PACKET_WANTS_REPLY)
+		weft_flow_spend_answered(conn, weft_packet_cost(len));
+	else
+		conn->credits -= weft_packet_cost(len);
 	weft_traffic_add(&conn->ep->stats.eager, len);
 	op->step = step_rest;
 	return step_rest(op);

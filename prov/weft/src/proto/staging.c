@@ -1,13 +1,14 @@
 /* Lays out the bounce buffers and cells. */
 #include "proto/staging.h"
+#include "nic/cache.h"
 #include <stdlib.h>
 
-enum { CELLS_PER_BOUNCE = 16 };
+enum { CELLS_PER_BOUNCE = 16, EXTRA_CELL_BYTES = 4096 };
 
-struct weft_extra_bounce {
+struct weft_staging_extra {
 	struct weft_bounce bounce;
 	struct weft_region region;
-	struct weft_extra_bounce *next;
+	struct weft_staging_extra *next;
 };
 
 size_t weft_staging_size(size_t count, size_t bounce_size)
@@ -15,11 +16,20 @@ size_t weft_staging_size(size_t count, size_t bounce_size)
 	return count * (bounce_size + CELLS_PER_BOUNCE * sizeof(struct weft_cell));
 }
 
+static void add_cells(struct weft_staging *staging, const struct weft_region *region, size_t count)
+{
+	struct weft_cell *cells = (struct weft_cell *)region->start;
+
+	while (count--) {
+		cells[count].lkey = region->lkey;
+		weft_staging_put_cell(staging, &cells[count]);
+	}
+}
+
 int weft_staging_open(struct weft_staging *staging, struct weft_device *device, size_t count,
 		      size_t bounce_size)
 {
 	size_t cell_count = count * CELLS_PER_BOUNCE;
-	struct weft_cell *cells;
 	uint8_t *data;
 	int err;
 
@@ -32,10 +42,8 @@ int weft_staging_open(struct weft_staging *staging, struct weft_device *device, 
 		weft_staging_close(staging);
 		return err;
 	}
-	cells = (struct weft_cell *)staging->region.start;
-	for (size_t i = cell_count; i--;)
-		weft_staging_put_cell(staging, &cells[i]);
-	data = (uint8_t *)&cells[cell_count];
+	add_cells(staging, &staging->region, cell_count);
+	data = (uint8_t *)staging->region.start + cell_count * sizeof(struct weft_cell);
 	for (size_t i = count; i--;) {
 		staging->bounces[i].data = data + i * bounce_size;
 		staging->bounces[i].lkey = staging->region.lkey;
@@ -47,7 +55,7 @@ int weft_staging_open(struct weft_staging *staging, struct weft_device *device, 
 void weft_staging_close(struct weft_staging *staging)
 {
 	while (staging->extras) {
-		struct weft_extra_bounce *extra = staging->extras;
+		struct weft_staging_extra *extra = staging->extras;
 
 		staging->extras = extra->next;
 		weft_region_free(&extra->region, staging->device);
@@ -58,18 +66,38 @@ void weft_staging_close(struct weft_staging *staging)
 	*staging = (struct weft_staging){ 0 };
 }
 
-bool weft_staging_grow(struct weft_staging *staging)
+static struct weft_staging_extra *pin_extra(struct weft_staging *staging, size_t len)
 {
-	struct weft_extra_bounce *extra = calloc(1, sizeof(*extra));
+	struct weft_staging_extra *extra = calloc(1, sizeof(*extra));
 
-	if (!extra || weft_region_alloc(&extra->region, staging->device, staging->bounce_size)) {
+	if (!extra ||
+	    (weft_region_alloc(&extra->region, staging->device, len) &&
+	     (!weft_cache_trim() || weft_region_alloc(&extra->region, staging->device, len)))) {
 		free(extra);
-		return false;
+		return NULL;
 	}
-	extra->bounce.data = (uint8_t *)extra->region.start;
-	extra->bounce.lkey = extra->region.lkey;
 	extra->next = staging->extras;
 	staging->extras = extra;
+	return extra;
+}
+
+bool weft_staging_grow(struct weft_staging *staging)
+{
+	struct weft_staging_extra *extra = pin_extra(staging, staging->bounce_size);
+
+	if (!extra)
+		return false;
+	extra->bounce.data = (uint8_t *)extra->region.start;
+	extra->bounce.lkey = extra->region.lkey;
 	weft_staging_put(staging, &extra->bounce);
 	return true;
+}
+
+bool weft_staging_grow_cells(struct weft_staging *staging)
+{
+	struct weft_staging_extra *extra = pin_extra(staging, EXTRA_CELL_BYTES);
+
+	if (extra)
+		add_cells(staging, &extra->region, EXTRA_CELL_BYTES / sizeof(struct weft_cell));
+	return extra != NULL;
 }

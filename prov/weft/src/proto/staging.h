@@ -20,6 +20,7 @@ struct weft_cell {
 	struct weft_cell *next;
 	void *result; /* where the value goes, or NULL */
 	void *context;
+	uint32_t lkey;
 };
 
 struct weft_staging {
@@ -29,7 +30,7 @@ struct weft_staging {
 	struct weft_region region;
 	struct weft_device *device;
 	struct weft_bounce *bounces;
-	struct weft_extra_bounce *extras;
+	struct weft_staging_extra *extras;
 };
 
 /* How much memory weft_staging_open pins. */
@@ -40,8 +41,9 @@ int weft_staging_open(struct weft_staging *staging, struct weft_device *device, 
 		      size_t bounce_size);
 void weft_staging_close(struct weft_staging *staging);
 
-/* Adds one bounce buffer, if it can. */
+/* These add one bounce buffer, or some cells, if they can. */
 bool weft_staging_grow(struct weft_staging *staging);
+bool weft_staging_grow_cells(struct weft_staging *staging);
 
 static inline void weft_staging_put(struct weft_staging *staging, struct weft_bounce *bounce)
 {
