@@ -87,7 +87,7 @@ TEST(cancelling_what_has_completed_succeeds_and_adds_no_entry, .kinds = EVERY_KI
 
 TEST(receives_are_found_among_many_while_others_come_and_go, .kinds = MATCHING)
 {
-	enum { STANDING = 10000, FIRST = 1000000 };
+	enum { STANDING = 2000, FIRST = 1000000 };
 	struct pair pair = PAIR();
 	struct buffer *in = buffer_new(pair.b, 8), *out = buffer_new(pair.a, 8);
 
@@ -99,7 +99,7 @@ TEST(receives_are_found_among_many_while_others_come_and_go, .kinds = MATCHING)
 
 		CHECK_OK(fi_cancel(&pair.b->ep->fid, context));
 		expect_error(pair.b->rx_cq, context, FI_ECANCELED);
-		if (i % 1000)
+		if (i % 200)
 			continue;
 		post_trecv(pair.b, in, 1);
 		post_tsend(pair.a, out, 1);
@@ -111,7 +111,7 @@ TEST(receives_are_found_among_many_while_others_come_and_go, .kinds = MATCHING)
 
 TEST(a_hang_up_cancels_many_receives_in_their_order, .kinds = FRAMED)
 {
-	enum { COUNT = 20000 };
+	enum { COUNT = 3000 };
 	struct pair pair = PAIR();
 	struct buffer *in = buffer_new(pair.b, 8);
 

@@ -1,4 +1,5 @@
-/* FI_FENCE: what follows a fence sees, and replaces, the effect of all that went before. */
+/* FI_FENCE and the promised orders: what follows sees, and replaces, the effect of what went
+ * before. */
 #include "support.h"
 
 #define FENCING .caps = FI_RMA | FI_ATOMIC | FI_FENCE
@@ -82,4 +83,29 @@ TEST(a_fence_adds_nothing_to_the_targets_counts)
 	WRITE(pair.a, out, region, .flags = FI_FENCE);
 	expect_done(pair.a->tx_cq, out);
 	CHECK_EQ(fi_cntr_read(pair.b->rx_cntr), 0);
+}
+
+TEST(a_send_does_not_pass_an_earlier_atomic, .kinds = RELIABLE)
+{
+	struct pair pair = PAIR(.caps = FI_ATOMIC, .order = FI_ORDER_SAW);
+	struct buffer *sum = buffer_exposed(pair.b, 8, ACCESS_ALL), *in = buffer_new(pair.b, 8);
+	struct buffer *one = buffer_new(pair.a, 16);
+
+	words(one)[0] = 1;
+	for (uint64_t round = 1; round <= 30; round++) {
+		post_recv(pair.b, in);
+		if (round % 2)
+			FETCH_ADD(pair.a, one, sum);
+		else
+			POST(fi_fetch_atomic(pair.a->ep, one->data, 1, one->desc, &words(one)[1],
+					     one->desc, pair.a->peer, sum->addr, sum->key,
+					     FI_UINT64, FI_SUM, one));
+		if (round % 3)
+			POST(fi_inject(pair.a->ep, &round, sizeof(round), pair.a->peer));
+		else
+			SEND(pair.a, one, .len = 8);
+		expect_done(pair.b->rx_cq, in);
+		CHECK_EQ(words(sum)[0], round);
+		expect_many(pair.a->tx_cq, round % 3 ? 1 : 2);
+	}
 }

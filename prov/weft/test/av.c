@@ -1,5 +1,6 @@
 /* Checks address vectors, on a made-up domain. */
 #include "core/av.h"
+#include "base/compat.h"
 #include "ports.h"
 #include <string.h>
 #include <sys/wait.h>
@@ -107,6 +108,31 @@ static void an_address_stays_until_each_insertion_is_removed(void **state)
 	weft_av_detach(inner, &user);
 }
 
+static void each_change_is_recorded_with_its_address(void **state)
+{
+	const struct weft_ops_av *ops = (const struct weft_ops_av *)av->ops;
+	struct weft_av *inner = weft_container(av, struct weft_av, fid);
+	unsigned generation = weft_av_generation;
+	fi_addr_t index = insert(av, 80);
+	union weft_addr addr;
+	uint32_t key;
+
+	assert_int_equal(weft_av_get(inner, index, &addr), 0);
+	assert_int_equal(ops->set_user_id(av, index, 77, 0), 0);
+	assert_int_equal(ops->set_user_id(av, index + 1, 77, 0), -FI_EINVAL);
+	assert_int_equal(weft_av_source(inner, &addr).id, 77);
+	assert_int_equal(fi_av_remove(av, &index, 1, 0), 0);
+	assert_int_equal(weft_av_source(inner, &addr).id, FI_ADDR_NOTAVAIL);
+	for (unsigned i = 0; i < 3; i++) {
+		assert_true(weft_av_change(generation + i, &key));
+		assert_int_equal(key, weft_av_key(&addr));
+	}
+	assert_false(weft_av_change(generation + 3, &key));
+	for (uint16_t port = 1; port < 5000; port++)
+		insert(av, port);
+	assert_false(weft_av_change(generation, &key));
+}
+
 static void bad_addresses_fail_alone(void **state)
 {
 	struct sockaddr_in addrs[] = { address("192.0.2.9", "1").in,
@@ -120,7 +146,8 @@ static void bad_addresses_fail_alone(void **state)
 	assert_memory_equal(errors, expected, sizeof(errors));
 	assert_holds(av, 1, "192.0.2.1:2");
 	assert_int_equal(fi_av_insert(av, addrs, 1, NULL, FI_SYNC_ERR, NULL), -FI_EINVAL);
-	assert_int_equal(fi_av_insert(av, addrs, 1, NULL, FI_AV_USER_ID, NULL), -FI_EBADFLAGS);
+	assert_int_equal(fi_av_insert(av, addrs, 1, NULL, FI_AV_USER_ID, NULL), -FI_EINVAL);
+	assert_int_equal(fi_av_insert(av, addrs, 1, NULL, FI_PEEK, NULL), -FI_EBADFLAGS);
 	assert_int_equal(fi_av_insert(av, NULL, 1, NULL, 0, NULL), -FI_EINVAL);
 }
 
@@ -223,6 +250,7 @@ static void a_named_vector_holds_its_count_and_then_refuses(void **state)
 
 UNIT_MAIN(unit_with_fixture(indices_agree_with_a_model_as_the_table_grows),
 	  unit_with_fixture(an_address_stays_until_each_insertion_is_removed),
+	  unit_with_fixture(each_change_is_recorded_with_its_address),
 	  unit_with_fixture(bad_addresses_fail_alone),
 	  unit_with_fixture(ranges_step_through_services_then_nodes),
 	  unit_with_fixture(printed_addresses_can_be_inserted),

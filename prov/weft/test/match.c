@@ -14,6 +14,7 @@ struct model {
 	fi_addr_t sources[SOURCES];
 	uint64_t seed, tags;
 	unsigned masked_percent, directed_percent;
+	bool many_masks;
 };
 
 static bool fits(const struct weft_wanted *receive, uint64_t tag, fi_addr_t source)
@@ -34,6 +35,14 @@ static uint64_t draw_tag(struct model *model)
 	return high << 62 | draw(model, model->tags);
 }
 
+/* Half of the models have more masks than the matcher tracks. */
+static uint64_t draw_mask(struct model *model)
+{
+	static const uint64_t masks[] = { 1ULL << 63, 3ULL << 62, 1, 6, 0x30, 0xffff, UINT64_MAX };
+
+	return model->many_masks ? draw(model, 64) : masks[draw(model, weft_count(masks))];
+}
+
 static void remove_receive(struct model *model, size_t i)
 {
 	weft_match_unpost(&model->match, model->receives[i]);
@@ -52,12 +61,11 @@ static void remove_message(struct model *model, size_t i)
 
 static void receive(struct model *model)
 {
-	static const uint64_t masks[] = { 1ULL << 63, 3ULL << 62, 1, 6, 0x30, 0xffff, UINT64_MAX };
 	struct weft_wanted wanted = { .tag = draw_tag(model), .source = FI_ADDR_UNSPEC };
 	struct weft_waiting *found;
 
 	if (draw(model, 100) < model->masked_percent)
-		wanted.ignore = masks[draw(model, weft_count(masks))];
+		wanted.ignore = draw_mask(model);
 	if (draw(model, 100) < model->directed_percent)
 		wanted.source = draw(model, SOURCES);
 	found = weft_match_find_waiting(&model->match, wanted.tag, wanted.ignore, wanted.source);
@@ -74,7 +82,8 @@ static void receive(struct model *model)
 
 		*copy = wanted;
 		model->receives[model->receive_count++] = copy;
-		weft_match_post(&model->match, copy);
+		if (!weft_match_try_post(&model->match, copy))
+			weft_match_post(&model->match, copy);
 	}
 }
 
@@ -101,24 +110,33 @@ static void arrive(struct model *model)
 	}
 }
 
-static bool has_residue(const struct weft_wanted *wanted, void *residue)
-{
-	return wanted->tag % 7 == *(uint64_t *)residue;
-}
-
 static void cancel(struct model *model)
 {
-	uint64_t residue = draw(model, 7);
-	struct weft_wanted *found = weft_match_search(&model->match, has_residue, &residue);
+	if (model->receive_count)
+		remove_receive(model, draw(model, model->receive_count));
+}
 
-	for (size_t i = 0; i < model->receive_count; i++) {
-		if (has_residue(model->receives[i], &residue)) {
-			assert_ptr_equal(found, model->receives[i]);
-			remove_receive(model, i);
-			return;
-		}
+/* A sender is inserted, removed, or given the index that another has too. */
+static void rename_source(struct model *model)
+{
+	fi_addr_t *source = &model->sources[draw(model, SOURCES)];
+
+	*source = draw(model, 3) ? draw(model, SOURCES) : FI_ADDR_NOTAVAIL;
+	for (size_t i = 0; i < model->message_count; i++)
+		if (model->messages[i]->source == source)
+			weft_match_resort(&model->match, model->messages[i]);
+}
+
+static void remove_all_receives(struct model *model)
+{
+	struct weft_list all;
+
+	weft_match_gather(&model->match, &all);
+	while (model->receive_count) {
+		assert_ptr_equal(all.next, &model->receives[0]->link);
+		remove_receive(model, 0);
 	}
-	assert_null(found);
+	assert_true(weft_list_empty(&all));
 }
 
 static void agrees_with_the_model(void **state)
@@ -126,10 +144,11 @@ static void agrees_with_the_model(void **state)
 	static const unsigned percents[] = { 0, 1, 30, 100 };
 	static struct model model;
 
-	for (uint64_t seed = 0; seed < 48; seed++) {
+	for (uint64_t seed = 0; seed < 96; seed++) {
 		model = (struct model){
 			.seed = seed,
-			.tags = 1ULL << (seed / 16 * 5),
+			.tags = 1ULL << (seed / 16 % 3 * 5),
+			.many_masks = seed >= 48,
 			.masked_percent = percents[seed % 4],
 			.directed_percent = percents[seed / 4 % 4],
 			.sources = { 0, 1, 2, FI_ADDR_NOTAVAIL },
@@ -143,11 +162,10 @@ static void agrees_with_the_model(void **state)
 				receive(&model);
 			else
 				arrive(&model);
-			if (step == 4000)
-				model.sources[3] = 3;
+			if (!draw(&model, 300))
+				rename_source(&model);
 		}
-		while (model.receive_count)
-			remove_receive(&model, model.receive_count - 1);
+		remove_all_receives(&model);
 		while (model.message_count)
 			remove_message(&model, model.message_count - 1);
 		weft_match_destroy(&model.match);
@@ -158,7 +176,7 @@ static size_t longest_list(const struct weft_buckets *buckets)
 {
 	size_t longest = 0;
 
-	for (size_t i = 0; i <= buckets->mask; i++) {
+	for (size_t i = 0; i < buckets->count; i++) {
 		const struct weft_list *list = &buckets->lists[i];
 		size_t length = 0;
 
@@ -169,29 +187,94 @@ static size_t longest_list(const struct weft_buckets *buckets)
 	return longest;
 }
 
-static void receives_that_ignore_protocol_bits_are_spread_over_the_hash(void **state)
+/* Laid out as MPI libraries do: protocol bits, a communicator, and the user's tag. */
+#define PROTOCOL_BITS (3ULL << 60)
+#define ANY_TAG (PROTOCOL_BITS | UINT32_MAX)
+
+static void receives_with_any_of_a_few_masks_are_spread_over_the_hash(void **state)
 {
-	static struct weft_wanted receives[1000];
+	static const uint64_t masks[] = { PROTOCOL_BITS, ANY_TAG, 0 };
+	static struct weft_wanted receives[3000];
 	struct weft_match match;
 
-	for (unsigned shift = 0; shift <= 48; shift += 8) {
+	for (unsigned shift = 32; shift <= 48; shift += 8) {
 		weft_match_init(&match);
 		for (size_t i = 0; i < weft_count(receives); i++) {
 			receives[i] = (struct weft_wanted){ .tag = i / 10 << shift,
-							    .ignore = 3ULL << 60,
+							    .ignore = masks[i % 3],
 							    .source = i % 10 };
 			weft_match_post(&match, &receives[i]);
 		}
-		assert_int_equal(match.listed, 0);
-		assert_true(match.hashed.mask + 1 >= 2 * weft_count(receives));
-		assert_in_range(longest_list(&match.hashed), 1, 8);
+		assert_int_equal(match.unhashed_count, 0);
+		assert_in_range(longest_list(&match.posted), 1, 8);
 		weft_match_destroy(&match);
 	}
+}
+
+static void the_commonest_mask_gets_the_inline_post(void **state)
+{
+	struct weft_wanted standing = { .ignore = ANY_TAG }, usual = { .ignore = PROTOCOL_BITS };
+	struct weft_match match;
+
+	weft_match_init(&match);
+	weft_match_post(&match, &standing);
+	for (int i = 0; i < 100; i++) {
+		weft_match_post(&match, &usual);
+		weft_match_unpost(&match, &usual);
+	}
+	assert_true(weft_match_try_post(&match, &usual));
+	assert_ptr_equal(weft_match_find_wanted(&match, 0, 0), &standing);
+	weft_match_destroy(&match);
+}
+
+/* How many messages a search that finds nothing goes through. */
+static size_t steps_to_miss(struct weft_match *match, uint64_t tag, uint64_t ignore,
+			    fi_addr_t source)
+{
+	const struct weft_index *index = match->indexes;
+	const struct weft_list *list;
+	size_t steps = 0;
+
+	assert_null(weft_match_find_waiting(match, tag, ignore, source));
+	while (index->used_at != match->searches)
+		index++;
+	list = weft_match_bucket(&index->buckets, tag, ignore, source);
+	for (const struct weft_list *at = list->next; at != list; at = at->next)
+		steps++;
+	return steps;
+}
+
+static void no_form_of_receive_walks_the_messages_that_it_does_not_match(void **state)
+{
+	static struct weft_waiting messages[10000];
+	struct weft_wanted posted = { .ignore = PROTOCOL_BITS };
+	const uint64_t other_communicator = 1ULL << 32;
+	const fi_addr_t source = 0;
+	struct weft_match match;
+
+	weft_match_init(&match);
+	weft_match_post(&match, &posted);
+	for (size_t i = 0; i < weft_count(messages); i++) {
+		messages[i] = (struct weft_waiting){ .tag = 5, .source = &source };
+		weft_match_queue(&match, &messages[i]);
+	}
+	for (int round = 0; round < 2; round++) {
+		assert_int_equal(steps_to_miss(&match, 5, PROTOCOL_BITS, 1), 0);
+		assert_int_equal(steps_to_miss(&match, 6, PROTOCOL_BITS, FI_ADDR_UNSPEC), 0);
+		assert_int_equal(steps_to_miss(&match, 0, ANY_TAG, 1), 0);
+		assert_int_equal(steps_to_miss(&match, other_communicator, ANY_TAG, FI_ADDR_UNSPEC),
+				 0);
+		assert_int_equal(steps_to_miss(&match, 5, 0, 1), 0);
+		/* Each form, and the order of arrival, keeps an index: none is built twice. */
+		assert_int_equal(match.live_indexes, WEFT_MATCH_INDEXES);
+	}
+	weft_match_destroy(&match);
 }
 
 static void a_large_table_of_messages_is_freed_when_it_empties(void **state)
 {
 	static struct weft_waiting messages[10000];
+	const struct weft_buckets *buckets;
 	const fi_addr_t source = 0;
 	struct weft_match match;
 
@@ -200,15 +283,18 @@ static void a_large_table_of_messages_is_freed_when_it_empties(void **state)
 		messages[i] = (struct weft_waiting){ .tag = i, .source = &source };
 		weft_match_queue(&match, &messages[i]);
 	}
-	assert_in_range(longest_list(&match.waiting), 1, 8);
+	buckets = &match.main_index->buckets;
+	assert_in_range(longest_list(buckets), 1, 8);
 	for (size_t i = 0; i < weft_count(messages); i++) {
 		assert_ptr_equal(weft_match_find_waiting(&match, i, 0, source), &messages[i]);
 		weft_match_unqueue(&match, &messages[i]);
 	}
-	assert_ptr_equal(match.waiting.lists, match.waiting.first_lists);
+	assert_ptr_equal(buckets->lists, buckets->first_lists);
 	weft_match_destroy(&match);
 }
 
 UNIT_MAIN(cmocka_unit_test(agrees_with_the_model),
-	  cmocka_unit_test(receives_that_ignore_protocol_bits_are_spread_over_the_hash),
+	  cmocka_unit_test(receives_with_any_of_a_few_masks_are_spread_over_the_hash),
+	  cmocka_unit_test(the_commonest_mask_gets_the_inline_post),
+	  cmocka_unit_test(no_form_of_receive_walks_the_messages_that_it_does_not_match),
 	  cmocka_unit_test(a_large_table_of_messages_is_freed_when_it_empties))

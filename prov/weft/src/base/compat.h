@@ -6,6 +6,7 @@
 #define WEFT_BASE_COMPAT_H
 
 #include "base/util.h"
+#include <rdma/fi_domain.h>
 #include <rdma/fi_eq.h>
 
 #define WEFT_API_ERR_DATA_SIZE FI_VERSION(1, 5) /* error entries have err_data_size */
@@ -67,6 +68,23 @@ struct weft_cq_err_entry {
 	void *err_data;
 	size_t err_data_size;
 	fi_addr_t src_addr;
+};
+
+#define WEFT_AV_OP(name) __typeof__(((struct fi_ops_av *)NULL)->name) name
+
+/* struct fi_ops_av as it is from 1.20 on. libfabric checks the later entries for NULL. */
+struct weft_ops_av {
+	size_t size;
+	WEFT_AV_OP(insert);
+	WEFT_AV_OP(insertsvc);
+	WEFT_AV_OP(insertsym);
+	WEFT_AV_OP(remove);
+	WEFT_AV_OP(lookup);
+	WEFT_AV_OP(straddr);
+	WEFT_AV_OP(av_set);
+	void (*insert_auth_key)(void);
+	void (*lookup_auth_key)(void);
+	int (*set_user_id)(struct fid_av *av, fi_addr_t addr, fi_addr_t id, uint64_t flags);
 };
 
 #endif

@@ -60,6 +60,18 @@ static inline void weft_list_remove(struct weft_list *link)
 	weft_list_init(link);
 }
 
+/* Moves all that `from` holds to the end of `to`. */
+static inline void weft_list_splice(struct weft_list *to, struct weft_list *from)
+{
+	if (weft_list_empty(from))
+		return;
+	from->next->prev = to->prev;
+	to->prev->next = from->next;
+	from->prev->next = to;
+	to->prev = from->prev;
+	weft_list_init(from);
+}
+
 /* Makes `to` the head of all that `from` held. */
 static inline void weft_list_move(struct weft_list *to, struct weft_list *from)
 {

@@ -1,7 +1,9 @@
 /* The fi_av_* calls. Inserting sends nothing: connections are made on first use. */
 #include "core/av.h"
+#include "base/compat.h"
 #include "base/log.h"
 #include "core/av_set.h"
+#include "core/av_source.h"
 #include "core/av_table.h"
 #include "core/unsupported.h"
 #include <ctype.h>
@@ -13,8 +15,6 @@
 
 enum { CONTEXT_BITS_MAX = 32 };
 
-atomic_uint weft_av_generation;
-
 /* One call's insertions, and where their results go. */
 struct batch {
 	struct weft_av *av;
@@ -22,6 +22,7 @@ struct batch {
 	int *errors;
 	size_t tried;
 	int inserted;
+	bool has_ids; /* `indices` holds user IDs at first */
 };
 
 static struct weft_av *av_of(struct fid_av *fid)
@@ -74,15 +75,20 @@ static int check_writable(const struct weft_av *av)
 static int batch_start(struct batch *batch, struct fid_av *fid, size_t count, fi_addr_t *indices,
 		       uint64_t flags, void *context)
 {
-	*batch = (struct batch){ av_of(fid), indices, flags & FI_SYNC_ERR ? context : NULL, 0, 0 };
-	if (flags & ~(FI_MORE | FI_SYNC_ERR))
+	*batch = (struct batch){ av_of(fid), indices, flags & FI_SYNC_ERR ? context : NULL,
+				 .has_ids = flags & FI_AV_USER_ID };
+	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
 		return -FI_EBADFLAGS;
+	if (batch->has_ids && !indices) {
+		weft_warn("inserting with FI_AV_USER_ID needs the IDs in fi_addr");
+		return -FI_EINVAL;
+	}
 	if (count > INT_MAX || (flags & FI_SYNC_ERR && !context))
 		return -FI_EINVAL;
 	return check_writable(batch->av);
 }
 
-static int insert(struct weft_av *av, union weft_addr addr, fi_addr_t *index)
+static int insert(struct weft_av *av, union weft_addr addr, const fi_addr_t *id, fi_addr_t *index)
 {
 	uint16_t port = weft_addr_port(&addr);
 
@@ -95,7 +101,7 @@ static int insert(struct weft_av *av, union weft_addr addr, fi_addr_t *index)
 		addr = *own_addr(av);
 		weft_addr_set_port(&addr, port);
 	}
-	return weft_av_table_insert(av->table, &addr, index);
+	return weft_av_source_insert(av, &addr, id, index);
 }
 
 /* Inserts the next address, unless `err` says that there is none. */
@@ -104,16 +110,14 @@ static void batch_add(struct batch *batch, const union weft_addr *addr, int err)
 	fi_addr_t index = FI_ADDR_NOTAVAIL;
 
 	if (!err)
-		err = insert(batch->av, *addr, &index);
+		err = insert(batch->av, *addr,
+			     batch->has_ids ? &batch->indices[batch->tried] : NULL, &index);
 	if (batch->indices)
-		batch->indices[batch->tried] = index;
+		batch->indices[batch->tried] = err ? FI_ADDR_NOTAVAIL : index;
 	if (batch->errors)
 		batch->errors[batch->tried] = -err;
 	batch->tried++;
-	if (!err) {
-		batch->inserted++;
-		atomic_fetch_add(&weft_av_generation, 1);
-	}
+	batch->inserted += !err;
 }
 
 static int av_insert(struct fid_av *fid, const void *addrs, size_t count, fi_addr_t *indices,
@@ -220,11 +224,10 @@ static int av_insertsvc(struct fid_av *fid, const char *node, const char *servic
 
 static int remove_one(struct weft_av *av, fi_addr_t index)
 {
-	int left = weft_av_table_remove(av->table, index);
+	int left = weft_av_source_remove(av, index);
 
 	if (left)
 		return left < 0 ? left : 0;
-	atomic_fetch_add(&weft_av_generation, 1);
 	pthread_mutex_lock(&av->users_lock);
 	weft_list_each (&av->users, struct weft_av_user, link, user) {
 		if (user->forget)
@@ -246,6 +249,13 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count, uint64_
 		if (remove_one(av, index_of(av, addrs[i])))
 			err = -FI_EINVAL;
 	return err;
+}
+
+static int av_set_user_id(struct fid_av *fid, fi_addr_t addr, fi_addr_t id, uint64_t flags)
+{
+	struct weft_av *av = av_of(fid);
+
+	return flags ? -FI_EBADFLAGS : weft_av_source_set_id(av, index_of(av, addr), id);
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *to, size_t *len)
@@ -286,6 +296,8 @@ static int av_close(struct fid *fid)
 	}
 	weft_av_table_close(av->table);
 	pthread_mutex_destroy(&av->users_lock);
+	pthread_mutex_destroy(&av->ids_lock);
+	free(av->ids);
 	atomic_fetch_sub(&av->domain->users, 1);
 	free(av);
 	return 0;
@@ -294,8 +306,8 @@ static int av_close(struct fid *fid)
 static struct fi_ops av_fid_ops =
 	WEFT_FID_OPS(av_close, weft_no_bind, weft_no_control, weft_no_ops_open);
 
-static struct fi_ops_av av_ops = {
-	.size = sizeof(struct fi_ops_av),
+static struct weft_ops_av av_ops = {
+	.size = sizeof(struct weft_ops_av),
 	.insert = av_insert,
 	.insertsvc = av_insertsvc,
 	.insertsym = av_insertsym,
@@ -303,6 +315,7 @@ static struct fi_ops_av av_ops = {
 	.lookup = av_lookup,
 	.straddr = av_straddr,
 	.av_set = weft_av_set_open,
+	.set_user_id = av_set_user_id,
 };
 
 static int check_attr(const struct fi_av_attr *attr)
@@ -311,7 +324,7 @@ static int check_attr(const struct fi_av_attr *attr)
 		weft_warn("inserting is always synchronous; open the AV without FI_EVENT");
 		return -FI_ENOSYS;
 	}
-	if (attr->flags & ~(FI_READ | FI_SYMMETRIC))
+	if (attr->flags & ~(FI_READ | FI_SYMMETRIC | FI_AV_USER_ID))
 		return -FI_EBADFLAGS;
 	if (attr->flags & FI_READ && !attr->name)
 		weft_warn("an address vector opened with FI_READ needs a name");
@@ -358,7 +371,9 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_
 		return err;
 	}
 	av->fid.fid = (struct fid){ FI_CLASS_AV, context, &av_fid_ops };
-	av->fid.ops = &av_ops;
+	av->fid.ops = (struct fi_ops_av *)&av_ops;
+	av->ids_expected = attr->flags & FI_AV_USER_ID;
+	pthread_mutex_init(&av->ids_lock, NULL);
 	pthread_mutex_init(&av->users_lock, NULL);
 	weft_list_init(&av->users);
 	if (attr->type == FI_AV_UNSPEC)

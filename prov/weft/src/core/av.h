@@ -17,7 +17,19 @@ struct weft_av {
 	pthread_mutex_t users_lock;
 	struct weft_list users;
 	atomic_uint sets; /* open AV sets */
+	bool ids_expected; /* opened with FI_AV_USER_ID */
+	pthread_mutex_t ids_lock; /* taken before the table's */
+	fi_addr_t *ids; /* by index, as far as any has been set */
+	size_t id_count;
 };
+
+/* What an address vector calls a sender. Both are FI_ADDR_NOTAVAIL for a stranger. */
+struct weft_source {
+	fi_addr_t index; /* as directed receives name it */
+	fi_addr_t id; /* as completions show it: the index, or what FI_AV_USER_ID has set */
+};
+
+#define WEFT_NO_SOURCE ((struct weft_source){ FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL })
 
 /* An endpoint that remembers what addresses stand for. */
 struct weft_av_user {
@@ -28,6 +40,14 @@ struct weft_av_user {
 
 /* Rises after each change that this process makes to any address vector. */
 extern atomic_uint weft_av_generation;
+
+/* The key of the address whose change raised it from `generation`, unless that is forgotten. */
+bool weft_av_change(unsigned generation, uint32_t *key);
+
+static inline uint32_t weft_av_key(const union weft_addr *addr)
+{
+	return (uint32_t)weft_hash_mix(weft_addr_hash(addr));
+}
 
 int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		 void *context);
@@ -44,5 +64,7 @@ int weft_av_get(struct weft_av *av, fi_addr_t index, union weft_addr *addr);
 
 /* Returns FI_ADDR_NOTAVAIL if the address has not been inserted. */
 fi_addr_t weft_av_find(struct weft_av *av, const union weft_addr *addr);
+
+struct weft_source weft_av_source(struct weft_av *av, const union weft_addr *addr);
 
 #endif

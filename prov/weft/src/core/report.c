@@ -36,6 +36,18 @@ void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_
 		weft_report_write_received(ep, *entry, flags, source);
 }
 
+void weft_report_stranger(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+			  uint64_t flags, const union weft_addr *name)
+{
+	struct weft_cq_error error = { *entry, .err = -FI_EADDRNOTAVAIL, .detail = name,
+				       .detail_len = weft_addr_len(name) };
+
+	if (flags & ep->counted)
+		weft_report_count(ep, entry->op_context, flags, 0);
+	if (!(flags & WEFT_HOOKED) && ((flags | ep->rx_always) & ep->rx_allowed))
+		weft_cq_write_error(ep->rx_cq, &error);
+}
+
 static void write_error(struct weft_ep *ep, const struct weft_cq_error *error)
 {
 	bool target = error->entry.flags & TARGET_FLAGS;

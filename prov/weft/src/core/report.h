@@ -66,6 +66,24 @@ WEFT_INLINE void weft_report_received(struct weft_ep *ep, struct fi_cq_tagged_en
 	}
 }
 
+/* With FI_SOURCE_ERR: it succeeded, and its entry is an error that carries the sender's name. */
+void weft_report_stranger(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+			  uint64_t flags, const union weft_addr *name);
+
+/* As weft_report_received, on an endpoint that knows who sent it. */
+WEFT_INLINE void weft_report_received_from(struct weft_ep *ep, struct fi_cq_tagged_entry entry,
+					   uint64_t flags, const struct weft_source *source,
+					   const union weft_addr *name)
+{
+	if (unlikely(ep->caps & FI_SOURCE_ERR) && source->index == FI_ADDR_NOTAVAIL && ep->av) {
+		struct fi_cq_tagged_entry copy = entry;
+
+		weft_report_stranger(ep, &copy, flags, name);
+	} else {
+		weft_report_received(ep, entry, flags, source->id);
+	}
+}
+
 static inline void *weft_report_context(struct weft_slot *slot)
 {
 	return slot->context;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "nic/status.h"
+#include "nic/swallowed.h"
 #include "nic/window.h"
 
 enum {
@@ -77,7 +78,9 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 	}
 	qp->sendq.max_sge = attr->max_sge;
 	qp->sendq.max_inline = attr->max_inline;
-	if (!recvq->srq)
+	if (recvq->srq)
+		weft_list_append(&recvq->pairs, &qp->sharing);
+	else
 		weft_recvq_attach(recvq, qp->sendq.qp);
 	weft_hash_insert(&qp->sendq.engine->qps, &qp->node, qp->sendq.qp->qp_num);
 	return 0;
@@ -260,8 +263,10 @@ void weft_qp_stop(struct weft_qp *qp)
 		if (!qp->recvq->srq) {
 			qp->recvq->qp = NULL;
 			weft_recvq_abandon(qp->recvq);
-		} else if (qp->live) {
-			weft_recvq_suspect(qp->recvq);
+		} else {
+			weft_list_unlink(&qp->sharing);
+			if (qp->live && !qp->datagram)
+				weft_swallowed_suspect(qp->recvq);
 		}
 	}
 	if (qp->hwcq)

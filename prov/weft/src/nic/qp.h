@@ -18,6 +18,9 @@ struct weft_qp {
 	bool sound; /* it has failed, but not on the device, which can finish what it has */
 	bool live; /* it has been able to receive */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
+	struct weft_list sharing; /* among the pairs of a shared receive queue */
+	bool suspect; /* of holding an overtaken buffer; nic/swallowed.c's, like the next */
+	uint32_t psn;
 	struct weft_work on_failure;
 	struct weft_list windows, spare_windows;
 	size_t spare_count;

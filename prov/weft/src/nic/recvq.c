@@ -1,7 +1,6 @@
-/* Opens a receive queue, posts its chains, and accounts for the buffers that failures swallow. */
+/* Opens a receive queue and posts its chains. */
 #include "nic/recvq.h"
 #include "base/log.h"
-#include "base/settings.h"
 #include "nic/status.h"
 #include <stdlib.h>
 
@@ -11,7 +10,6 @@ static void init_entry(struct weft_recv *recv)
 {
 	recv->wr.wr_id = (uintptr_t)&recv->slot;
 	recv->wr.sg_list = recv->sge;
-	recv->passed_at = 0;
 }
 
 static void flush_work(struct weft_work *work)
@@ -24,7 +22,7 @@ static void ignore(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 }
 
 /* The device might yet complete the old entry, so a new one takes its place and it goes deaf. */
-static void give_up(struct weft_recvq *queue, size_t index)
+void weft_recvq_give_up(struct weft_recvq *queue, size_t index)
 {
 	struct weft_recv *old = queue->entries[index], *recv = malloc(sizeof(*recv));
 
@@ -35,41 +33,9 @@ static void give_up(struct weft_recvq *queue, size_t index)
 	queue->entries[index] = recv;
 	old->slot.done = ignore;
 	old->slot.reap = weft_reap_one;
-	old->slot.next = queue->lost;
-	queue->lost = &old->slot;
+	old->slot.next = queue->audit.lost;
+	queue->audit.lost = &old->slot;
 	recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
-}
-
-/* Buffers are taken in order, so if n have ended, the first n have all been taken. */
-static bool overdue(struct weft_recvq *queue, struct weft_recv *recv, int64_t now)
-{
-	if (recv->order >= queue->ended)
-		return false;
-	if (!recv->passed_at || recv->passed_order != recv->order) {
-		recv->passed_at = now;
-		recv->passed_order = recv->order;
-	}
-	return now - recv->passed_at >= weft_peer_timeout_ms();
-}
-
-static void audit(struct weft_work *work)
-{
-	struct weft_recvq *queue = weft_container(work, struct weft_recvq, audit);
-	int64_t now = weft_now_ms();
-
-	for (size_t i = 0; i < queue->depth; i++) {
-		if (!overdue(queue, queue->entries[i], now))
-			continue;
-		/* Its completion may only be waiting for the application to poll. */
-		weft_engine_drain(queue->engine);
-		if (overdue(queue, queue->entries[i], now))
-			give_up(queue, i);
-	}
-}
-
-void weft_recvq_suspect(struct weft_recvq *queue)
-{
-	weft_engine_tick(queue->engine, &queue->audit);
 }
 
 static int create_srq(struct weft_recvq *queue)
@@ -102,7 +68,8 @@ int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t
 		.block = calloc(depth, sizeof(*queue->block)),
 	};
 	weft_work_init(&queue->flush, flush_work);
-	weft_work_init(&queue->audit, audit);
+	weft_work_init(&queue->audit.tick, NULL);
+	weft_list_init(&queue->pairs);
 	if (queue->entries && queue->block) {
 		for (size_t i = depth; i--;) {
 			struct weft_recv *recv = queue->entries[i] = &queue->block[i];
@@ -110,6 +77,7 @@ int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t
 			recv->slot = (struct weft_slot){ .done = done,
 							 .reap = weft_reap_one,
 							 .owner = owner };
+			recv->queue = queue;
 			init_entry(recv);
 			weft_recvq_release(queue, &recv->slot);
 		}
@@ -138,15 +106,15 @@ void weft_recvq_close(struct weft_recvq *queue)
 	if (!queue->engine)
 		return;
 	weft_work_cancel(&queue->flush);
-	weft_work_cancel(&queue->audit);
+	weft_work_cancel(&queue->audit.tick);
 	if (queue->srq)
 		ibv_destroy_srq(queue->srq);
-	for (size_t i = 0; queue->entries && queue->lost && i < queue->depth; i++)
+	for (size_t i = 0; queue->entries && queue->audit.lost && i < queue->depth; i++)
 		free_entry(queue, queue->entries[i]);
-	while (queue->lost) {
-		struct weft_slot *slot = queue->lost;
+	while (queue->audit.lost) {
+		struct weft_slot *slot = queue->audit.lost;
 
-		queue->lost = slot->next;
+		queue->audit.lost = slot->next;
 		free_entry(queue, weft_recv_of(slot));
 	}
 	free(queue->entries);

@@ -2,17 +2,27 @@
 #ifndef WEFT_NIC_RECVQ_H
 #define WEFT_NIC_RECVQ_H
 
+#include "base/stopwatch.h"
 #include "nic/engine.h"
 
 #define WEFT_RECV_IDLE UINT64_MAX
 
 struct weft_recv {
 	struct weft_slot slot;
+	struct weft_recvq *queue;
 	uint64_t order; /* its place among all that were posted, or WEFT_RECV_IDLE */
 	struct ibv_recv_wr wr; /* the poster sets num_sge */
 	struct ibv_sge sge[WEFT_IOV_LIMIT + 1];
-	int64_t passed_at; /* when later buffers were first seen to have overtaken it, or 0 */
-	uint64_t passed_order;
+};
+
+/* The search for buffers that a failed queue pair took with it: see nic/swallowed.h. */
+struct weft_audit {
+	struct weft_work tick;
+	uint64_t overtaken; /* the order of the oldest overtaken entry at the last tick, plus one */
+	uint64_t end; /* during a trial, the entries before this are in doubt; else 0 */
+	struct weft_stopwatch clock; /* since the pairs were last sampled */
+	weft_reap *reap; /* the entries' own, during a trial */
+	struct weft_slot *lost; /* entries that were given up */
 };
 
 struct weft_recvq {
@@ -27,8 +37,9 @@ struct weft_recvq {
 	struct weft_recv **entries;
 	struct weft_recv *block;
 	size_t last_found; /* by weft_recvq_holds */
-	struct weft_slot *lost; /* entries that were given up for swallowed */
-	struct weft_work flush, audit;
+	struct weft_list pairs; /* on a shared queue */
+	struct weft_work flush;
+	struct weft_audit audit;
 };
 
 /* Every entry completes through `done`. Open and close inside the gate, queue pairs gone first. */
@@ -53,11 +64,10 @@ void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);
 void weft_recvq_abandon(struct weft_recvq *queue);
 
 /*
- * For nic/: a queue pair on this shared queue has failed, and may have taken a buffer that will
- * never complete. Such a buffer ends in FI_ECANCELED, with qp_num 0, once it has been overtaken for
- * the peer timeout.
+ * For nic/: ends an entry in FI_ECANCELED, with qp_num 0, though the device has not given it back.
+ * Without memory it does nothing.
  */
-void weft_recvq_suspect(struct weft_recvq *queue);
+void weft_recvq_give_up(struct weft_recvq *queue, size_t index);
 
 static inline struct weft_recv *weft_recv_of(struct weft_slot *slot)
 {

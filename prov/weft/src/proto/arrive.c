@@ -15,7 +15,7 @@ static struct weft_message describe(struct weft_conn *conn, const struct weft_pa
 	bool offered = packet->type == WEFT_PACKET_OFFER;
 
 	return (struct weft_message){
-		.waiting.tag = packet->flags & WEFT_PACKET_SPACE ? packet->word : 0,
+		.tag = packet->flags & WEFT_PACKET_SPACE ? packet->word : 0,
 		.origin = conn->origin,
 		.data = packet->data,
 		.len = offered ? packet->total : packet->number,
@@ -27,9 +27,9 @@ static struct weft_message describe(struct weft_conn *conn, const struct weft_pa
 }
 
 /* The sender has been told that the message arrived, so losing it must break the connection. */
-static struct weft_message *keep(struct weft_conn *conn, const struct weft_message *message)
+static struct weft_kept *keep(struct weft_conn *conn, const struct weft_message *message)
 {
-	struct weft_message *kept = weft_message_keep(conn->inbox, message);
+	struct weft_kept *kept = weft_message_keep(conn->inbox, message);
 
 	if (!kept) {
 		weft_warn(
@@ -43,16 +43,17 @@ static struct weft_message *keep(struct weft_conn *conn, const struct weft_messa
 	return kept;
 }
 
-static void queue(struct weft_conn *conn, struct weft_message *kept, unsigned cost)
+static void queue(struct weft_conn *conn, struct weft_kept *kept, unsigned cost)
 {
-	weft_match_queue(weft_message_match(conn->inbox, kept), &kept->waiting);
+	weft_kept_queue(conn->inbox, kept);
 	weft_flow_charge_kept(conn, cost);
 }
 
 static const char *on_offer(struct weft_conn *conn, const struct weft_packet *packet)
 {
-	struct weft_message message = describe(conn, packet), *kept;
+	struct weft_message message = describe(conn, packet);
 	struct weft_receive *receive;
+	struct weft_kept *kept;
 
 	if (message.len > WEFT_MESSAGE_MAX)
 		return "an offer longer than any message";
@@ -61,7 +62,7 @@ static const char *on_offer(struct weft_conn *conn, const struct weft_packet *pa
 		weft_receive_deliver(conn->inbox, receive, &message, packet->segments);
 		weft_flow_charge(conn, 1);
 	} else if ((kept = keep(conn, &message))) {
-		memcpy(weft_message_body(kept), packet->segments, weft_message_body_len(kept));
+		memcpy(weft_kept_body(kept), packet->segments, weft_message_body_len(&message));
 		queue(conn, kept, 1);
 	}
 	return NULL;
@@ -71,7 +72,8 @@ static const char *on_offer(struct weft_conn *conn, const struct weft_packet *pa
 static void finish_assembly(struct weft_conn *conn, bool late)
 {
 	struct weft_assembly *assembly = &conn->assembly;
-	struct weft_message *message = &assembly->message, *kept = assembly->kept;
+	struct weft_message *message = &assembly->message;
+	struct weft_kept *kept = assembly->kept;
 	unsigned cost = weft_packet_cost(message->len);
 	struct weft_inbox *inbox = conn->inbox;
 	struct weft_receive *receive = assembly->receive;
@@ -79,12 +81,12 @@ static void finish_assembly(struct weft_conn *conn, bool late)
 	conn->input = WEFT_INPUT_READY;
 	assembly->receive = NULL;
 	assembly->kept = NULL;
-	weft_inbox_refresh(inbox);
+	weft_origin_refresh(inbox);
 	if (receive) {
 		weft_receive_finish(inbox, receive, message, 0, NULL);
-	} else if (late && (receive = weft_receive_take(inbox, kept))) {
-		weft_receive_deliver(inbox, receive, kept, weft_message_body(kept));
-		weft_message_free(inbox, kept);
+	} else if (late && (receive = weft_receive_take(inbox, message))) {
+		weft_receive_deliver(inbox, receive, message, weft_kept_body(kept));
+		weft_kept_free(inbox, kept);
 	}
 	if (receive)
 		weft_flow_charge(conn, cost);
@@ -102,7 +104,7 @@ static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
 		weft_buffers_scatter(&assembly->receive->buffers, assembly->offset, packet->body,
 				     packet->body_len);
 	else
-		memcpy((char *)weft_message_body(assembly->kept) + assembly->offset, packet->body,
+		memcpy((char *)weft_kept_body(assembly->kept) + assembly->offset, packet->body,
 		       packet->body_len);
 	assembly->offset += packet->body_len;
 	if (assembly->offset == assembly->message.len)
@@ -147,7 +149,7 @@ void weft_arrive_abandon(struct weft_conn *conn)
 		weft_receive_finish(conn->inbox, assembly->receive, &assembly->message,
 				    weft_conn_error(conn), NULL);
 	if (assembly->kept)
-		weft_message_free(conn->inbox, assembly->kept);
+		weft_kept_free(conn->inbox, assembly->kept);
 	assembly->receive = NULL;
 	assembly->kept = NULL;
 }

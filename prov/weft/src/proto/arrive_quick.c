@@ -80,7 +80,7 @@ WEFT_INLINE const struct ibv_wc *deliver_run(struct run *run, struct weft_conn *
 		conn = sender_of(run->inbox, wc);
 		if (unlikely(!conn || conn->ep != run->ep))
 			break;
-		run->source = conn->origin->addr;
+		run->source = conn->origin->source.index;
 	}
 	return wc;
 }
@@ -116,7 +116,7 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 	if (unlikely(!conn || conn->ep->closing))
 		return weft_reap_one(wc, end);
 	ep = conn->ep;
-	weft_inbox_refresh(inbox);
+	weft_origin_refresh(inbox);
 
 	/* Entries go straight into the CQ if it allows; or else a run is one message. */
 	direct = ep->rx_allowed && !(ep->counted & FI_RECV) &&
@@ -124,7 +124,7 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 	run = (struct run){
 		.inbox = inbox,
 		.ep = ep,
-		.source = conn->origin->addr,
+		.source = conn->origin->source.index,
 		.wanted = ep->rx_always ? FI_RECV : FI_COMPLETION,
 		.to = direct ? ep->rx_cq->write : (char *)&entry,
 		.stride = direct ? ep->rx_cq->stride : sizeof(entry),
@@ -137,7 +137,8 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 	if (likely(direct))
 		weft_cq_wrote(ep->rx_cq, run.to, count);
 	else
-		weft_report_received(ep, entry, FI_RECV | FI_COMPLETION, run.source);
+		weft_report_received_from(ep, entry, FI_RECV | FI_COMPLETION, &conn->origin->source,
+					  &conn->origin->name);
 	ep->stats.received.messages += count;
 	ep->stats.received.bytes += run.bytes;
 	weft_recvq_recycle_run(&inbox->recvq, wc, count);

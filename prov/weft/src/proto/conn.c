@@ -130,7 +130,7 @@ void weft_conn_close(struct weft_conn *conn)
 	weft_qp_close(&conn->qp);
 	conn->origin = NULL;
 	origin->conn = NULL;
-	weft_origin_tidy(origin);
+	weft_origin_tidy(conn->inbox, origin);
 }
 
 struct weft_terms weft_conn_terms(const struct weft_conn *conn)

@@ -25,7 +25,7 @@ struct weft_fence {
 struct weft_assembly {
 	struct weft_message message;
 	struct weft_receive *receive;
-	struct weft_message *kept;
+	struct weft_kept *kept;
 	size_t offset;
 };
 

@@ -13,7 +13,7 @@ static void end(struct weft_op *op)
 		weft_post_control(conn, WEFT_PACKET_DONE, op->fetch.message.offer,
 				  op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
 	weft_op_unpin(op, 0);
-	weft_inbox_refresh(conn->inbox);
+	weft_origin_refresh(conn->inbox);
 	weft_receive_finish(conn->inbox, op->fetch.receive, &op->fetch.message, op->err,
 			    op->err ? &wc : NULL);
 }

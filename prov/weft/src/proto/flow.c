@@ -71,7 +71,7 @@ void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsign
 			let_go(weft_list_first(&inbox->throttled, struct weft_conn, throttle_link),
 			       UINT_MAX);
 	} else if (origin->conn) {
-		let_go(origin->conn, origin->messages ? cost : UINT_MAX);
+		let_go(origin->conn, weft_list_empty(&origin->messages) ? UINT_MAX : cost);
 	}
 }
 

@@ -30,6 +30,7 @@ int weft_framed_start(struct weft_framed *framed, size_t buffers)
 	}
 	framed->inbox = inbox;
 	framed->any_source = ep->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
+	weft_list_init(&framed->origins);
 	weft_list_init(&framed->member);
 	if (ep->srx) {
 		weft_gate_enter(ep->gate);
@@ -48,8 +49,9 @@ void weft_framed_stop(struct weft_framed *framed)
 		return;
 	weft_gate_enter(ep->gate);
 	weft_list_remove(&framed->member);
-	weft_message_purge(inbox, ep);
-	weft_receive_cancel_hooked(inbox, ep);
+	weft_kept_purge(inbox, ep);
+	if (!ep->srx)
+		weft_receive_cancel_space(inbox, ep, WEFT_PACKET_COLLECTIVE);
 	weft_inbox_count(inbox, &ep->stats);
 	framed->inbox = NULL;
 	weft_gate_leave(ep->gate);
@@ -170,8 +172,8 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 	if (!inbox)
 		return;
 	weft_inbox_count(inbox, stats);
-	weft_list_each (&inbox->origins, struct weft_origin, link, origin)
-		if (origin->ep == ep && origin->conn)
+	weft_list_each (&weft_framed_of(ep)->origins, struct weft_origin, link, origin)
+		if (origin->conn)
 			weft_sendq_count(&origin->conn->qp.sendq, posts);
 }
 

@@ -19,6 +19,7 @@ struct weft_framed {
 	/* Finds or starts a connection that has not failed. Inside the gate. */
 	int (*dial)(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn);
 	size_t unfinished; /* the sum of its connections' */
+	struct weft_list origins;
 	struct weft_list member;
 };
 

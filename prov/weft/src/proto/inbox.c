@@ -1,4 +1,4 @@
-/* Opens and closes an inbox, keeps its SRQ filled, and knows who has sent to it. */
+/* Opens and closes an inbox, and keeps its SRQ filled. */
 #include "proto/inbox.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -88,8 +88,9 @@ int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size
 	weft_pool_init(&inbox->copies, WEFT_COPY_MAX);
 	weft_heap_init(&inbox->messages);
 	weft_list_init(&inbox->members);
-	weft_list_init(&inbox->origins);
-	weft_list_init(&inbox->claimed);
+	weft_multimap_init(&inbox->origins);
+	weft_multimap_init(&inbox->claimed);
+	weft_multimap_init(&inbox->tracked);
 	weft_list_init(&inbox->throttled);
 	weft_multimap_init(&inbox->backlogged);
 	weft_hash_init(&inbox->offers);
@@ -125,6 +126,9 @@ void weft_inbox_close(struct weft_inbox *inbox)
 	weft_pool_destroy(&inbox->ops);
 	weft_pool_destroy(&inbox->copies);
 	weft_heap_destroy(&inbox->messages);
+	weft_multimap_destroy(&inbox->origins);
+	weft_multimap_destroy(&inbox->claimed);
+	weft_multimap_destroy(&inbox->tracked);
 	weft_multimap_destroy(&inbox->backlogged);
 	weft_hash_destroy(&inbox->offers);
 	free(inbox);
@@ -145,39 +149,4 @@ void weft_inbox_count(const struct weft_inbox *inbox, struct fi_weft_stats *stat
 	stats->srq_low_water = inbox->low_water;
 	stats->unexpected_peak_messages = inbox->peak_messages;
 	stats->unexpected_peak_bytes = inbox->peak_bytes;
-}
-
-static void resolve(struct weft_origin *origin)
-{
-	struct weft_av *av = origin->ep->av;
-
-	origin->addr = av ? weft_av_find(av, &origin->name) : FI_ADDR_NOTAVAIL;
-}
-
-void weft_inbox_resolve(struct weft_inbox *inbox)
-{
-	inbox->av_generation = atomic_load(&weft_av_generation);
-	weft_list_each (&inbox->origins, struct weft_origin, link, origin)
-		resolve(origin);
-}
-
-struct weft_origin *weft_origin_open(struct weft_inbox *inbox, struct weft_ep *ep,
-				     struct weft_conn *conn, const union weft_addr *name)
-{
-	struct weft_origin *origin = malloc(sizeof(*origin));
-
-	if (!origin)
-		return NULL;
-	*origin = (struct weft_origin){ .ep = ep, .conn = conn, .name = *name };
-	resolve(origin);
-	weft_list_append(&inbox->origins, &origin->link);
-	return origin;
-}
-
-void weft_origin_tidy(struct weft_origin *origin)
-{
-	if (origin->conn || origin->messages)
-		return;
-	weft_list_unlink(&origin->link);
-	free(origin);
 }

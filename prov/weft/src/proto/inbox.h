@@ -13,16 +13,6 @@
 #include "proto/staging.h"
 #include "wire/packet.h"
 
-/* Who sent a message. It lives as long as its connection or any of its waiting messages. */
-struct weft_origin {
-	fi_addr_t addr; /* FI_ADDR_NOTAVAIL while the name is in no address vector */
-	struct weft_ep *ep; /* that it was sent to */
-	struct weft_conn *conn; /* NULL once that has ended */
-	size_t messages;
-	union weft_addr name;
-	struct weft_list link;
-};
-
 struct weft_inbox {
 	struct weft_match match[WEFT_SPACES];
 	struct weft_recvq recvq;
@@ -35,8 +25,11 @@ struct weft_inbox {
 	struct weft_region buffers;
 	size_t buffer_size;
 	struct weft_list members; /* endpoints */
-	struct weft_list origins;
-	struct weft_list claimed; /* messages */
+	struct weft_multimap origins; /* by weft_av_key */
+	struct weft_multimap claimed; /* messages, by the context that claimed them */
+	struct weft_multimap
+		tracked; /* posted receives by context, while `tracking`: see cancel.c */
+	size_t tracking; /* for how many more posts */
 	struct weft_list throttled; /* connections whose credits are held back */
 	struct weft_multimap backlogged; /* transmits that wait their turn, by context */
 	struct weft_hash offers; /* ours, by number */
@@ -51,13 +44,6 @@ struct weft_inbox {
 int weft_inbox_open(struct weft_inbox **inbox, struct weft_domain *domain, size_t buffers);
 void weft_inbox_close(struct weft_inbox *inbox);
 
-struct weft_origin *weft_origin_open(struct weft_inbox *inbox, struct weft_ep *ep,
-				     struct weft_conn *conn, const union weft_addr *name);
-
-/* Frees it, if it has neither a connection nor messages. */
-void weft_origin_tidy(struct weft_origin *origin);
-
-void weft_inbox_resolve(struct weft_inbox *inbox);
 void weft_inbox_refill(struct weft_inbox *inbox);
 void weft_inbox_count(const struct weft_inbox *inbox, struct fi_weft_stats *stats);
 
@@ -66,14 +52,6 @@ WEFT_INLINE void weft_inbox_top_up(struct weft_inbox *inbox)
 {
 	if (unlikely(inbox->recvq.chained >= inbox->refill_batch))
 		weft_inbox_refill(inbox);
-}
-
-/* Call before reading an origin's address. */
-WEFT_INLINE void weft_inbox_refresh(struct weft_inbox *inbox)
-{
-	if (unlikely(inbox->av_generation !=
-		     atomic_load_explicit(&weft_av_generation, memory_order_relaxed)))
-		weft_inbox_resolve(inbox);
 }
 
 #endif

@@ -1,226 +1,254 @@
-/* The uncommon cases of matching, and the upkeep of its tables. */
+/* The table of posted receives: its uncommon cases and its upkeep. */
 #include "proto/match.h"
 #include <stdlib.h>
 
-enum {
-	FIRST_BUCKETS = 64,
-	KEPT_BUCKETS = 1024, /* a larger table of messages is freed when it empties */
-	UNHASHED_BITS_MAX = 5,
-	RESORT_MAX = 256, /* the most receives that we sort again to hash fewer bits */
-};
-
-/* Forgets every entry. */
-static void buckets_clear(struct weft_buckets *buckets)
-{
-	for (size_t i = 0; i <= buckets->mask; i++)
-		weft_list_init(&buckets->lists[i]);
-}
+enum { FIRST_BUCKETS = 64, UNHASHED = 1 << 0, SORT_BITS = 4 };
 
 static void buckets_use(struct weft_buckets *buckets, struct weft_list *lists, size_t count)
 {
 	buckets->lists = lists;
-	buckets->mask = count - 1;
-	buckets->shift = (unsigned)__builtin_clzll(buckets->mask);
+	buckets->count = count;
+	buckets->shift = (unsigned)__builtin_clzll(count - 1);
+	for (size_t i = 0; i < count; i++)
+		weft_list_init(&lists[i]);
 }
 
-static void buckets_init(struct weft_buckets *buckets)
+void weft_buckets_init(struct weft_buckets *buckets)
 {
 	buckets_use(buckets, buckets->first_lists, weft_count(buckets->first_lists));
-	buckets->limit = 0;
-	buckets_clear(buckets);
 }
 
-static void buckets_free(struct weft_buckets *buckets)
+void weft_buckets_free(struct weft_buckets *buckets)
 {
 	if (buckets->lists != buckets->first_lists)
 		free(buckets->lists);
-	buckets_init(buckets);
+	weft_buckets_init(buckets);
 }
 
-/* Doubles the table if there is memory, losing its entries: the caller puts them all back. */
-static void buckets_grow(struct weft_buckets *buckets)
+void weft_buckets_reset(struct weft_buckets *buckets, size_t count)
 {
-	size_t limit = weft_max(2 * buckets->limit, FIRST_BUCKETS / 2);
-	struct weft_list *lists = calloc(2 * limit, sizeof(*lists));
+	size_t size = FIRST_BUCKETS;
+	struct weft_list *lists;
 
+	while (size < count)
+		size *= 2;
+	lists = size > buckets->count ? calloc(size, sizeof(*lists)) : NULL;
 	if (lists) {
-		buckets_free(buckets);
-		buckets_use(buckets, lists, 2 * limit);
+		weft_buckets_free(buckets);
+		buckets_use(buckets, lists, size);
+	} else {
+		buckets_use(buckets, buckets->lists, buckets->count);
 	}
-	buckets->limit = limit;
 }
 
 void weft_match_init(struct weft_match *match)
 {
-	*match = (struct weft_match){ .hashed_bits = UINT64_MAX };
-	buckets_init(&match->hashed);
-	buckets_init(&match->waiting);
-	weft_list_init(&match->masked);
-	weft_list_init(&match->arrivals);
+	*match = (struct weft_match){ .main_index = match->indexes,
+				      .live_indexes = 1,
+				      .known_indexes = 1 };
+	weft_buckets_init(&match->posted);
+	weft_list_init(&match->unhashed);
+	for (size_t i = 0; i < WEFT_MATCH_INDEXES; i++) {
+		match->indexes[i] = (struct weft_index){ .ignore = UINT64_MAX, .number = i };
+		weft_buckets_init(&match->indexes[i].buckets);
+	}
 }
 
 void weft_match_destroy(struct weft_match *match)
 {
-	buckets_free(&match->hashed);
-	buckets_free(&match->waiting);
+	weft_buckets_free(&match->posted);
+	for (size_t i = 0; i < WEFT_MATCH_INDEXES; i++)
+		weft_buckets_free(&match->indexes[i].buckets);
 }
 
-static struct weft_wanted *wanted_of(struct weft_list *link)
+static size_t posted_with(const struct weft_mask *mask)
 {
-	return weft_container(link, struct weft_wanted, link);
+	return mask->undirected + mask->directed;
 }
 
-static void rehash_receives(struct weft_match *match, bool grow)
+static size_t hashed_count(const struct weft_match *match)
 {
-	struct weft_buckets *buckets = &match->hashed;
+	size_t count = posted_with(match->masks);
+
+	for (size_t bits = match->others & ~(size_t)UNHASHED; bits; bits &= bits - 1)
+		count += posted_with(&match->masks[__builtin_ctzl(bits)]);
+	return count;
+}
+
+void weft_match_divert(struct weft_match *match, bool diverted)
+{
+	match->diverted = diverted;
+	match->post_limit = diverted ? 0 : match->posted.count / 2;
+}
+
+void weft_match_visit(struct weft_match *match,
+		      void (*visit)(struct weft_wanted *wanted, void *arg), void *arg)
+{
+	for (size_t i = 0; i <= match->posted.count; i++) {
+		struct weft_list *list =
+			i < match->posted.count ? &match->posted.lists[i] : &match->unhashed;
+
+		weft_list_each (list, struct weft_wanted, link, wanted)
+			visit(wanted, arg);
+	}
+}
+
+/* Growing only splits lists, so each stays in order. */
+static void grow(struct weft_match *match)
+{
+	struct weft_buckets *buckets = &match->posted;
 	struct weft_list all;
 
 	weft_list_init(&all);
-	for (size_t i = 0; i <= buckets->mask; i++) {
-		weft_list_each (&buckets->lists[i], struct weft_wanted, link, wanted)
-			weft_list_append(&all, &wanted->link);
+	for (size_t i = 0; i < buckets->count; i++)
+		weft_list_splice(&all, &buckets->lists[i]);
+	weft_buckets_reset(buckets, 2 * buckets->count);
+	weft_list_each (&all, struct weft_wanted, link, wanted)
+		weft_list_append(
+			weft_match_bucket(buckets, wanted->tag, wanted->ignore, wanted->source),
+			&wanted->link);
+	weft_match_divert(match, match->diverted);
+}
+
+static void exchange_tally(struct weft_wanted *wanted, void *pair)
+{
+	struct weft_mask **masks = pair;
+	size_t *first = weft_mask_tally(masks[0], wanted->source);
+	size_t *second = weft_mask_tally(masks[1], wanted->source);
+
+	if (wanted->tally == first)
+		wanted->tally = second;
+	else if (wanted->tally == second)
+		wanted->tally = first;
+}
+
+/* Makes this mask the first. */
+static void promote(struct weft_match *match, struct weft_mask *mask)
+{
+	struct weft_mask *pair[] = { match->masks, mask }, first = match->masks[0];
+
+	if (posted_with(&first) || posted_with(mask))
+		weft_match_visit(match, exchange_tally, pair);
+	match->masks[0] = *mask;
+	*mask = first;
+	if (!posted_with(mask))
+		match->others &= ~(1UL << (mask - match->masks));
+	match->misses = 0;
+	weft_match_index_main(match);
+}
+
+/* Finds this mask's place among the others, or gives it one. NULL if all are taken. */
+static struct weft_mask *place_of(struct weft_match *match, uint64_t ignore)
+{
+	size_t place;
+
+	for (size_t bits = match->others & ~(size_t)UNHASHED; bits; bits &= bits - 1) {
+		place = (size_t)__builtin_ctzl(bits);
+		if (match->masks[place].ignore == ignore)
+			return &match->masks[place];
+		if (!posted_with(&match->masks[place]))
+			match->others &= ~(1UL << place);
 	}
-	if (grow)
-		buckets_grow(buckets);
-	buckets_clear(buckets);
-	weft_list_each (&all, struct weft_wanted, link, wanted) {
-		struct weft_list *list =
-			weft_match_bucket(match, buckets, wanted->tag, wanted->source);
-		struct weft_list *later = list;
-
-		/* Growing only splits lists, so this loop runs only when fewer bits are hashed. */
-		while (later->prev != list && wanted_of(later->prev)->order > wanted->order)
-			later = later->prev;
-		weft_list_append(later, &wanted->link);
-	}
+	place = (size_t)__builtin_ctzl(~(match->others | UNHASHED));
+	if (place == WEFT_MATCH_MASKS)
+		return NULL;
+	match->others |= 1UL << place;
+	match->masks[place].ignore = ignore;
+	return &match->masks[place];
 }
 
-static struct weft_list *message_bucket(struct weft_match *match, uint64_t tag)
+static struct weft_mask *mask_for(struct weft_match *match, uint64_t ignore)
 {
-	return weft_match_bucket(match, &match->waiting, tag, FI_ADDR_UNSPEC);
+	struct weft_mask *mask;
+
+	if (ignore == match->masks->ignore)
+		return match->masks;
+	mask = place_of(match, ignore);
+	if (!mask)
+		return NULL;
+	/* Taking the first place from receives that are posted means a walk, which must be earned.
+	 */
+	if ((posted_with(match->masks) || posted_with(mask)) &&
+	    ++match->misses < match->posted.count)
+		return mask;
+	promote(match, mask);
+	return match->masks;
 }
 
-static void rehash_messages(struct weft_match *match)
+void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
 {
-	buckets_clear(&match->waiting);
-	weft_list_each (&match->arrivals, struct weft_waiting, arrival, waiting)
-		weft_list_append(message_bucket(match, waiting->tag), &waiting->link);
-}
+	struct weft_mask *mask = mask_for(match, wanted->ignore);
 
-/* Whether a receive that ignores these bits can use the hash, which may be changed to suit. */
-static bool hashable(struct weft_match *match, uint64_t ignore)
-{
-	if (!(ignore & match->hashed_bits))
-		return true;
-	if (__builtin_popcountll(ignore | ~match->hashed_bits) > UNHASHED_BITS_MAX ||
-	    match->undirected + match->directed > RESORT_MAX)
-		return false;
-	match->hashed_bits &= ~ignore;
-	rehash_receives(match, false);
-	rehash_messages(match);
-	return true;
-}
-
-void weft_match_post_slow(struct weft_match *match, struct weft_wanted *wanted)
-{
-	if (hashable(match, wanted->ignore)) {
-		if (!weft_match_fits(match, wanted, wanted->source))
-			rehash_receives(match, true);
-		weft_match_hash_in(match, wanted, wanted->source);
+	if (!mask) {
+		match->others |= UNHASHED;
+		match->unhashed_count++;
+		wanted->tally = &match->unhashed_count;
+		wanted->order = match->order++;
+		weft_list_append(&match->unhashed, &wanted->link);
 		return;
 	}
-	match->listed++;
-	wanted->tally = &match->listed;
-	wanted->order = match->order++;
-	weft_list_append(&match->masked, &wanted->link);
+	if (unlikely(match->posted.count < FIRST_BUCKETS ||
+		     hashed_count(match) >= match->posted.count / 2))
+		grow(match);
+	weft_match_hash_in(match, wanted, wanted->source, weft_mask_tally(mask, wanted->source));
 }
 
-static bool matches(uint64_t tag, uint64_t ignore, fi_addr_t source, uint64_t message_tag,
-		    fi_addr_t message_source)
+static struct weft_wanted *older(struct weft_wanted *one, struct weft_wanted *other)
 {
-	return !((tag ^ message_tag) & ~ignore) &&
-	       (source == FI_ADDR_UNSPEC || source == message_source);
-}
-
-static bool older(const struct weft_wanted *wanted, const struct weft_wanted *best)
-{
-	return !best || wanted->order < best->order;
+	return one && (!other || one->order < other->order) ? one : other;
 }
 
 struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64_t tag,
 						fi_addr_t source)
 {
 	struct weft_wanted *best = NULL;
+	size_t others = match->unhashed_count ? UNHASHED : 0;
 
-	if (match->undirected)
-		best = weft_match_look_up(match, tag, FI_ADDR_UNSPEC);
-	if (match->directed && source != FI_ADDR_NOTAVAIL) {
-		struct weft_wanted *directed = weft_match_look_up(match, tag, source);
+	for (size_t bits = match->others | 1; bits; bits &= bits - 1) {
+		size_t place = (size_t)__builtin_ctzl(bits);
+		const struct weft_mask *mask = &match->masks[place];
 
-		if (directed && older(directed, best))
-			best = directed;
+		if (mask->undirected)
+			best = older(weft_match_look_up(match, tag, mask->ignore, FI_ADDR_UNSPEC),
+				     best);
+		if (mask->directed && source != FI_ADDR_NOTAVAIL)
+			best = older(weft_match_look_up(match, tag, mask->ignore, source), best);
+		if (place && posted_with(mask))
+			others |= 1UL << place;
 	}
-	weft_list_each (&match->masked, struct weft_wanted, link, wanted) {
-		if (!older(wanted, best))
+	match->others = others;
+	weft_list_each (&match->unhashed, struct weft_wanted, link, wanted) {
+		if (older(wanted, best) != wanted)
 			return best;
-		if (matches(wanted->tag, wanted->ignore, wanted->source, tag, source))
+		if (weft_match_accepts(wanted, tag, source))
 			return wanted;
 	}
 	return best;
 }
 
-struct weft_wanted *weft_match_search(struct weft_match *match,
-				      bool (*test)(const struct weft_wanted *wanted, void *arg),
-				      void *arg)
+/* A radix sort, which needs no memory. */
+static void sort_by_order(struct weft_list *list, uint64_t highest)
 {
-	struct weft_wanted *best = NULL;
-	size_t lists = match->hashed.mask + 1;
+	struct weft_list bins[1 << SORT_BITS];
 
-	for (size_t i = 0; i <= lists; i++) {
-		struct weft_list *list = i < lists ? &match->hashed.lists[i] : &match->masked;
-
-		for (struct weft_list *at = list->next; at != list && older(wanted_of(at), best);
-		     at = at->next) {
-			if (test(wanted_of(at), arg))
-				best = wanted_of(at);
-		}
+	for (size_t i = 0; i < weft_count(bins); i++)
+		weft_list_init(&bins[i]);
+	for (unsigned shift = 0; shift < 64 && highest >> shift; shift += SORT_BITS) {
+		weft_list_each (list, struct weft_wanted, link, wanted)
+			weft_list_append(&bins[(wanted->order >> shift) % weft_count(bins)],
+					 &wanted->link);
+		weft_list_init(list);
+		for (size_t i = 0; i < weft_count(bins); i++)
+			weft_list_splice(list, &bins[i]);
 	}
-	return best;
 }
 
-void weft_match_queue(struct weft_match *match, struct weft_waiting *waiting)
+void weft_match_gather(struct weft_match *match, struct weft_list *list)
 {
-	if (unlikely(match->queued++ >= match->waiting.limit)) {
-		buckets_grow(&match->waiting);
-		rehash_messages(match);
-	}
-	weft_list_append(message_bucket(match, waiting->tag), &waiting->link);
-	weft_list_append(&match->arrivals, &waiting->arrival);
-}
-
-void weft_match_unqueue(struct weft_match *match, struct weft_waiting *waiting)
-{
-	weft_list_unlink(&waiting->link);
-	weft_list_unlink(&waiting->arrival);
-	if (!--match->queued && unlikely(match->waiting.mask >= KEPT_BUCKETS))
-		buckets_free(&match->waiting);
-}
-
-struct weft_waiting *weft_match_find_waiting_slow(struct weft_match *match, uint64_t tag,
-						  uint64_t ignore, fi_addr_t source)
-{
-	if (hashable(match, ignore)) {
-		struct weft_list *list = message_bucket(match, tag);
-
-		weft_list_each (list, struct weft_waiting, link, waiting) {
-			if (matches(tag, ignore, source, waiting->tag, *waiting->source))
-				return waiting;
-		}
-		return NULL;
-	}
-	weft_list_each (&match->arrivals, struct weft_waiting, arrival, waiting) {
-		if (matches(tag, ignore, source, waiting->tag, *waiting->source))
-			return waiting;
-	}
-	return NULL;
+	weft_list_init(list);
+	weft_list_splice(list, &match->unhashed);
+	if (hashed_count(match))
+		for (size_t i = 0; i < match->posted.count; i++)
+			weft_list_splice(list, &match->posted.lists[i]);
+	sort_by_order(list, match->order);
 }

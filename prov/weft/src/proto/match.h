@@ -1,16 +1,23 @@
 /*
- * Matches messages with receives by tag and source, each in the order that it came. Receives are
- * found through a hash, or through a list if they ignore many bits; numbers keep the order between
- * the two. It needs no device and is not locked.
+ * Matches messages with receives by tag and source, each in the order that it came. It needs no
+ * device and is not locked.
  *
- * Every receive of an MPI library ignores a few protocol bits. So that these are hashed too, the
- * hash stops looking at the first few bits that receives are seen to ignore.
+ * Programs use only a few ignore masks: an MPI library has one for a given tag and one for any tag.
+ * Receives are hashed by the bits that their own mask leaves, and a message looks once for each
+ * mask in use. Messages are hashed once for each form of receive that has looked for them. So the
+ * cost of a match doesn't depend on how much else is waiting, unless there are more masks than we
+ * track.
  */
 #ifndef WEFT_PROTO_MATCH_H
 #define WEFT_PROTO_MATCH_H
 
-#include "base/hash.h"
 #include "base/list.h"
+
+enum {
+	WEFT_MATCH_MASKS =
+		16, /* of posted receives; those with further masks are searched in turn */
+	WEFT_MATCH_INDEXES = 6, /* of messages, the first being the order of arrival */
+};
 
 /* A posted receive. The caller fills in tag, ignore and source, and leaves them while posted. */
 struct weft_wanted {
@@ -23,72 +30,110 @@ struct weft_wanted {
 
 /* A message that came before its receive. The caller fills in tag and source. */
 struct weft_waiting {
-	struct weft_list link, arrival;
-	uint64_t tag;
-	const fi_addr_t *source; /* may change from FI_ADDR_NOTAVAIL while it waits */
+	struct weft_list links[WEFT_MATCH_INDEXES];
+	uint64_t tag, order;
+	const fi_addr_t *source; /* if that changes while it waits, call weft_match_resort */
 };
 
 /* Lists of entries, each in the order of insertion. */
 struct weft_buckets {
 	struct weft_list *lists;
-	size_t mask; /* one less than their number, which is 2 to the power of 64 - shift */
+	size_t count; /* 2 to the power of 64 - shift */
 	unsigned shift;
-	size_t limit; /* grows when it would hold more entries of one kind than this */
 	struct weft_list first_lists[2];
 };
 
+/* How many posted receives have this mask. */
+struct weft_mask {
+	uint64_t ignore;
+	size_t undirected, directed;
+};
+
+/* The waiting messages, hashed for receives of one form. */
+struct weft_index {
+	struct weft_buckets buckets;
+	uint64_t ignore;
+	bool directed;
+	size_t number; /* of the link that it uses in each message */
+	uint64_t used_at;
+};
+
 struct weft_match {
-	uint64_t hashed_bits; /* of a tag */
 	uint64_t order;
-	size_t undirected, directed; /* receives in `hashed` */
-	size_t listed; /* receives in `masked` */
-	size_t queued; /* messages */
-	struct weft_buckets hashed; /* by tag and source */
-	struct weft_list masked;
-	struct weft_buckets waiting; /* by tag */
-	struct weft_list arrivals;
+	/* Receives. The first mask is the commonest, which the inline functions serve. */
+	struct weft_buckets posted;
+	size_t post_limit; /* the inline post takes a receive while its tally is below this */
+	size_t others; /* a bit for each further mask that may be in use; bit 0 for `unhashed` */
+	struct weft_mask masks[WEFT_MATCH_MASKS];
+	struct weft_list unhashed;
+	size_t unhashed_count;
+	size_t misses; /* posts with other masks since the first was chosen */
+	bool diverted;
+	/* Messages. A short queue has only its first index. */
+	size_t queued;
+	const struct weft_index *main_index; /* serves any receive with the first mask */
+	bool indexed;
+	size_t live_indexes, known_indexes;
+	uint64_t searches;
+	struct weft_index indexes[WEFT_MATCH_INDEXES];
 };
 
 /* Nothing here can fail: without memory to grow, searches get longer. Must not be moved. */
 void weft_match_init(struct weft_match *match);
 void weft_match_destroy(struct weft_match *match);
 
-/* The oldest receive that `test` accepts, or NULL. */
-struct weft_wanted *weft_match_search(struct weft_match *match,
-				      bool (*test)(const struct weft_wanted *wanted, void *arg),
-				      void *arg);
+void weft_match_post(struct weft_match *match, struct weft_wanted *wanted);
+
+/* While diverted, weft_match_try_post takes no receive. */
+void weft_match_divert(struct weft_match *match, bool diverted);
+
+/* Calls `visit`, which must not post or unpost, for each posted receive in no special order. */
+void weft_match_visit(struct weft_match *match,
+		      void (*visit)(struct weft_wanted *wanted, void *arg), void *arg);
+
+/* Makes `list` hold every posted receive, oldest first. The caller must then unpost them all. */
+void weft_match_gather(struct weft_match *match, struct weft_list *list);
 
 void weft_match_queue(struct weft_match *match, struct weft_waiting *waiting);
 void weft_match_unqueue(struct weft_match *match, struct weft_waiting *waiting);
 
-/* The uncommon cases of the inline functions below. */
-void weft_match_post_slow(struct weft_match *match, struct weft_wanted *wanted);
+/* Files a queued message under its new source. For several, it is quickest oldest first. */
+void weft_match_resort(struct weft_match *match, struct weft_waiting *waiting);
+
+/* The oldest message that this receive matches, still queued; or NULL. */
+struct weft_waiting *weft_match_find_waiting(struct weft_match *match, uint64_t tag,
+					     uint64_t ignore, fi_addr_t source);
+
+/* The uncommon case of weft_match_find_wanted. */
 struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64_t tag,
 						fi_addr_t source);
-struct weft_waiting *weft_match_find_waiting_slow(struct weft_match *match, uint64_t tag,
-						  uint64_t ignore, fi_addr_t source);
 
-WEFT_INLINE struct weft_list *weft_match_bucket(const struct weft_match *match,
-						const struct weft_buckets *buckets, uint64_t tag,
-						fi_addr_t source)
+WEFT_INLINE struct weft_list *weft_match_bucket(const struct weft_buckets *buckets, uint64_t tag,
+						uint64_t ignore, fi_addr_t source)
 {
-	uint64_t key = (tag & match->hashed_bits) + (source - FI_ADDR_UNSPEC) * 0x61c88647;
+	uint64_t key = (tag | ignore) + (source - FI_ADDR_UNSPEC) * 0x61c88647;
 
 	/* Every bit of the key bears on the product's top bits. */
 	return &buckets->lists[key * 0x9e3779b97f4a7c15ULL >> buckets->shift];
 }
 
-WEFT_INLINE size_t *weft_match_tally(struct weft_match *match, fi_addr_t source)
+WEFT_INLINE size_t *weft_mask_tally(struct weft_mask *mask, fi_addr_t source)
 {
-	return source == FI_ADDR_UNSPEC ? &match->undirected : &match->directed;
+	return source == FI_ADDR_UNSPEC ? &mask->undirected : &mask->directed;
+}
+
+WEFT_INLINE struct weft_waiting *weft_waiting_of(struct weft_list *link,
+						 const struct weft_index *index)
+{
+	return weft_container(link - index->number, struct weft_waiting, links);
 }
 
 /* `source` is wanted->source, apart so that it can be a constant. */
 WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted *wanted,
-				    fi_addr_t source)
+				    fi_addr_t source, size_t *tally)
 {
-	struct weft_list *list = weft_match_bucket(match, &match->hashed, wanted->tag, source);
-	size_t *tally = weft_match_tally(match, source);
+	struct weft_list *list =
+		weft_match_bucket(&match->posted, wanted->tag, wanted->ignore, source);
 
 	++*tally;
 	wanted->tally = tally;
@@ -96,11 +141,11 @@ WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted
 	weft_list_append(list, &wanted->link);
 }
 
-/* The oldest hashed receive for this tag that was posted with exactly this source. */
+/* A receive for this tag with exactly this source, at least as old as any that has this mask. */
 WEFT_INLINE struct weft_wanted *weft_match_look_up(const struct weft_match *match, uint64_t tag,
-						   fi_addr_t source)
+						   uint64_t ignore, fi_addr_t source)
 {
-	struct weft_list *list = weft_match_bucket(match, &match->hashed, tag, source);
+	struct weft_list *list = weft_match_bucket(&match->posted, tag, ignore, source);
 
 	for (struct weft_list *at = list->next; at != list; at = at->next) {
 		struct weft_wanted *wanted = weft_container(at, struct weft_wanted, link);
@@ -111,39 +156,23 @@ WEFT_INLINE struct weft_wanted *weft_match_look_up(const struct weft_match *matc
 	return NULL;
 }
 
-/* Whether the hash can take it as it is. */
-WEFT_INLINE bool weft_match_fits(struct weft_match *match, const struct weft_wanted *wanted,
-				 fi_addr_t source)
-{
-	return !(wanted->ignore & match->hashed_bits) &&
-	       *weft_match_tally(match, source) < match->hashed.limit;
-}
-
-WEFT_INLINE void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
-{
-	if (likely(weft_match_fits(match, wanted, wanted->source)))
-		weft_match_hash_in(match, wanted, wanted->source);
-	else
-		weft_match_post_slow(match, wanted);
-}
-
 WEFT_INLINE bool weft_match_try_post_from(struct weft_match *match, struct weft_wanted *wanted,
 					  fi_addr_t source)
 {
-	if (unlikely(!weft_match_fits(match, wanted, source)))
+	size_t *tally = weft_mask_tally(match->masks, source);
+
+	if (unlikely(wanted->ignore != match->masks->ignore || *tally >= match->post_limit))
 		return false;
 	if (unlikely(match->queued)) {
-		const struct weft_list *list =
-			weft_match_bucket(match, &match->waiting, wanted->tag, FI_ADDR_UNSPEC);
+		const struct weft_index *index = match->main_index;
+		const struct weft_list *list = weft_match_bucket(&index->buckets, wanted->tag,
+								 index->ignore, FI_ADDR_UNSPEC);
 
-		for (struct weft_list *at = list->next; at != list; at = at->next) {
-			uint64_t tag = weft_container(at, struct weft_waiting, link)->tag;
-
-			if (!((tag ^ wanted->tag) & match->hashed_bits))
+		for (struct weft_list *at = list->next; at != list; at = at->next)
+			if (!((weft_waiting_of(at, index)->tag ^ wanted->tag) & ~wanted->ignore))
 				return false;
-		}
 	}
-	weft_match_hash_in(match, wanted, source);
+	weft_match_hash_in(match, wanted, source, tally);
 	return true;
 }
 
@@ -165,20 +194,30 @@ WEFT_INLINE void weft_match_unpost(struct weft_match *match, struct weft_wanted 
 WEFT_INLINE struct weft_wanted *weft_match_find_wanted(struct weft_match *match, uint64_t tag,
 						       fi_addr_t source)
 {
-	if (!(match->listed | match->directed))
-		return weft_match_look_up(match, tag, FI_ADDR_UNSPEC);
-	if (!(match->listed | match->undirected))
-		return weft_match_look_up(match, tag, source);
+	const struct weft_mask *mask = match->masks;
+
+	if (!(match->others | mask->directed))
+		return weft_match_look_up(match, tag, mask->ignore, FI_ADDR_UNSPEC);
+	if (!(match->others | mask->undirected))
+		return weft_match_look_up(match, tag, mask->ignore, source);
 	return weft_match_find_wanted_slow(match, tag, source);
 }
 
-/* The oldest message that this receive matches, still queued; or NULL. */
-WEFT_INLINE struct weft_waiting *weft_match_find_waiting(struct weft_match *match, uint64_t tag,
-							 uint64_t ignore, fi_addr_t source)
+/* The rest is shared by match.c and match_waiting.c alone. */
+void weft_buckets_init(struct weft_buckets *buckets);
+void weft_buckets_free(struct weft_buckets *buckets);
+
+/* Empties it, and gives it at least `count` lists if there is memory. */
+void weft_buckets_reset(struct weft_buckets *buckets, size_t count);
+
+/* Sets main_index, after the first mask has changed. */
+void weft_match_index_main(struct weft_match *match);
+
+static inline bool weft_match_accepts(const struct weft_wanted *wanted, uint64_t tag,
+				      fi_addr_t source)
 {
-	if (likely(!match->queued))
-		return NULL;
-	return weft_match_find_waiting_slow(match, tag, ignore, source);
+	return !((wanted->tag ^ tag) & ~wanted->ignore) &&
+	       (wanted->source == FI_ADDR_UNSPEC || wanted->source == source);
 }
 
 #endif

@@ -2,18 +2,29 @@
 #ifndef WEFT_PROTO_MESSAGE_H
 #define WEFT_PROTO_MESSAGE_H
 
-#include "proto/inbox.h"
+#include "proto/origin.h"
+
+enum weft_place { WEFT_LOOSE, WEFT_QUEUED, WEFT_CLAIMED };
 
 struct weft_message {
-	struct weft_waiting waiting; /* holds the tag; waiting.link is in `claimed` after a claim */
 	struct weft_origin *origin;
-	uint64_t data;
+	uint64_t tag, data;
 	size_t len;
-	void *claim; /* the context that claimed it */
 	uint32_t offer; /* its number, if `offered` */
 	uint8_t flags; /* the packet's */
 	uint8_t segment_count;
 	bool offered;
+	uint8_t place; /* an enum weft_place, once it is kept */
+};
+
+/* An unexpected message. Its body follows it. */
+struct weft_kept {
+	struct weft_message message;
+	union {
+		struct weft_waiting waiting;
+		struct weft_multimap_node claim;
+	};
+	struct weft_list sibling; /* among its origin's */
 };
 
 /* What comes with a message: its bytes, or for an offer the segments to read them from. */
@@ -22,8 +33,7 @@ static inline size_t weft_message_body_len(const struct weft_message *message)
 	return message->offered ? message->segment_count * sizeof(struct fi_rma_iov) : message->len;
 }
 
-/* The body of a kept message. */
-static inline void *weft_message_body(struct weft_message *kept)
+static inline void *weft_kept_body(struct weft_kept *kept)
 {
 	return kept + 1;
 }
@@ -34,14 +44,20 @@ static inline struct weft_match *weft_message_match(struct weft_inbox *inbox,
 	return &inbox->match[message->flags & WEFT_PACKET_SPACE];
 }
 
-/* Makes an unpinned copy with room for the body. Returns NULL when memory has run out. */
-struct weft_message *weft_message_keep(struct weft_inbox *inbox,
-				       const struct weft_message *message);
+/* Makes an unpinned, loose copy with room for the body. Returns NULL when memory has run out. */
+struct weft_kept *weft_message_keep(struct weft_inbox *inbox, const struct weft_message *message);
 
-/* Frees a kept message that is in no queue, and lets held-back senders go on. */
-void weft_message_free(struct weft_inbox *inbox, struct weft_message *kept);
+/* Puts a loose one where receives will find it. */
+void weft_kept_queue(struct weft_inbox *inbox, struct weft_kept *kept);
 
-/* Frees all that are kept for an endpoint that is closing. */
-void weft_message_purge(struct weft_inbox *inbox, const struct weft_ep *ep);
+/* Sets one aside for the receive that has this context; finds it again, or returns NULL. */
+void weft_kept_claim(struct weft_inbox *inbox, struct weft_kept *kept, const void *context);
+struct weft_kept *weft_kept_claimed_by(struct weft_inbox *inbox, const void *context);
+
+/* Frees one, wherever it is, and lets held-back senders go on. */
+void weft_kept_free(struct weft_inbox *inbox, struct weft_kept *kept);
+
+/* Frees all that are kept for an endpoint whose connections are closed. */
+void weft_kept_purge(struct weft_inbox *inbox, struct weft_ep *ep);
 
 #endif

@@ -1,4 +1,4 @@
-/* Pairs receives with messages: plain ones, multi-receive buffers, peeks, claims and cancels. */
+/* Pairs receives with messages: plain ones, multi-receive buffers, peeks and claims. */
 #include "proto/receive.h"
 #include "base/log.h"
 #include "proto/framed.h"
@@ -14,7 +14,7 @@ static struct fi_cq_tagged_entry describe(const struct weft_message *message, vo
 		.flags = (flags & WEFT_KIND_FLAGS) | (has_data ? FI_REMOTE_CQ_DATA : 0),
 		.len = message->len,
 		.data = message->data,
-		.tag = message->waiting.tag,
+		.tag = message->tag,
 	};
 }
 
@@ -60,7 +60,8 @@ void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 	if (!err)
 		weft_traffic_add(&ep->stats.received, weft_min(message->len, room));
 	if (!err && message->len <= room) {
-		weft_report_received(ep, error.entry, flags, message->origin->addr);
+		weft_report_received_from(ep, error.entry, flags, &message->origin->source,
+					  &message->origin->name);
 		return;
 	}
 	error.err = err ? err : -FI_ETRUNC;
@@ -83,17 +84,19 @@ void weft_receive_deliver(struct weft_inbox *inbox, struct weft_receive *receive
 	weft_receive_finish(inbox, receive, message, 0, NULL);
 }
 
-static void retire(struct weft_match *match, struct weft_receive *whole)
+void weft_receive_unpost(struct weft_inbox *inbox, struct weft_receive *receive)
 {
-	weft_match_unpost(match, &whole->wanted);
-	whole->retired = true;
+	weft_match_unpost(&inbox->match[weft_space_of(receive->flags)], &receive->wanted);
+	if (unlikely(receive->flags & WEFT_TRACKED))
+		weft_multimap_remove(&inbox->tracked, &receive->by_context);
+	receive->flags &= ~WEFT_TRACKED;
+	receive->retired = true;
 }
 
 /* Gives a buffer back with no message, unless its last part is still to do that. */
-static void release(struct weft_inbox *inbox, struct weft_match *match, struct weft_receive *whole,
-		    struct weft_ep *ep)
+static void release(struct weft_inbox *inbox, struct weft_receive *whole, struct weft_ep *ep)
 {
-	retire(match, whole);
+	weft_receive_unpost(inbox, whole);
 	if (whole->parts)
 		return;
 	if (ep->rx_allowed)
@@ -105,8 +108,8 @@ static void release(struct weft_inbox *inbox, struct weft_match *match, struct w
 }
 
 /* Cuts a part from a posted multi-receive buffer; or releases the buffer and returns NULL. */
-static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_match *match,
-				struct weft_receive *whole, const struct weft_message *message)
+static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_receive *whole,
+				const struct weft_message *message)
 {
 	size_t left = whole->buffers.len - whole->used, len = weft_min(left, message->len);
 	char *start = whole->buffers.iov[0].iov_base;
@@ -116,7 +119,7 @@ static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_match *mat
 	if (message->len <= left || !whole->used)
 		part = weft_pool_get(&inbox->receives);
 	if (!part) {
-		release(inbox, match, whole, message->origin->ep);
+		release(inbox, whole, message->origin->ep);
 		return NULL;
 	}
 	part->context = whole->context;
@@ -127,7 +130,7 @@ static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_match *mat
 	whole->used += len;
 	whole->parts++;
 	if (left - len < weft_max(whole->least, 1))
-		retire(match, whole);
+		weft_receive_unpost(inbox, whole);
 	return part;
 }
 
@@ -139,84 +142,89 @@ struct weft_receive *weft_receive_take(struct weft_inbox *inbox, const struct we
 	/* Receives on a shared context outlive an endpoint, which could no longer report them. */
 	if (message->origin->ep->closing)
 		return NULL;
-	weft_inbox_refresh(inbox);
+	weft_origin_refresh(inbox);
 	while (!receive) {
 		struct weft_wanted *wanted =
-			weft_match_find_wanted(match, message->waiting.tag, message->origin->addr);
+			weft_match_find_wanted(match, message->tag, message->origin->source.index);
 
 		if (!wanted)
 			return NULL;
 		receive = weft_receive_of(wanted);
 		if (receive->flags & FI_MULTI_RECV)
-			receive = cut(inbox, match, receive, message);
+			receive = cut(inbox, receive, message);
 		else
-			weft_match_unpost(match, wanted);
+			weft_receive_unpost(inbox, receive);
 	}
 	return receive;
 }
 
-static struct weft_message *find_waiting(struct weft_inbox *inbox, struct weft_match *match,
-					 const struct weft_wanted *wanted)
+static struct weft_kept *find_waiting(struct weft_inbox *inbox, struct weft_match *match,
+				      const struct weft_wanted *wanted)
 {
 	struct weft_waiting *waiting;
 
-	weft_inbox_refresh(inbox);
+	if (!match->queued)
+		return NULL;
+	weft_origin_refresh(inbox);
 	waiting = weft_match_find_waiting(match, wanted->tag, wanted->ignore, wanted->source);
-	return waiting ? weft_container(waiting, struct weft_message, waiting) : NULL;
+	return waiting ? weft_container(waiting, struct weft_kept, waiting) : NULL;
 }
 
-static void consume(struct weft_inbox *inbox, struct weft_receive *receive,
-		    struct weft_message *kept)
+static void consume(struct weft_inbox *inbox, struct weft_receive *receive, struct weft_kept *kept)
 {
-	weft_receive_deliver(inbox, receive, kept, weft_message_body(kept));
-	weft_message_free(inbox, kept);
+	weft_receive_deliver(inbox, receive, &kept->message, weft_kept_body(kept));
+	weft_kept_free(inbox, kept);
 }
 
-bool weft_receive_from_waiting(struct weft_inbox *inbox, struct weft_match *match,
-			       struct weft_receive *receive)
+static void post(struct weft_inbox *inbox, struct weft_match *match, struct weft_receive *receive)
 {
-	struct weft_message *kept = find_waiting(inbox, match, &receive->wanted);
+	weft_match_post(match, &receive->wanted);
+	if (unlikely(inbox->tracking))
+		weft_receive_track(inbox, receive);
+}
 
-	if (!kept)
-		return false;
-	weft_match_unqueue(match, &kept->waiting);
-	consume(inbox, receive, kept);
-	return true;
+void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
+		       struct weft_receive *receive)
+{
+	struct weft_kept *kept = find_waiting(inbox, match, &receive->wanted);
+
+	if (kept)
+		consume(inbox, receive, kept);
+	else
+		post(inbox, match, receive);
 }
 
 static void post_multi(struct weft_inbox *inbox, struct weft_match *match,
 		       struct weft_receive *whole, size_t least)
 {
-	struct weft_message *kept;
+	struct weft_kept *kept;
 
-	whole->room = -1;
 	whole->used = whole->parts = 0;
 	whole->least = least;
 	whole->retired = false;
-	weft_match_post(match, &whole->wanted);
+	post(inbox, match, whole);
 	for (bool open = true; open && (kept = find_waiting(inbox, match, &whole->wanted));) {
-		struct weft_receive *part = cut(inbox, match, whole, kept);
+		struct weft_receive *part = cut(inbox, whole, &kept->message);
 
 		if (!part)
 			return;
 		open = !whole->retired;
-		weft_match_unqueue(match, &kept->waiting);
 		consume(inbox, part, kept);
 	}
 }
 
 /* Tells the application of a message that it hasn't received, and drops it with FI_DISCARD. */
-static void show(struct weft_inbox *inbox, struct weft_message *kept, const struct weft_xfer *xfer)
+static void show(struct weft_inbox *inbox, struct weft_kept *kept, const struct weft_xfer *xfer)
 {
-	struct weft_ep *ep = kept->origin->ep;
+	const struct weft_message *message = &kept->message;
+	const struct weft_origin *origin = message->origin;
 
-	if (ep->rx_allowed)
-		weft_cq_write(ep->rx_cq, describe(kept, xfer->context, xfer->flags),
-			      kept->origin->addr);
+	weft_report_received_from(origin->ep, describe(message, xfer->context, xfer->flags),
+				  FI_COMPLETION, &origin->source, &origin->name);
 	if (xfer->flags & FI_DISCARD) {
-		if (kept->offered)
-			weft_rendezvous_decline(kept);
-		weft_message_free(inbox, kept);
+		if (message->offered)
+			weft_rendezvous_decline(message);
+		weft_kept_free(inbox, kept);
 	}
 }
 
@@ -225,7 +233,7 @@ static void peek(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft
 {
 	struct weft_wanted wanted = { .tag = xfer->tag, .ignore = xfer->ignore, .source = source };
 	struct weft_match *match = &inbox->match[weft_space_of(xfer->flags)];
-	struct weft_message *kept;
+	struct weft_kept *kept;
 
 	weft_engine_poll(inbox->engine);
 	kept = find_waiting(inbox, match, &wanted);
@@ -240,20 +248,15 @@ static void peek(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft
 			weft_cq_write_error(ep->rx_cq, &error);
 		return;
 	}
-	if (xfer->flags & (FI_CLAIM | FI_DISCARD))
-		weft_match_unqueue(match, &kept->waiting);
-	if ((xfer->flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM) {
-		kept->claim = xfer->context;
-		weft_list_append(&inbox->claimed, &kept->waiting.link);
-	}
+	if ((xfer->flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM)
+		weft_kept_claim(inbox, kept, xfer->context);
 	show(inbox, kept, xfer);
 }
 
-static struct weft_receive *make(struct weft_inbox *inbox, struct weft_ep *ep,
-				 const struct weft_xfer *xfer, fi_addr_t source)
+static struct weft_receive *make(struct weft_inbox *inbox, const struct weft_xfer *xfer,
+				 fi_addr_t source)
 {
 	struct weft_receive *receive = weft_pool_get(&inbox->receives);
-	const struct weft_buffers *buffers = &xfer->local;
 
 	if (!receive)
 		return NULL;
@@ -261,24 +264,15 @@ static struct weft_receive *make(struct weft_inbox *inbox, struct weft_ep *ep,
 	receive->wanted.ignore = xfer->ignore;
 	receive->wanted.source = source;
 	receive->context = xfer->context;
-	receive->flags = xfer->flags & ~WEFT_PART;
-	receive->buffers = *buffers;
-	receive->room = buffers->count == 1 ? (ssize_t)buffers->len : -1;
-	receive->ep = ep;
+	receive->flags = xfer->flags & ~(WEFT_PART | WEFT_TRACKED);
+	receive->buffers = xfer->local;
+	receive->room = weft_receive_room(receive);
 	return receive;
 }
 
-static struct weft_message *find_claimed(struct weft_inbox *inbox, const void *context)
+static int take_claimed(struct weft_inbox *inbox, const struct weft_xfer *xfer)
 {
-	weft_list_each (&inbox->claimed, struct weft_message, waiting.link, kept)
-		if (kept->claim == context)
-			return kept;
-	return NULL;
-}
-
-static int take_claimed(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer)
-{
-	struct weft_message *kept = find_claimed(inbox, xfer->context);
+	struct weft_kept *kept = weft_kept_claimed_by(inbox, xfer->context);
 	struct weft_receive *receive = NULL;
 
 	if (!kept) {
@@ -288,12 +282,11 @@ static int take_claimed(struct weft_inbox *inbox, struct weft_ep *ep, const stru
 		return -FI_EINVAL;
 	}
 	if (!(xfer->flags & FI_DISCARD)) {
-		receive = make(inbox, ep, xfer, FI_ADDR_UNSPEC);
+		receive = make(inbox, xfer, FI_ADDR_UNSPEC);
 		if (!receive)
 			return -FI_ENOMEM;
 	}
-	weft_list_unlink(&kept->waiting.link);
-	weft_inbox_refresh(inbox);
+	weft_origin_refresh(inbox);
 	if (receive)
 		consume(inbox, receive, kept);
 	else
@@ -312,8 +305,8 @@ int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct
 		return 0;
 	}
 	if (xfer->flags & FI_CLAIM)
-		return take_claimed(inbox, ep, xfer);
-	receive = make(inbox, ep, xfer, source);
+		return take_claimed(inbox, xfer);
+	receive = make(inbox, xfer, source);
 	if (!receive)
 		return -FI_ENOMEM;
 	if (xfer->flags & FI_MULTI_RECV)
@@ -321,71 +314,4 @@ int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct
 	else
 		weft_receive_post(inbox, match, receive);
 	return 0;
-}
-
-static bool has_context(const struct weft_wanted *wanted, void *context)
-{
-	return weft_receive_of((struct weft_wanted *)wanted)->context == context;
-}
-
-static bool is_hooked_by(const struct weft_wanted *wanted, void *ep)
-{
-	return weft_receive_of((struct weft_wanted *)wanted)->ep == ep;
-}
-
-static void cancel(struct weft_inbox *inbox, struct weft_match *match, struct weft_ep *ep,
-		   struct weft_receive *receive)
-{
-	/* While parts of a buffer are being filled, it is the last of them that releases it. */
-	bool in_use = (receive->flags & FI_MULTI_RECV) && receive->parts;
-	struct weft_cq_error error = {
-		.entry = { .op_context = receive->context,
-			   .flags = receive->flags & ~(in_use ? FI_MULTI_RECV : 0),
-			   .tag = receive->wanted.tag },
-		.err = -FI_ECANCELED,
-	};
-
-	retire(match, receive);
-	if (!in_use)
-		weft_pool_put(&inbox->receives, receive);
-	weft_report_error(ep, &error);
-}
-
-int weft_receive_cancel(struct weft_inbox *inbox, struct weft_ep *ep, void *context)
-{
-	for (size_t i = 0; i < WEFT_SPACES; i++) {
-		struct weft_wanted *wanted =
-			weft_match_search(&inbox->match[i], has_context, context);
-
-		if (wanted) {
-			cancel(inbox, &inbox->match[i], ep, weft_receive_of(wanted));
-			return 0;
-		}
-	}
-	return -FI_ENOENT;
-}
-
-static bool any(const struct weft_wanted *wanted, void *unused)
-{
-	return true;
-}
-
-static void cancel_each(struct weft_inbox *inbox, struct weft_match *match, struct weft_ep *ep,
-			bool (*test)(const struct weft_wanted *wanted, void *ep))
-{
-	struct weft_wanted *wanted;
-
-	while ((wanted = weft_match_search(match, test, ep)))
-		cancel(inbox, match, ep, weft_receive_of(wanted));
-}
-
-void weft_receive_cancel_all(struct weft_inbox *inbox, struct weft_ep *ep)
-{
-	for (size_t i = 0; i < WEFT_SPACES; i++)
-		cancel_each(inbox, &inbox->match[i], ep, any);
-}
-
-void weft_receive_cancel_hooked(struct weft_inbox *inbox, struct weft_ep *ep)
-{
-	cancel_each(inbox, &inbox->match[WEFT_PACKET_COLLECTIVE], ep, is_hooked_by);
 }

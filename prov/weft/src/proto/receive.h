@@ -11,25 +11,30 @@ struct weft_receive {
 	ssize_t room; /* the length of its one buffer; -1 if it needs more than a copy */
 	struct weft_buffers buffers;
 	/* The rest is set only with the flags that need it. */
-	struct weft_ep *ep; /* WEFT_HOOKED: whose it is */
+	struct weft_multimap_node by_context; /* WEFT_TRACKED */
 	struct weft_receive *whole; /* WEFT_PART: the multi-receive buffer that it was cut from */
 	size_t used, least, parts; /* FI_MULTI_RECV */
 	bool retired; /* FI_MULTI_RECV: it takes no more */
 };
 
-/* A receive's flag, in the place of one that only sends have. */
+/* A receive's flags, in the place of those that only sends have. */
 #define WEFT_PART WEFT_OWED
+#define WEFT_TRACKED WEFT_SILENT
 
 /* Any form of receive call. Entries that belong to no message go to `ep`. */
 int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer,
 		      fi_addr_t source, size_t min_multi_recv);
-int weft_receive_cancel(struct weft_inbox *inbox, struct weft_ep *ep, void *context);
 
-/* Cancels every posted receive. */
+/* These are in cancel.c. They cancel a posted receive with this context, if any; or every one. */
+void weft_receive_cancel(struct weft_inbox *inbox, struct weft_ep *ep, void *context);
+void weft_receive_cancel_space(struct weft_inbox *inbox, struct weft_ep *ep, unsigned space);
 void weft_receive_cancel_all(struct weft_inbox *inbox, struct weft_ep *ep);
 
-/* Cancels the provider's own receives for an endpoint that is closing. */
-void weft_receive_cancel_hooked(struct weft_inbox *inbox, struct weft_ep *ep);
+/* Call after posting one while the inbox is `tracking`. */
+void weft_receive_track(struct weft_inbox *inbox, struct weft_receive *receive);
+
+/* Takes a posted receive out of the matcher. */
+void weft_receive_unpost(struct weft_inbox *inbox, struct weft_receive *receive);
 
 /* Takes the receive that this message is for, or returns NULL. */
 struct weft_receive *weft_receive_take(struct weft_inbox *inbox,
@@ -43,16 +48,16 @@ void weft_receive_deliver(struct weft_inbox *inbox, struct weft_receive *receive
 void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 			 const struct weft_message *message, int err, const struct ibv_wc *wc);
 
-/* Gives it the oldest waiting message that it matches, if there is one. */
-bool weft_receive_from_waiting(struct weft_inbox *inbox, struct weft_match *match,
-			       struct weft_receive *receive);
+/* Posts a filled-in receive that is not FI_MULTI_RECV, or gives it a waiting message. */
+void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
+		       struct weft_receive *receive);
 
-/* Posts a filled-in receive that is not FI_MULTI_RECV. */
-WEFT_INLINE void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
-				   struct weft_receive *receive)
+/* The `room` of one that is not tracked. */
+static inline ssize_t weft_receive_room(const struct weft_receive *receive)
 {
-	if (likely(!match->queued) || !weft_receive_from_waiting(inbox, match, receive))
-		weft_match_post(match, &receive->wanted);
+	bool simple = receive->buffers.count == 1 && !(receive->flags & FI_MULTI_RECV);
+
+	return simple ? (ssize_t)receive->buffers.len : -1;
 }
 
 static inline struct weft_receive *weft_receive_of(struct weft_wanted *wanted)

@@ -181,12 +181,13 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 		weft_mr_unlock(ep->domain);
 	}
 	if (packet->flags & WEFT_PACKET_HAS_DATA) {
-		weft_inbox_refresh(conn->inbox);
-		weft_report_received(ep,
-				     (struct fi_cq_tagged_entry){ .flags = kind | FI_REMOTE_CQ_DATA,
-								  .len = packet->total,
-								  .data = packet->data },
-				     counts_as | FI_COMPLETION, conn->origin->addr);
+		weft_origin_refresh(conn->inbox);
+		weft_report_received_from(
+			ep,
+			(struct fi_cq_tagged_entry){ .flags = kind | FI_REMOTE_CQ_DATA,
+						     .len = packet->total,
+						     .data = packet->data },
+			counts_as | FI_COMPLETION, &conn->origin->source, &conn->origin->name);
 	} else if (counts_as & ep->counted) {
 		weft_report_count(ep, NULL, counts_as, 0);
 	}
