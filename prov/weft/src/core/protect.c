@@ -252,6 +252,8 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 
 	if ((ret = check_msg(ep, msg, read)) || (ret = ep->class->route(ep, msg->addr, &qp)))
 		return ret;
+	if (ep->class->admits && !ep->class->admits(qp, flags))
+		return -FI_EAGAIN;
 	pieces = 2 * (msg->len / msg->block_size);
 	width = weft_min(width_of(ep, read), qp->sendq.max_sge);
 	ret = weft_extension_reserve(ep, &qp->sendq, weft_max(1, (pieces + width - 1) / width));
