@@ -207,3 +207,31 @@ TEST(a_client_stopped_before_the_accept_is_waited_for, .kinds = FRAMED, .env = I
 	recv_pattern(node, 8, 1);
 	peer_sync(child);
 }
+
+static void receive_first_datagram(struct peer *parent, void *arg)
+{
+	struct node *node = NODE();
+	struct buffer *in = buffer_new(node, 8);
+
+	post_recv(node, in);
+	peer_connect(parent, node);
+	raise(SIGSTOP);
+	expect_done(node->rx_cq, in);
+	CHECK_PATTERN(in->data, 8, 1);
+	peer_sync(parent);
+}
+
+TEST(a_datagram_peer_stopped_before_first_contact_is_waited_for, .kinds = DGRAM, .env = IMPATIENT)
+{
+	struct peer *child = peer_fork(receive_first_datagram, NULL);
+	struct node *node = NODE();
+	struct buffer *out = buffer_filled(node, 8, 1);
+
+	peer_connect(child, node);
+	await_stop(child);
+	for (double start = seconds_now(); seconds_now() - start < stop_seconds; progress_for(0.05))
+		CHECK_ERR(fi_send(node->ep, out->data, 8, out->desc, node->peer, out), FI_EAGAIN);
+	CHECK_EQ(kill(child->pid, SIGCONT), 0);
+	send_pattern(node, 8, 1);
+	peer_sync(child);
+}
