@@ -1,4 +1,5 @@
 /* Starts, talks to and reaps a case's processes and threads. */
+#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -141,4 +142,16 @@ pthread_t thread_start(void (*body)(void *arg), void *arg)
 void thread_join(pthread_t thread)
 {
 	WAIT_UNTIL(pthread_tryjoin_np(thread, NULL) == 0);
+}
+
+size_t count_entries(const char *path)
+{
+	DIR *folder = opendir(path);
+	size_t count = 0;
+
+	CHECK(folder);
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count;
 }

@@ -33,4 +33,7 @@ fi_addr_t peer_connect(struct peer *peer, struct node *node);
 pthread_t thread_start(void (*body)(void *arg), void *arg);
 void thread_join(pthread_t thread);
 
+/* The entries of a folder such as /proc/self/fd or /proc/self/task, with "." and "..". */
+size_t count_entries(const char *path);
+
 #endif

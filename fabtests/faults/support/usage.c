@@ -1,20 +1,7 @@
 /* Measures what the process holds, to show that it stays flat. */
-#include <dirent.h>
 #include <stdio.h>
 
 #include "support.h"
-
-static size_t count_entries(const char *path)
-{
-	DIR *folder = opendir(path);
-	size_t count = 0;
-
-	CHECK(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
-}
 
 static size_t resident_bytes(void)
 {

@@ -25,6 +25,14 @@ int made_up_route(const union weft_addr *dest, union weft_addr *source)
 	return 0;
 }
 
+/* This stands in for the library's, so that a test can pretend to be on a newer one. */
+static uint32_t library_version;
+
+uint32_t fi_version(void)
+{
+	return library_version;
+}
+
 /* One port, and hints that allow everything and ask for nothing. */
 static int set_up(void **state)
 {
@@ -32,7 +40,7 @@ static int set_up(void **state)
 	ports[1] = made_up_port("dev1", "198.51.100.1");
 	ports[2] = made_up_port("dev1", "2001:db8::1");
 	port_count = 1;
-	version = FI_VERSION(1, 17);
+	version = library_version = FI_VERSION(1, 17);
 	hints = fi_allocinfo();
 	hints->mode = ~0ULL;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | WEFT_MR_REMOTE;
@@ -335,6 +343,24 @@ static void an_address_that_a_node_replaces_is_ignored(void **state)
 	assert_string_equal(ask_for("192.0.2.1", "99", FI_SOURCE, hints), "R");
 }
 
+static void fields_of_newer_libraries_are_heeded(void **state)
+{
+	size_t start = offsetof(struct fi_domain_attr, mr_cnt);
+	struct weft_domain_attr_end *end;
+
+	hints->domain_attr =
+		realloc(hints->domain_attr, sizeof(*hints->domain_attr) + sizeof(*end));
+	end = (void *)((char *)hints->domain_attr + start);
+	*end = (struct weft_domain_attr_end){ .max_group_id = 1 };
+	library_version = FI_VERSION(1, 22);
+	assert_kinds("RPFD");
+	library_version = FI_VERSION(2, 0);
+	assert_kinds("");
+	assert_logged("max_group_id");
+	*end = (struct weft_domain_attr_end){ .max_ep_auth_key = 2 };
+	assert_kinds("");
+}
+
 struct fi_provider *fi_prov_ini(void);
 
 static void the_provider_is_as_new_as_any_version_2(void **state)
@@ -511,6 +537,7 @@ UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(key_sizes_and_traffic_classes_are_met_or_refused),
 	  unit_with_fixture(an_address_that_a_node_replaces_is_ignored),
 	  unit_with_fixture(the_provider_is_as_new_as_any_version_2),
+	  unit_with_fixture(fields_of_newer_libraries_are_heeded),
 	  unit_with_fixture(layers_are_declined_unless_they_are_named),
 	  unit_with_fixture(names_and_sources_choose_the_port),
 	  unit_with_fixture(only_a_listener_is_given_the_wildcard),

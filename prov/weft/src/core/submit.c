@@ -5,34 +5,42 @@
 WEFT_COLD ssize_t weft_submit_refuse(struct weft_ep *ep, int err)
 {
 	if (!ep->enabled)
-		return -FI_EOPBADSTATE;
+		return ep->dormant ? err : -FI_EOPBADSTATE;
 	weft_gate_enter(ep->gate);
 	weft_sendq_flush(ep->engine);
 	weft_gate_leave(ep->gate);
 	return err;
 }
 
-static WEFT_COLD ssize_t hold_or_refuse(struct weft_ep *ep, const struct weft_xfer *xfer)
+WEFT_INLINE ssize_t start(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
-	int err = !ep->enabled || (xfer->flags & ep->unable) ? -FI_EOPNOTSUPP :
-							       weft_trigger_add(ep, xfer);
+	struct weft_gate *gate = ep->gate;
+	ssize_t err;
 
+	weft_gate_enter(gate);
+	err = weft_calls_start(ep, xfer);
+	weft_gate_leave(gate);
+	weft_trigger_poll(ep->domain);
+	return err;
+}
+
+static WEFT_COLD ssize_t submit_unusual(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	int err = xfer->flags & ep->unable ? -FI_EOPNOTSUPP : weft_ep_wake(ep);
+
+	if (!err && !(xfer->flags & FI_TRIGGER))
+		return start(ep, xfer);
+	if (!err)
+		err = weft_trigger_add(ep, xfer);
 	/* A held operation ends a run of FI_MORE just as a refused one does. */
 	return weft_submit_refuse(ep, err);
 }
 
 ssize_t weft_submit(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
-	struct weft_gate *gate = ep->gate;
-	ssize_t err;
-
 	if (unlikely(!ep->enabled || (xfer->flags & (ep->unable | FI_TRIGGER))))
-		return hold_or_refuse(ep, xfer);
-	weft_gate_enter(gate);
-	err = weft_calls_start(ep, xfer);
-	weft_gate_leave(gate);
-	weft_trigger_poll(ep->domain);
-	return err;
+		return submit_unusual(ep, xfer);
+	return start(ep, xfer);
 }
 
 int weft_submit_remote(const struct weft_ep *ep, struct weft_xfer *xfer,

@@ -7,9 +7,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-/* A transmit context receives only what answers its own operations. */
-enum { TX_CONTEXT_BUFFERS = 40 };
-
 static void on_tick(struct weft_work *work)
 {
 	struct weft_rdm *rdm = weft_container(work, struct weft_rdm, tick);
@@ -46,13 +43,10 @@ static int start_listening(struct weft_rdm *rdm)
 static int enable(struct weft_ep *ep)
 {
 	struct weft_rdm *rdm = weft_rdm_of(ep);
-	size_t buffers = weft_settings.rx_buffers;
 	int err;
 
-	if (rdm->lane >= WEFT_FIRST_TX_LANE)
-		buffers = weft_min(buffers, TX_CONTEXT_BUFFERS);
 	rdm->framed.lane_bits = ep->av->context_bits;
-	err = weft_framed_start(&rdm->framed, buffers);
+	err = weft_framed_start(&rdm->framed, weft_settings.rx_buffers);
 	if (err)
 		return err;
 	weft_gate_enter(ep->gate);

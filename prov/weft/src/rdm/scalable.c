@@ -234,6 +234,7 @@ static void set_tables(struct weft_scalable *sep)
 	sep->rx_class.close = close_context;
 	sep->tx_class = sep->rx_class;
 	sep->tx_class.enable = enable_tx;
+	sep->tx_class.lazy = true;
 }
 
 static int start_listening(struct weft_scalable *sep, const struct fi_info *info)
