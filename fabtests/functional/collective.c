@@ -294,6 +294,23 @@ TEST(unequal_counts_are_errors)
 	team_leave(&team);
 }
 
+TEST(queued_operation_can_be_cancelled_as_if_never_made)
+{
+	struct team team;
+	int cancelled;
+
+	team_open(&team, 2);
+	team_join(&team);
+	start_barrier(&team, 0);
+	CHECK_OK(fi_barrier(team.nodes[0]->ep, fi_mc_addr(team.groups[0]), &cancelled));
+	CHECK_OK(fi_cancel(&team.nodes[0]->ep->fid, &cancelled));
+	expect_error(team.nodes[0]->tx_cq, &cancelled, FI_ECANCELED);
+	start_barrier(&team, 1);
+	team_expect(&team, &team);
+	run_kind(&team, FI_ALLREDUCE, 0, 2);
+	team_leave(&team);
+}
+
 TEST(unfinished_join_can_be_closed)
 {
 	struct team team;
@@ -359,6 +376,7 @@ TEST(query_and_calls_refuse_the_same)
 	CHECK_ERR(fi_allreduce(node->ep, &data, attr.datatype_attr.count + 1, NULL, &data, NULL,
 			       group, FI_DOUBLE, FI_SUM, 0, NULL),
 		  FI_EMSGSIZE);
+	CHECK_ERR(fi_query_collective(node->domain, FI_REDUCE, &attr, FI_SCATTER), FI_EOPNOTSUPP);
 	attr.op = FI_BOR;
 	CHECK_ERR(fi_query_collective(node->domain, FI_ALLREDUCE, &attr, 0), FI_EOPNOTSUPP);
 	CHECK_ERR(fi_allreduce(node->ep, &data, 1, NULL, &data, NULL, group, FI_DOUBLE, FI_BOR, 0,

@@ -138,6 +138,69 @@ TEST(waiting_trigger_can_be_cancelled_or_abandoned, .kinds = RELIABLE)
 	CHECK_ZEROS(in->data, in->len);
 }
 
+/* Through a connection or an address that is not ready, and a queue that is too short. */
+TEST(due_triggers_start_though_their_sender_makes_no_further_call, .kinds = EVERY_KIND)
+{
+	enum { COUNT = 6 };
+	struct pair pair = PAIR(.caps = FI_TRIGGER, .tx_size = 4, .threading = FI_THREAD_DOMAIN);
+	struct fid_cntr *cntr = node_add_cntr(pair.a);
+	struct fi_triggered_context triggers[COUNT];
+	struct buffer *in[COUNT];
+
+	for (size_t i = 0; i < COUNT; i++) {
+		in[i] = buffer_new(pair.b, 8);
+		post_recv(pair.b, in[i]);
+		triggers[i] = when(cntr, 1);
+		SEND(pair.a, buffer_filled(pair.a, 8, i), .flags = FI_TRIGGER,
+		     .context = &triggers[i]);
+	}
+	pair.a->paused = true;
+	CHECK_OK(fi_cntr_add(cntr, 1));
+	for (size_t i = 0; i < COUNT; i++) {
+		expect_done(pair.b->rx_cq, in[i]);
+		CHECK_PATTERN(in[i]->data, 8, i);
+	}
+}
+
+TEST(arrival_sets_off_a_reply_while_the_application_makes_no_call, .kinds = RELIABLE)
+{
+	struct pair pair =
+		PAIR(.caps = FI_TRIGGER, .counters = true, .threading = FI_THREAD_DOMAIN);
+	struct fi_triggered_context reply = when(pair.a->rx_cntr, 1);
+	struct buffer *relay = buffer_new(pair.a, 8);
+
+	post_recv(pair.a, relay);
+	SEND(pair.a, relay, .flags = FI_TRIGGER, .context = &reply);
+	pair.a->paused = true;
+	send_pattern(pair.b, 8, 1);
+	recv_pattern(pair.b, 8, 1);
+}
+
+TEST(triggers_to_an_absent_peer_hold_up_no_other, .kinds = UNCONNECTED,
+     .env = "FI_WEFT_PEER_TIMEOUT=600")
+{
+	enum { COUNT = 20 };
+	struct pair pair = PAIR(.caps = FI_TRIGGER, .tx_size = 8);
+	struct fid_cntr *cntr = node_add_cntr(pair.a);
+	struct fi_triggered_context stuck[COUNT], last = when(cntr, 2);
+	struct buffer *out = buffer_filled(pair.a, 8, 1), *in = buffer_new(pair.b, 8);
+	struct node *gone = NODE();
+	struct address address = node_address(gone);
+	fi_addr_t absent;
+
+	node_close(gone);
+	CHECK_EQ(fi_av_insert(pair.a->av, &address.any, 1, &absent, 0, NULL), 1);
+	for (size_t i = 0; i < COUNT; i++) {
+		stuck[i] = when(cntr, 1);
+		SEND(pair.a, out, .flags = FI_TRIGGER, .context = &stuck[i], .addr = &absent);
+	}
+	SEND(pair.a, out, .flags = FI_TRIGGER, .context = &last);
+	post_recv(pair.b, in);
+	CHECK_OK(fi_cntr_add(cntr, 2));
+	expect_done(pair.b->rx_cq, in);
+	expect_done(pair.a->tx_cq, &last);
+}
+
 TEST(senseless_triggers_are_refused, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);

@@ -213,7 +213,6 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct 
 		return err;
 	}
 	pthread_mutex_init(&cntr->error_lock, NULL);
-	weft_list_init(&cntr->triggers);
 	cntr->fid.fid = (struct fid){ FI_CLASS_CNTR, context, &cntr_fid_ops };
 	cntr->fid.ops = &cntr_ops;
 	cntr->domain->users++;

@@ -3,6 +3,7 @@
 #define WEFT_CORE_CNTR_H
 
 #include "core/progress.h"
+#include "core/thresholds.h"
 
 struct weft_cntr {
 	struct fid_cntr fid;
@@ -16,13 +17,13 @@ struct weft_cntr {
 	atomic_uint_least64_t failed_at;
 	atomic_uint_least64_t tried_at; /* value + errors at the last fi_trywait */
 	atomic_bool has_triggers;
-	struct weft_list triggers; /* by threshold; core/trigger.c's */
+	struct weft_thresholds triggers; /* core/trigger.c's */
 };
 
 int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
 		   void *context);
 
-/* Counts one success, or one error. Triggers that fall due wait for weft_trigger_fire. */
+/* Counts one success, or one error. Triggers that fall due wait for weft_trigger_poll. */
 void weft_cntr_count(struct weft_cntr *cntr, bool failed);
 
 int weft_cntr_trywait(struct weft_cntr *cntr);

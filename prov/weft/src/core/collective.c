@@ -4,12 +4,13 @@
 #include "core/join.h"
 #include "core/submit.h"
 #include <stdlib.h>
+#include <string.h>
 
 /* So that no length overflows, even that of all the members' parts together. */
 #define MEMBERS_MAX ((size_t)1 << 24)
 #define BYTES_MAX ((size_t)1 << 31)
 
-#define ACCEPTED_FLAGS (FI_COMPLETION | FI_MORE | WEFT_LEVEL_FLAGS)
+#define ACCEPTED_FLAGS (FI_COMPLETION | FI_INJECT | FI_MORE | WEFT_LEVEL_FLAGS)
 
 struct call {
 	enum fi_collective_op kind;
@@ -49,9 +50,10 @@ int weft_collective_query(struct fid_domain *fid, enum fi_collective_op kind,
 
 	if (!attr || attr->mode)
 		return -FI_EINVAL;
-	if (flags)
+	/* As a flag, FI_SCATTER asks about reduce-scatter. */
+	if (flags && flags != FI_SCATTER)
 		return -FI_EBADFLAGS;
-	if (weft_info_flavor(domain->info) != WEFT_RDM ||
+	if (flags || weft_info_flavor(domain->info) != WEFT_RDM ||
 	    !supported(kind, attr->datatype, attr->op))
 		return -FI_EOPNOTSUPP;
 	size = kind == FI_BARRIER ? 0 : weft_arith_size(attr->datatype);
@@ -74,12 +76,30 @@ static bool lacks_buffer(const struct weft_collective *plan)
 	return plan->len && ((gives && !plan->input) || (gets && !plan->result));
 }
 
+/* How many bytes this member puts in. */
+static size_t input_len(const struct weft_collective *plan)
+{
+	if (plan->kind != FI_BROADCAST && plan->kind != FI_SCATTER)
+		return plan->len;
+	if (plan->rank != plan->root)
+		return 0;
+	return plan->kind == FI_SCATTER ? plan->len * plan->size : plan->len;
+}
+
+static void use_copy(struct weft_collective *plan, void *copy, size_t len)
+{
+	plan->input = memcpy(copy, plan->input, len);
+	if (plan->kind == FI_BROADCAST)
+		plan->result = copy;
+}
+
 /* Inside the gate. */
 static int add_to_group(struct weft_ep *ep, const struct call *call, size_t len)
 {
 	struct weft_group *group = weft_join_find(ep, call->group);
 	struct weft_collective plan = { call->kind, 0, 0, 0, call->input, call->result, len };
 	struct weft_group_op *op;
+	size_t injected;
 
 	if (!group || group->rank == WEFT_NO_RANK) {
 		weft_warn(
@@ -95,7 +115,10 @@ static int add_to_group(struct weft_ep *ep, const struct call *call, size_t len)
 	}
 	if (lacks_buffer(&plan))
 		return -FI_EINVAL;
-	op = malloc(sizeof(*op));
+	injected = call->flags & FI_INJECT ? input_len(&plan) : 0;
+	if (injected > ep->inject_size)
+		return -FI_EMSGSIZE;
+	op = malloc(sizeof(*op) + injected);
 	if (!op)
 		return -FI_ENOMEM;
 	*op = (struct weft_group_op){
@@ -105,6 +128,8 @@ static int add_to_group(struct weft_ep *ep, const struct call *call, size_t len)
 		.context = call->context,
 		.flags = FI_COLLECTIVE | weft_submit_completion(ep, call->flags & FI_COMPLETION),
 	};
+	if (injected)
+		use_copy(&plan, op->injected, injected);
 	if (weft_schedule_plan(&op->schedule, &plan)) {
 		free(op);
 		return -FI_ENOMEM;

@@ -19,6 +19,7 @@ static struct weft_domain *domain_of(struct fid_domain *fid)
 
 static void domain_free(struct weft_domain *domain)
 {
+	weft_triggers_destroy(&domain->triggers);
 	weft_region_events_destroy(&domain->region_events);
 	weft_hash_destroy(&domain->regions);
 	pthread_mutex_destroy(&domain->region_lock);
@@ -248,6 +249,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	pthread_mutex_init(&domain->region_lock, NULL);
 	weft_hash_init(&domain->regions);
 	weft_region_events_init(&domain->region_events);
+	weft_triggers_init(&domain->triggers);
 	domain->info = fi_dupinfo(info);
 	err = domain->info ? open_device(domain) : -FI_ENOMEM;
 	if (err) {
@@ -271,7 +273,7 @@ int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft
 		.gate = domain->serial ? &domain->gate : NULL,
 		.srq_depth = srq_depth,
 		.automatic = domain->automatic,
-		.after = weft_trigger_fire,
+		.after = weft_trigger_serve,
 	};
 
 	domain->serial_in_use = true;

@@ -6,6 +6,7 @@
 #include "core/fabric.h"
 #include "core/info.h"
 #include "core/region_events.h"
+#include "core/trigger.h"
 #include "nic/cache.h"
 #include "nic/engine.h"
 
@@ -30,6 +31,7 @@ struct weft_domain {
 	pthread_mutex_t region_lock;
 	struct weft_hash regions; /* by key */
 	struct weft_region_events region_events;
+	struct weft_triggers triggers;
 	atomic_uint users;
 };
 

@@ -105,7 +105,6 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 	ep->counted = WEFT_HOOKED;
 	ep->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
 	weft_list_init(&ep->handles);
-	weft_list_init(&ep->triggers);
 	weft_handle_init(&ep->handle, ep, fclass, context);
 	fill_limits(ep);
 	ep->unable = beyond_flavor(ep);

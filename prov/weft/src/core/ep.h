@@ -98,9 +98,7 @@ struct weft_ep {
 	bool has_stx; /* a shared transmit context has been bound, and may have closed since */
 	struct weft_region_party region_events; /* with FI_RMA_EVENT */
 	struct weft_list handles;
-	struct weft_list triggers; /* core/trigger.c's, like the next two */
-	atomic_bool has_triggers;
-	uint64_t stalled_pass;
+	struct weft_held *_Atomic triggers; /* triggered operations; made on first use */
 	struct weft_groups *groups; /* collectives */
 	struct weft_protector *protector; /* protected transfers; made on first use */
 	struct weft_lender *lender; /* one-shot keys; likewise */

@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How often to ask whether a member that keeps us waiting is still there. */
-enum { PROBE_TICKS = 1000 / WEFT_TICK_MS };
-
 static struct weft_group_op *first_op(struct weft_group *group)
 {
 	return weft_list_first(&group->ops, struct weft_group_op, link);
@@ -50,50 +47,47 @@ static void on_received(struct weft_hook *hook, int err)
 	uint64_t len = weft_collective_decode(group->word_in);
 
 	group->receiving = false;
+	weft_member_wait_end(&group->wait);
 	if (!err && len != first_op(group)->len)
 		err = len == WEFT_COLLECTIVE_FAILED ? -FI_ECONNABORTED : -FI_EINVAL;
 	note(group, err);
 	advance_later(group);
 }
 
-static void on_probed(struct weft_hook *hook, int err)
+static void on_member_lost(struct weft_member_wait *wait, int err)
 {
-	struct weft_group *group = weft_container(hook, struct weft_group, probe);
+	struct weft_group *group = weft_container(wait, struct weft_group, wait);
+	int earlier = group->err;
 
-	group->probing = false;
-	group->probe_err = err;
-	advance_later(group);
-}
-
-static void post(struct weft_group *group, struct weft_xfer *xfer, struct weft_hook *hook)
-{
-	ssize_t err;
-
-	xfer->flags |= WEFT_HOOKED;
-	xfer->context = hook;
-	err = weft_calls_start(group->ep, xfer);
-	if (err)
-		hook->done(hook, (int)err);
+	group->ep->class->cancel(group->ep, &group->received);
+	if (!earlier && group->err == -FI_ECANCELED)
+		group->err = err;
 }
 
 static void post_message(struct weft_group *group, uint64_t direction, size_t rank, uint64_t *word,
 			 const void *data, size_t len)
 {
 	struct iovec iov[] = { { word, sizeof(*word) }, { (void *)data, len } };
-	struct weft_xfer xfer = { .flags = FI_COLLECTIVE | direction,
+	struct weft_hook *hook = direction == FI_SEND ? &group->sent : &group->received;
+	struct weft_xfer xfer = { .flags = FI_COLLECTIVE | WEFT_HOOKED | direction,
+				  .context = hook,
 				  .addr = group->members[rank],
 				  .tag = group->tag };
+	ssize_t err;
 
 	weft_buffers_set(&xfer.local, iov, NULL, weft_count(iov));
-	post(group, &xfer, direction == FI_SEND ? &group->sent : &group->received);
+	err = weft_calls_start(group->ep, &xfer);
+	if (err)
+		hook->done(hook, (int)err);
 }
 
 static void start_step(struct weft_group *group, const struct weft_step *step, size_t len)
 {
-	group->idle_ticks = 0;
 	group->receiving = step->from != WEFT_NO_RANK;
 	group->sending = step->to != WEFT_NO_RANK;
 	if (step->from != WEFT_NO_RANK) {
+		note(group, weft_member_wait_start(&group->ep->groups->watch, &group->wait,
+						   group->members[step->from]));
 		group->word_in = weft_collective_encode(WEFT_COLLECTIVE_FAILED);
 		post_message(group, FI_RECV, step->from, &group->word_in, step->in, len);
 	}
@@ -104,11 +98,18 @@ static void start_step(struct weft_group *group, const struct weft_step *step, s
 	}
 }
 
-static void free_first_op(struct weft_group *group)
+static void dequeue(struct weft_group_op *op)
 {
-	struct weft_group_op *op = first_op(group);
+	if (op->queued)
+		weft_multimap_remove(&op->group->ep->groups->queued, &op->node);
+	op->queued = false;
+}
 
-	weft_list_unlink_next(&group->ops);
+static void free_op(struct weft_group_op *op)
+{
+	op->group->ep->groups->joining -= op->join;
+	dequeue(op);
+	weft_list_unlink(&op->link);
 	weft_schedule_free(&op->schedule);
 	free(op);
 }
@@ -135,6 +136,7 @@ static void take_step(struct weft_group *group)
 	struct weft_group_op *op = first_op(group);
 	const struct weft_schedule *schedule = &op->schedule;
 
+	dequeue(op);
 	if (op->len && !group->next_step && schedule->seed)
 		memmove(schedule->seed_to, schedule->seed, op->len);
 	if (op->len && group->next_step && current_step(group)->sum && !group->err)
@@ -146,23 +148,10 @@ static void take_step(struct weft_group *group)
 		return;
 	}
 	report(group, op);
-	free_first_op(group);
+	free_op(op);
 	group->tag++;
 	group->next_step = 0;
 	group->err = 0;
-}
-
-/* Gives up on a receive from a member that can't be reached. */
-static void heed_probe(struct weft_group *group)
-{
-	int err = group->probe_err, earlier = group->err;
-
-	group->probe_err = 0;
-	if (!err || !group->receiving || group->members[current_step(group)->from] != group->probed)
-		return;
-	group->ep->class->cancel(group->ep, &group->received);
-	if (!earlier && group->err == -FI_ECANCELED)
-		group->err = err;
 }
 
 static void advance(struct weft_work *work)
@@ -173,54 +162,49 @@ static void advance(struct weft_work *work)
 	if (group->ep->closing || group->advancing)
 		return;
 	group->advancing = true;
-	heed_probe(group);
 	while (!weft_list_empty(&group->ops) && !group->sending && !group->receiving)
 		take_step(group);
 	group->advancing = false;
-	if (!weft_list_empty(&group->ops))
-		return;
-	weft_work_cancel(&group->tick);
-	if (group->closed && !group->probing)
+	if (group->closed && weft_list_empty(&group->ops))
 		weft_group_free(group);
-}
-
-static void tick(struct weft_work *work)
-{
-	struct weft_group *group = weft_container(work, struct weft_group, tick);
-	struct weft_ep *ep = group->ep;
-	bool joining = first_op(group)->join;
-
-	if (ep->closing)
-		return;
-	/* An empty write needs only the member's device, so one that is merely busy passes. */
-	if (group->receiving && !group->probing && ++group->idle_ticks >= PROBE_TICKS) {
-		struct weft_xfer xfer = { .flags = FI_RMA | FI_WRITE, .remote_count = 1 };
-
-		xfer.addr = group->probed = group->members[current_step(group)->from];
-		group->idle_ticks = 0;
-		group->probing = true;
-		post(group, &xfer, &group->probe);
-	}
-	/* The application may wait for a join on its event queue alone. */
-	if (joining)
-		weft_engine_poll(ep->engine);
 }
 
 void weft_group_init(struct weft_group *group)
 {
 	weft_list_init(&group->ops);
+	weft_list_init(&group->wait.link);
 	group->sent.done = on_sent;
 	group->received.done = on_received;
-	group->probe.done = on_probed;
+	group->wait.lost = on_member_lost;
 	weft_work_init(&group->advance, advance);
-	weft_work_init(&group->tick, tick);
+	weft_list_append(&group->ep->groups->all, &group->link);
 }
 
 void weft_group_add(struct weft_group *group, struct weft_group_op *op)
 {
+	struct weft_groups *groups = group->ep->groups;
+
+	op->group = group;
+	op->queued = op->context && !weft_list_empty(&group->ops);
+	if (op->queued)
+		weft_multimap_insert(&groups->queued, &op->node, (uintptr_t)op->context);
+	groups->joining += op->join;
 	weft_list_append(&group->ops, &op->link);
-	weft_engine_tick(group->ep->engine, &group->tick);
 	advance(&group->advance);
+}
+
+bool weft_group_cancel(struct weft_ep *ep, void *context)
+{
+	struct weft_multimap_node *node =
+		ep->groups ? weft_multimap_first(&ep->groups->queued, (uintptr_t)context) : NULL;
+	struct weft_group_op *op;
+
+	if (!node)
+		return false;
+	op = weft_container(node, struct weft_group_op, node);
+	weft_report_failure(ep, context, op->flags, -FI_ECANCELED, NULL);
+	free_op(op);
+	return true;
 }
 
 void weft_group_close(struct weft_group *group)
@@ -232,10 +216,11 @@ void weft_group_close(struct weft_group *group)
 void weft_group_free(struct weft_group *group)
 {
 	weft_work_cancel(&group->advance);
-	weft_work_cancel(&group->tick);
-	while (!weft_list_empty(&group->ops))
-		free_first_op(group);
+	weft_member_wait_end(&group->wait);
+	weft_list_each (&group->ops, struct weft_group_op, link, op)
+		free_op(op);
 	weft_list_unlink(&group->link);
 	free(group->members);
+	free(group->sorted);
 	free(group);
 }

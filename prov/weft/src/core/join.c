@@ -10,31 +10,42 @@
 #include <stdlib.h>
 
 struct joined {
-	uint64_t hash, times;
-};
-
-struct weft_groups {
-	struct weft_list list;
-	struct joined *history;
-	size_t history_count;
+	struct weft_hash_node node; /* by the hash of the members */
+	uint64_t times;
 };
 
 struct weft_group *weft_join_find(struct weft_ep *ep, fi_addr_t addr)
 {
-	if (!ep->groups)
-		return NULL;
-	weft_list_each (&ep->groups->list, struct weft_group, link, group)
-		if (group->fid.fi_addr == addr && !group->closed)
-			return group;
-	return NULL;
+	struct weft_hash_node *node = ep->groups ? weft_hash_find(&ep->groups->open, addr) : NULL;
+
+	return node ? weft_container(node, struct weft_group, node) : NULL;
+}
+
+static int compare_members(const void *a, const void *b)
+{
+	const struct weft_member *first = a, *second = b;
+
+	return (first->addr > second->addr) - (first->addr < second->addr);
 }
 
 size_t weft_join_rank(const struct weft_group *group, fi_addr_t member)
 {
+	const struct weft_member key = { .addr = member };
+	const struct weft_member *found =
+		bsearch(&key, group->sorted, group->size, sizeof(key), compare_members);
+
+	return found ? found->rank : WEFT_NO_RANK;
+}
+
+static int sort_members(struct weft_group *group)
+{
+	group->sorted = calloc(group->size + 1, sizeof(*group->sorted));
+	if (!group->sorted)
+		return -FI_ENOMEM;
 	for (size_t rank = 0; rank < group->size; rank++)
-		if (group->members[rank] == member)
-			return rank;
-	return WEFT_NO_RANK;
+		group->sorted[rank] = (struct weft_member){ group->members[rank], rank };
+	qsort(group->sorted, group->size, sizeof(*group->sorted), compare_members);
+	return 0;
 }
 
 static int group_close(struct fid *fid)
@@ -44,6 +55,7 @@ static int group_close(struct fid *fid)
 
 	weft_gate_enter(ep->gate);
 	weft_eq_forget(ep->eq, fid);
+	weft_hash_remove(&ep->groups->open, &group->node);
 	weft_group_close(group);
 	weft_gate_leave(ep->gate);
 	ep->users--;
@@ -62,6 +74,8 @@ static int read_members(struct weft_group *group, const struct fid_av_set *set, 
 
 	if (!err)
 		err = weft_av_set_copy(set, ep->av, &group->members, &group->size);
+	if (!err)
+		err = sort_members(group);
 	if (err)
 		return err;
 	group->rank = weft_join_rank(group, weft_av_find(ep->av, &addr));
@@ -76,33 +90,56 @@ static int read_members(struct weft_group *group, const struct fid_av_set *set, 
 	return 0;
 }
 
-static struct joined *find_history(struct weft_ep *ep, uint64_t hash)
+/* The application may wait for a join on its event queue alone. */
+static void drive_joins(struct weft_work *work)
 {
-	struct weft_groups *groups = ep->groups;
-	struct joined *history;
+	struct weft_groups *groups = weft_container(work, struct weft_groups, tick);
+	struct weft_ep *ep = groups->watch.ep;
 
-	if (!groups) {
-		groups = ep->groups = calloc(1, sizeof(*groups));
-		if (!groups)
-			return NULL;
-		weft_list_init(&groups->list);
-	}
-	for (size_t i = 0; i < groups->history_count; i++)
-		if (groups->history[i].hash == hash)
-			return &groups->history[i];
-	history = reallocarray(groups->history, groups->history_count + 1, sizeof(*history));
-	if (!history)
+	if (groups->joining && !ep->closing)
+		weft_engine_poll(ep->engine);
+	else
+		weft_work_cancel(work);
+}
+
+static bool open_groups(struct weft_ep *ep)
+{
+	struct weft_groups *groups = ep->groups = calloc(1, sizeof(*groups));
+
+	if (!groups)
+		return false;
+	weft_list_init(&groups->all);
+	weft_hash_init(&groups->open);
+	weft_hash_init(&groups->history);
+	weft_pool_init(&groups->history_pool, sizeof(struct joined));
+	weft_multimap_init(&groups->queued);
+	weft_member_watch_init(&groups->watch, ep);
+	weft_work_init(&groups->tick, drive_joins);
+	return true;
+}
+
+static struct joined *find_history(struct weft_groups *groups, uint64_t hash)
+{
+	struct weft_hash_node *node = weft_hash_find(&groups->history, hash);
+	struct joined *joined;
+
+	if (node)
+		return weft_container(node, struct joined, node);
+	joined = weft_pool_get(&groups->history_pool);
+	if (!joined)
 		return NULL;
-	groups->history = history;
-	history[groups->history_count] = (struct joined){ hash, 0 };
-	return &history[groups->history_count++];
+	joined->times = 0;
+	weft_hash_insert(&groups->history, &joined->node, hash);
+	return joined;
 }
 
 /* Inside the gate. One who is not a member has nobody to wait for. */
 static int start_join(struct weft_group *group, uint64_t hash, void *context)
 {
 	struct weft_collective barrier = { .kind = FI_BARRIER, .size = 1 };
-	struct joined *joined = find_history(group->ep, hash);
+	struct weft_ep *ep = group->ep;
+	struct joined *joined =
+		ep->groups || open_groups(ep) ? find_history(ep->groups, hash) : NULL;
 	struct weft_group_op *op = calloc(1, sizeof(*op));
 
 	if (group->rank != WEFT_NO_RANK) {
@@ -116,9 +153,10 @@ static int start_join(struct weft_group *group, uint64_t hash, void *context)
 	op->join = true;
 	op->context = context;
 	group->tag = weft_group_first_tag(hash, joined->times++);
-	group->ep->users++;
+	ep->users++;
 	weft_group_init(group);
-	weft_list_append(&group->ep->groups->list, &group->link);
+	weft_hash_insert(&ep->groups->open, &group->node, group->fid.fi_addr);
+	weft_engine_tick(ep->engine, &ep->groups->tick);
 	weft_group_add(group, op);
 	return 0;
 }
@@ -152,6 +190,7 @@ int weft_join(struct weft_ep *ep, const struct fid_av_set *set, struct fid_mc **
 	if (err) {
 		*mc = NULL;
 		free(group->members);
+		free(group->sorted);
 		free(group);
 	}
 	return err;
@@ -159,13 +198,20 @@ int weft_join(struct weft_ep *ep, const struct fid_av_set *set, struct fid_mc **
 
 void weft_join_destroy(struct weft_ep *ep)
 {
-	if (!ep->groups)
+	struct weft_groups *groups = ep->groups;
+
+	if (!groups)
 		return;
 	weft_gate_enter(ep->gate);
-	weft_list_each (&ep->groups->list, struct weft_group, link, group)
+	weft_list_each (&groups->all, struct weft_group, link, group)
 		weft_group_free(group);
+	weft_member_watch_destroy(&groups->watch);
+	weft_work_cancel(&groups->tick);
 	weft_gate_leave(ep->gate);
-	free(ep->groups->history);
-	free(ep->groups);
+	weft_hash_destroy(&groups->open);
+	weft_hash_destroy(&groups->history);
+	weft_pool_destroy(&groups->history_pool);
+	weft_multimap_destroy(&groups->queued);
+	free(groups);
 	ep->groups = NULL;
 }

@@ -2,6 +2,7 @@
 #include "core/options.h"
 #include "base/compat.h"
 #include "base/log.h"
+#include "core/group.h"
 #include "core/trigger.h"
 #include <string.h>
 
@@ -119,7 +120,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	if (weft_trigger_cancel(ep, context) || !ep->class->cancel)
 		return 0;
 	weft_gate_enter(ep->gate);
-	err = ep->class->cancel(ep, context);
+	err = weft_group_cancel(ep, context) ? 0 : ep->class->cancel(ep, context);
 	weft_gate_leave(ep->gate);
 	return err;
 }

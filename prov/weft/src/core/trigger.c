@@ -1,140 +1,265 @@
 /*
- * Triggered operations. Each waits on its counter's list, then on the process's list of those that
- * are due. Locks are taken in the order: firing_lock, a gate, lists_lock.
+ * Triggered operations. Each waits among its counter's thresholds, then on its domain's list of
+ * those that are due. One that finds no room then waits in a line, as do the later ones for the
+ * same peer. An endpoint's receives have a line of their own.
  */
 #include "core/trigger.h"
 #include "base/log.h"
+#include "base/multimap.h"
 #include "core/calls.h"
 #include "core/report.h"
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>
 
+/* How many lines are tried again in one go. They take turns. */
+enum { LINES_PER_POLL = 8, LINES_PER_SERVICE = 64 };
+
 struct trigger {
-	struct weft_list link, ep_link;
+	struct weft_threshold threshold;
+	struct weft_list link; /* in `due`, or in `stalled` while it is first in its line */
+	struct weft_list ep_link;
+	struct weft_multimap_node by_context, in_line;
 	struct weft_ep *ep;
 	struct weft_cntr *cntr; /* NULL once it is due */
-	uint64_t threshold;
+	bool lined_up;
 	struct weft_xfer xfer;
 	char injected[];
 };
 
-atomic_bool weft_triggers_due;
+/* An endpoint's operations, under `firing`. */
+struct weft_held {
+	struct weft_ep *ep;
+	struct weft_list all;
+	struct weft_multimap by_context, lines;
+	atomic_size_t count;
+	struct weft_work tick; /* inside the gate */
+};
 
-/* Held to start or remove operations, so that they start in order and none goes twice. */
-static pthread_mutex_t firing_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct weft_list due = { &due, &due };
-static uint64_t pass;
+atomic_uint weft_triggers_pending;
 
-static void forget_parent(void)
+void weft_triggers_init(struct weft_triggers *triggers)
 {
-	pthread_mutex_init(&firing_lock, NULL);
-	pthread_mutex_init(&lists_lock, NULL);
-	weft_list_init(&due);
-	weft_triggers_due = false;
+	pthread_mutex_init(&triggers->firing, NULL);
+	pthread_mutex_init(&triggers->due_lock, NULL);
+	weft_list_init(&triggers->due);
+	weft_list_init(&triggers->stalled);
 }
 
-__attribute__((constructor)) static void prepare_for_fork(void)
+void weft_triggers_destroy(struct weft_triggers *triggers)
 {
-	pthread_atfork(NULL, NULL, forget_parent);
+	pthread_mutex_destroy(&triggers->firing);
+	pthread_mutex_destroy(&triggers->due_lock);
 }
 
-static void release(struct weft_cntr *cntr)
+/* With due_lock. */
+static void set_pending(struct weft_triggers *triggers, bool pending)
 {
-	uint64_t value = cntr->value;
+	if (atomic_exchange(&triggers->pending, pending) == pending)
+		return;
+	if (pending)
+		weft_triggers_pending++;
+	else
+		weft_triggers_pending--;
+}
 
-	while (!weft_list_empty(&cntr->triggers)) {
-		struct trigger *trigger = weft_list_first(&cntr->triggers, struct trigger, link);
-
-		if (trigger->threshold > value)
-			return;
-		trigger->cntr = NULL;
-		weft_list_unlink(&trigger->link);
-		weft_list_append(&due, &trigger->link);
-		weft_triggers_due = true;
-	}
-	cntr->has_triggers = false;
+static void stop_firing(struct weft_triggers *triggers)
+{
+	pthread_mutex_lock(&triggers->due_lock);
+	set_pending(triggers, triggers->stalled_count || !weft_list_empty(&triggers->due));
+	pthread_mutex_unlock(&triggers->due_lock);
+	pthread_mutex_unlock(&triggers->firing);
 }
 
 void weft_trigger_release(struct weft_cntr *cntr)
 {
-	pthread_mutex_lock(&lists_lock);
-	release(cntr);
-	pthread_mutex_unlock(&lists_lock);
+	struct weft_triggers *triggers = &cntr->domain->triggers;
+	struct weft_threshold *first;
+
+	pthread_mutex_lock(&triggers->due_lock);
+	while ((first = weft_thresholds_first(&cntr->triggers)) && first->value <= cntr->value) {
+		struct trigger *trigger = weft_container(first, struct trigger, threshold);
+
+		weft_thresholds_remove(&cntr->triggers, first);
+		trigger->cntr = NULL;
+		weft_list_append(&triggers->due, &trigger->link);
+		set_pending(triggers, true);
+	}
+	cntr->has_triggers = cntr->triggers.count;
+	pthread_mutex_unlock(&triggers->due_lock);
 }
 
-static void lock_both(void)
+static uint64_t line_of(const struct trigger *trigger)
 {
-	pthread_mutex_lock(&firing_lock);
-	pthread_mutex_lock(&lists_lock);
+	enum weft_flavor flavor = trigger->ep->flavor;
+
+	if (trigger->xfer.flags & FI_RECV)
+		return FI_ADDR_UNSPEC;
+	return flavor == WEFT_RDM || flavor == WEFT_DGRAM ? trigger->xfer.addr : 0;
 }
 
-static void unlock_both(void)
+static struct trigger *first_in_line(const struct weft_held *held, uint64_t line)
 {
-	pthread_mutex_unlock(&lists_lock);
-	pthread_mutex_unlock(&firing_lock);
+	struct weft_multimap_node *node = weft_multimap_first(&held->lines, line);
+
+	return node ? weft_container(node, struct trigger, in_line) : NULL;
 }
 
-/* With both locks. `before` is the link before its own. */
-static void unlink_trigger(struct weft_list *before, struct trigger *trigger)
+static void line_up(struct weft_triggers *triggers, struct trigger *trigger)
 {
-	weft_list_unlink_next(before);
+	struct weft_held *held = trigger->ep->triggers;
+
+	if (!first_in_line(held, line_of(trigger))) {
+		weft_list_append(&triggers->stalled, &trigger->link);
+		triggers->stalled_count++;
+	}
+	weft_multimap_insert(&held->lines, &trigger->in_line, line_of(trigger));
+	trigger->lined_up = true;
+}
+
+/* If it was first, the next takes its turn. */
+static void leave_line(struct weft_triggers *triggers, struct trigger *trigger)
+{
+	struct weft_held *held = trigger->ep->triggers;
+	struct trigger *next;
+
+	weft_multimap_remove(&held->lines, &trigger->in_line);
+	if (weft_list_empty(&trigger->link))
+		return;
+	next = first_in_line(held, line_of(trigger));
+	if (next)
+		weft_list_append(&trigger->link, &next->link);
+	else
+		triggers->stalled_count--;
+}
+
+/* Takes it from wherever it waits, and frees it. With `firing`. */
+static void discard(struct weft_triggers *triggers, struct trigger *trigger)
+{
+	struct weft_held *held = trigger->ep->triggers;
+
+	if (trigger->lined_up)
+		leave_line(triggers, trigger);
+	pthread_mutex_lock(&triggers->due_lock);
+	weft_list_unlink(&trigger->link);
+	if (trigger->cntr) {
+		weft_thresholds_remove(&trigger->cntr->triggers, &trigger->threshold);
+		trigger->cntr->has_triggers = trigger->cntr->triggers.count;
+	}
+	pthread_mutex_unlock(&triggers->due_lock);
+	weft_multimap_remove(&held->by_context, &trigger->by_context);
 	weft_list_unlink(&trigger->ep_link);
-	if (trigger->cntr)
-		trigger->cntr->has_triggers = !weft_list_empty(&trigger->cntr->triggers);
-	weft_triggers_due = !weft_list_empty(&due);
+	held->count--;
+	free(trigger);
 }
 
 /* Returns false if there is no room for it yet. */
-static bool start(struct trigger *trigger)
+static bool start(const struct trigger *trigger, bool service_thread)
 {
 	struct weft_ep *ep = trigger->ep;
 	const struct weft_xfer *xfer = &trigger->xfer;
 	ssize_t err;
 
-	weft_gate_enter(ep->gate);
+	if (service_thread)
+		weft_gate_seize(ep->gate);
+	else
+		weft_gate_enter(ep->gate);
 	err = weft_calls_start(ep, xfer);
 	if (err && err != -FI_EAGAIN)
 		weft_report_failure(ep, xfer->context, xfer->flags, (int)err, NULL);
-	weft_gate_leave(ep->gate);
+	if (service_thread)
+		weft_gate_release(ep->gate);
+	else
+		weft_gate_leave(ep->gate);
 	return err != -FI_EAGAIN;
 }
 
-bool weft_trigger_fire_in(struct weft_domain *domain)
+/* Starts what it can of the line whose turn it is. What is left goes to the back. */
+static void retry_line(struct weft_triggers *triggers, bool service_thread)
 {
-	bool stalled = false;
+	struct trigger *trigger = weft_list_first(&triggers->stalled, struct trigger, link);
+	struct weft_held *held = trigger->ep->triggers;
+	uint64_t line = line_of(trigger);
 
-	lock_both();
-	pass++;
-	/* While lists_lock is let go, the list can only grow at its end. */
-	for (struct weft_list *kept = &due; kept->next != &due;) {
-		struct trigger *trigger = weft_container(kept->next, struct trigger, link);
-		struct weft_ep *ep = trigger->ep;
-		bool started = false;
-
-		if ((ep->domain == domain || !ep->domain->serial) && ep->stalled_pass != pass) {
-			pthread_mutex_unlock(&lists_lock);
-			started = start(trigger);
-			pthread_mutex_lock(&lists_lock);
-			if (!started) {
-				ep->stalled_pass = pass;
-				stalled |= ep->domain == domain;
-			}
-		}
-		if (started) {
-			unlink_trigger(kept, trigger);
-			free(trigger);
-		} else {
-			kept = kept->next;
-		}
+	while (start(trigger, service_thread)) {
+		discard(triggers, trigger);
+		trigger = first_in_line(held, line);
+		if (!trigger)
+			return;
 	}
-	unlock_both();
+	weft_list_unlink(&trigger->link);
+	weft_list_append(&triggers->stalled, &trigger->link);
+}
+
+static struct trigger *take_due(struct weft_triggers *triggers)
+{
+	struct trigger *trigger = NULL;
+
+	pthread_mutex_lock(&triggers->due_lock);
+	if (!weft_list_empty(&triggers->due)) {
+		trigger = weft_list_first(&triggers->due, struct trigger, link);
+		weft_list_remove(&trigger->link);
+	}
+	pthread_mutex_unlock(&triggers->due_lock);
+	return trigger;
+}
+
+static bool fire(struct weft_triggers *triggers, bool service_thread)
+{
+	size_t lines = service_thread ? LINES_PER_SERVICE : LINES_PER_POLL;
+	struct trigger *trigger;
+	bool stalled;
+
+	if (!triggers->pending)
+		return false;
+	pthread_mutex_lock(&triggers->firing);
+	for (lines = weft_min(lines, triggers->stalled_count); lines; lines--)
+		retry_line(triggers, service_thread);
+	while ((trigger = take_due(triggers))) {
+		if (!first_in_line(trigger->ep->triggers, line_of(trigger)) &&
+		    start(trigger, service_thread))
+			discard(triggers, trigger);
+		else
+			line_up(triggers, trigger);
+	}
+	stalled = triggers->stalled_count;
+	stop_firing(triggers);
 	return stalled;
 }
 
-void weft_trigger_fire(void)
+bool weft_trigger_fire(struct weft_domain *domain)
 {
-	weft_trigger_poll(NULL);
+	return fire(&domain->triggers, false);
+}
+
+void weft_trigger_serve(struct weft_engine *engine)
+{
+	fire(&weft_container(engine->device, struct weft_domain, device)->triggers, true);
+}
+
+/* The completions that reach a threshold may come when the application has stopped calling. */
+static void on_tick(struct weft_work *work)
+{
+	struct weft_held *held = weft_container(work, struct weft_held, tick);
+
+	if (held->count)
+		weft_engine_poll(held->ep->engine);
+	else
+		weft_work_cancel(work);
+}
+
+static struct weft_held *held_of(struct weft_ep *ep)
+{
+	struct weft_held *held = ep->triggers;
+
+	if (held || !(held = calloc(1, sizeof(*held))))
+		return held;
+	held->ep = ep;
+	weft_list_init(&held->all);
+	weft_multimap_init(&held->by_context);
+	weft_multimap_init(&held->lines);
+	weft_work_init(&held->tick, on_tick);
+	ep->triggers = held;
+	return held;
 }
 
 static char *keep_bytes(struct weft_buffers *buffers, char *to)
@@ -180,12 +305,38 @@ static struct weft_cntr *counter_of(struct weft_ep *ep, const struct fi_triggere
 	return cntr->domain == ep->domain ? cntr : NULL;
 }
 
+/* With `firing`. */
+static int hold(struct weft_triggers *triggers, struct trigger *trigger, uint64_t threshold)
+{
+	struct weft_held *held = held_of(trigger->ep);
+	struct weft_cntr *cntr = trigger->cntr;
+	int err;
+
+	if (!held)
+		return -FI_ENOMEM;
+	pthread_mutex_lock(&triggers->due_lock);
+	err = weft_thresholds_add(&cntr->triggers, &trigger->threshold, threshold);
+	cntr->has_triggers = cntr->triggers.count;
+	pthread_mutex_unlock(&triggers->due_lock);
+	if (err)
+		return err;
+	weft_multimap_insert(&held->by_context, &trigger->by_context,
+			     (uintptr_t)trigger->xfer.context);
+	weft_list_append(&held->all, &trigger->ep_link);
+	held->count++;
+	weft_gate_enter(held->ep->gate);
+	weft_engine_tick(held->ep->engine, &held->tick);
+	weft_gate_leave(held->ep->gate);
+	return 0;
+}
+
 int weft_trigger_add(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
 	const struct fi_triggered_context *context = xfer->context;
+	struct weft_triggers *triggers = &ep->domain->triggers;
 	struct weft_cntr *cntr = counter_of(ep, context);
 	struct trigger *trigger;
-	struct weft_list *before;
+	int err;
 
 	if (!cntr) {
 		weft_warn("FI_TRIGGER needs a struct fi_triggered_context with "
@@ -197,60 +348,60 @@ int weft_trigger_add(struct weft_ep *ep, const struct weft_xfer *xfer)
 		return -FI_ENOMEM;
 	trigger->ep = ep;
 	trigger->cntr = cntr;
-	trigger->threshold = context->trigger.threshold.threshold;
+	trigger->lined_up = false;
+	weft_list_init(&trigger->link);
 
-	pthread_mutex_lock(&lists_lock);
-	before = &cntr->triggers;
-	while (before->prev != &cntr->triggers &&
-	       weft_container(before->prev, struct trigger, link)->threshold > trigger->threshold)
-		before = before->prev;
-	weft_list_append(before, &trigger->link);
-	weft_list_append(&ep->triggers, &trigger->ep_link);
-	ep->has_triggers = true;
-	cntr->has_triggers = true;
-	release(cntr);
-	pthread_mutex_unlock(&lists_lock);
+	pthread_mutex_lock(&triggers->firing);
+	err = hold(triggers, trigger, context->trigger.threshold.threshold);
+	pthread_mutex_unlock(&triggers->firing);
+	if (err) {
+		free(trigger);
+		return err;
+	}
+	weft_trigger_release(cntr);
 	weft_trigger_poll(ep->domain);
 	return 0;
 }
 
-static struct trigger *take(struct weft_ep *ep, void *context)
-{
-	weft_list_each (&ep->triggers, struct trigger, ep_link, trigger) {
-		if (trigger->xfer.context == context) {
-			unlink_trigger(trigger->link.prev, trigger);
-			return trigger;
-		}
-	}
-	return NULL;
-}
-
 bool weft_trigger_cancel(struct weft_ep *ep, void *context)
 {
-	struct trigger *trigger;
+	struct weft_triggers *triggers = &ep->domain->triggers;
+	struct weft_held *held = ep->triggers;
+	struct weft_multimap_node *node;
 
-	if (!ep->has_triggers)
+	if (!held)
 		return false;
-	lock_both();
-	trigger = take(ep, context);
-	unlock_both();
-	if (!trigger)
-		return false;
-	weft_gate_enter(ep->gate);
-	weft_report_failure(ep, context, trigger->xfer.flags, -FI_ECANCELED, NULL);
-	weft_gate_leave(ep->gate);
-	free(trigger);
-	return true;
+	pthread_mutex_lock(&triggers->firing);
+	node = weft_multimap_first(&held->by_context, (uintptr_t)context);
+	if (node) {
+		struct trigger *trigger = weft_container(node, struct trigger, by_context);
+		uint64_t flags = trigger->xfer.flags;
+
+		discard(triggers, trigger);
+		weft_gate_enter(ep->gate);
+		weft_report_failure(ep, context, flags, -FI_ECANCELED, NULL);
+		weft_gate_leave(ep->gate);
+	}
+	stop_firing(triggers);
+	return node;
 }
 
 void weft_trigger_drop(struct weft_ep *ep)
 {
-	if (!ep->has_triggers)
+	struct weft_triggers *triggers = &ep->domain->triggers;
+	struct weft_held *held = ep->triggers;
+
+	if (!held)
 		return;
-	lock_both();
-	weft_list_each (&ep->triggers, struct trigger, ep_link, trigger) {
-		unlink_trigger(trigger->link.prev, trigger);
-		free(trigger);
-	}
-	unlock_both();
+	pthread_mutex_lock(&triggers->firing);
+	weft_list_each (&held->all, struct trigger, ep_link, trigger)
+		discard(triggers, trigger);
+	stop_firing(triggers);
+	weft_gate_enter(ep->gate);
+	weft_work_cancel(&held->tick);
+	weft_gate_leave(ep->gate);
+	weft_multimap_destroy(&held->by_context);
+	weft_multimap_destroy(&held->lines);
+	free(held);
+	ep->triggers = NULL;
 }

@@ -83,7 +83,7 @@ static void release(struct weft_engine *engine)
 {
 	weft_gate_release(engine->gate);
 	if (engine->after)
-		engine->after();
+		engine->after(engine);
 }
 
 static void on_tick(struct weft_watch *watch)

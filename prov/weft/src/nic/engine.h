@@ -41,7 +41,8 @@ struct weft_engine {
 	atomic_uint attended; /* counts the polls that found work waiting */
 	unsigned attended_seen; /* the service thread's own, like the next */
 	int64_t look_at;
-	void (*after)(void); /* called by the service thread after leaving the gate, if set */
+	/* Called by the service thread after leaving the gate, if set. */
+	void (*after)(struct weft_engine *engine);
 	atomic_uint references;
 	struct weft_gate own_gate;
 };
@@ -50,7 +51,7 @@ struct weft_engine_attr {
 	struct weft_gate *gate; /* NULL: a mutex of its own */
 	size_t srq_depth; /* of the one shared receive queue that it will serve, if any */
 	bool automatic; /* the service thread polls whenever there are completions */
-	void (*after)(void);
+	void (*after)(struct weft_engine *engine);
 };
 
 /* These three outside any gate. The last put closes the engine. */
