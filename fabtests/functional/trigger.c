@@ -201,6 +201,16 @@ TEST(triggers_to_an_absent_peer_hold_up_no_other, .kinds = UNCONNECTED,
 	expect_done(pair.a->tx_cq, &last);
 }
 
+TEST(cancelled_trigger_of_a_shared_context_reaches_an_endpoints_queue, .kinds = EVERY_KIND)
+{
+	struct pair pair = PAIR(.caps = FI_TRIGGER, .shared_rx = true);
+	struct fi_triggered_context trigger = when(node_add_cntr(pair.b), 1);
+
+	RECV(pair.b, buffer_new(pair.b, 8), .flags = FI_TRIGGER, .context = &trigger);
+	CHECK_OK(fi_cancel(&pair.b->srx->fid, &trigger));
+	expect_error(pair.b->rx_cq, &trigger, FI_ECANCELED);
+}
+
 TEST(senseless_triggers_are_refused, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_TRIGGER);

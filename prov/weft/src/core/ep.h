@@ -38,6 +38,8 @@ struct weft_ep_class {
 	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
 	/* After that, for a read or a write: whether fences let one with these flags go now. */
 	bool (*admits)(struct weft_qp *qp, uint64_t flags);
+	/* Of a shared context: the endpoint whose CQ gets the entries that belong to no message. */
+	struct weft_ep *(*reporter)(struct weft_ep *srx);
 	/* For fi_tx_size_left and fi_rx_size_left: how many more operations there is room for. */
 	size_t (*room)(struct weft_ep *ep, bool receive);
 	/* Adds the figures that ep->stats and ep->post_counts don't hold yet. */

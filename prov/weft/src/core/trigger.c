@@ -152,6 +152,13 @@ static void discard(struct weft_triggers *triggers, struct trigger *trigger)
 	free(trigger);
 }
 
+/* Inside the gate. */
+static void report_failure(struct weft_ep *ep, void *context, uint64_t flags, int err)
+{
+	weft_report_failure(ep->class->reporter ? ep->class->reporter(ep) : ep, context, flags, err,
+			    NULL);
+}
+
 /* Returns false if there is no room for it yet. */
 static bool start(const struct trigger *trigger, bool service_thread)
 {
@@ -165,7 +172,7 @@ static bool start(const struct trigger *trigger, bool service_thread)
 		weft_gate_enter(ep->gate);
 	err = weft_calls_start(ep, xfer);
 	if (err && err != -FI_EAGAIN)
-		weft_report_failure(ep, xfer->context, xfer->flags, (int)err, NULL);
+		report_failure(ep, xfer->context, xfer->flags, (int)err);
 	if (service_thread)
 		weft_gate_release(ep->gate);
 	else
@@ -379,7 +386,7 @@ bool weft_trigger_cancel(struct weft_ep *ep, void *context)
 
 		discard(triggers, trigger);
 		weft_gate_enter(ep->gate);
-		weft_report_failure(ep, context, flags, -FI_ECANCELED, NULL);
+		report_failure(ep, context, flags, -FI_ECANCELED);
 		weft_gate_leave(ep->gate);
 	}
 	stop_firing(triggers);

@@ -47,8 +47,7 @@ WEFT_COLD static void repost(struct weft_dgram_inbox *inbox, struct weft_slot *s
 	weft_engine_retry(inbox->queue.engine, &inbox->queue.flush);
 }
 
-/* For a shared buffer that failed before any endpoint took it: the oldest endpoint hears of it. */
-static struct weft_ep *witness(const struct weft_dgram_inbox *inbox)
+struct weft_ep *weft_dgram_inbox_reporter(const struct weft_dgram_inbox *inbox)
 {
 	if (weft_list_empty(&inbox->members))
 		return inbox->owner;
@@ -70,8 +69,8 @@ static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 	}
 	weft_recvq_release(&inbox->queue, slot);
 	if (unlikely(err)) {
-		weft_report_failure(dgram ? &dgram->ep : witness(inbox), slot->context, slot->flags,
-				    err, wc);
+		weft_report_failure(dgram ? &dgram->ep : weft_dgram_inbox_reporter(inbox),
+				    slot->context, slot->flags, err, wc);
 		return;
 	}
 	entry.len = wc->byte_len - WEFT_GRH_BYTES;

@@ -21,6 +21,9 @@ int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner,
 /* May be repeated, and is harmless on a zeroed one. */
 void weft_dgram_inbox_close(struct weft_dgram_inbox *inbox);
 
+/* Who hears of a receive that failed before any endpoint took it: the oldest endpoint. */
+struct weft_ep *weft_dgram_inbox_reporter(const struct weft_dgram_inbox *inbox);
+
 int weft_dgram_inbox_post(struct weft_dgram_inbox *inbox, struct weft_ep *ep,
 			  const struct weft_xfer *xfer);
 

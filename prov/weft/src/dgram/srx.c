@@ -24,6 +24,11 @@ static int cancel(struct weft_ep *ep, void *context)
 	return weft_direct_cancel(&weft_dgram_srx_inbox(ep)->queue, context);
 }
 
+static struct weft_ep *reporter(struct weft_ep *ep)
+{
+	return weft_dgram_inbox_reporter(weft_dgram_srx_inbox(ep));
+}
+
 static size_t room(struct weft_ep *ep, bool receiving)
 {
 	return receiving ? weft_recvq_room(&weft_dgram_srx_inbox(ep)->queue) : 0;
@@ -57,6 +62,7 @@ static void close_srx(struct weft_ep *ep)
 static const struct weft_ep_class srx_class = {
 	.receive = receive,
 	.cancel = cancel,
+	.reporter = reporter,
 	.room = room,
 	.enable = enable,
 	.close = close_srx,

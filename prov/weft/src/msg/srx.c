@@ -12,6 +12,13 @@ static struct weft_ep *first_sharer(struct weft_msg *srx)
 	return NULL;
 }
 
+static struct weft_ep *reporter(struct weft_ep *srx)
+{
+	struct weft_ep *sharer = first_sharer(weft_msg_of(srx));
+
+	return sharer ? sharer : srx;
+}
+
 static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
 	struct weft_msg *srx = slot->owner;
@@ -70,6 +77,7 @@ static void close_srx(struct weft_ep *ep)
 static const struct weft_ep_class srx_class = {
 	.receive = weft_plain_receive,
 	.cancel = weft_plain_cancel,
+	.reporter = reporter,
 	.room = weft_plain_room,
 	.enable = enable,
 	.tune = weft_plain_tune,

@@ -199,9 +199,15 @@ static void close_srx(struct weft_ep *ep)
 	free(weft_framed_of(ep));
 }
 
+static struct weft_ep *srx_reporter(struct weft_ep *ep)
+{
+	return reporter(weft_framed_of(ep));
+}
+
 static const struct weft_ep_class srx_class = {
 	.receive = weft_framed_receive,
 	.cancel = weft_framed_cancel,
+	.reporter = srx_reporter,
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable_srx,
