@@ -158,6 +158,42 @@ TEST(source_is_known_just_while_its_name_is_in_the_vector, .kinds = DGRAM)
 	CHECK_EQ(source_seen(client, server), FI_ADDR_NOTAVAIL);
 }
 
+TEST(stranger_is_named_in_an_error_entry_and_then_by_its_user_id, .kinds = DGRAM)
+{
+	const fi_addr_t id = 0x123456789abc;
+
+	for (int shared = 0; shared < 2; shared++) {
+		struct node *server = NODE(.caps = FI_SOURCE | FI_SOURCE_ERR | FI_AV_USER_ID,
+					   .shared_rx = shared);
+		struct node *client = NODE();
+		struct address address = node_address(server);
+		struct buffer *in = buffer_new(server, 8);
+		struct entry entry;
+
+		node_dial(client, &address);
+		post_recv(server, in);
+		send_pattern(client, 8, 1);
+		entry = expect_error(server->rx_cq, in, FI_EADDRNOTAVAIL);
+		CHECK_EQ(entry.len, 8);
+		CHECK_PATTERN(in->data, 8, 1);
+		address = node_address(client);
+		CHECK_EQ(entry.err_data_size, address.len);
+		CHECK(!memcmp(entry.err_data, &address.any, address.len));
+
+		server->peer = id;
+		CHECK_EQ(fi_av_insert(server->av, entry.err_data, 1, &server->peer, FI_AV_USER_ID,
+				      NULL),
+			 1);
+		CHECK_EQ(source_seen(client, server), id);
+		transfer(server, client, 8);
+
+		CHECK_OK(fi_av_remove(server->av, &server->peer, 1, 0));
+		post_recv(server, in);
+		send_pattern(client, 8, 1);
+		expect_error(server->rx_cq, in, FI_EADDRNOTAVAIL);
+	}
+}
+
 TEST(first_reply_to_a_restarted_client_arrives, .kinds = DGRAM)
 {
 	struct node *server = NODE(.caps = FI_SOURCE);

@@ -15,13 +15,13 @@ static struct weft_dgram *addressee(const struct weft_dgram_inbox *inbox, const 
 	return qp ? weft_container(qp, struct weft_dgram, qp) : NULL;
 }
 
-static fi_addr_t source_of(struct weft_dgram *dgram, const struct weft_recv *recv,
-			   const struct ibv_wc *wc)
+static const struct weft_sender *sender_of(struct weft_dgram *dgram, const struct weft_recv *recv,
+					   const struct ibv_wc *wc)
 {
 	struct weft_ud_origin origin;
 
 	if (!(dgram->ep.caps & FI_SOURCE))
-		return FI_ADDR_NOTAVAIL;
+		return NULL;
 	weft_ud_origin_of_datagram(&origin, wc, (const uint8_t *)(uintptr_t)recv->sge[0].addr,
 				   dgram->name.any.sa_family, dgram->lid);
 	return weft_senders_find(&dgram->senders, &origin);
@@ -61,6 +61,7 @@ static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 	const struct weft_recv *recv = weft_recv_of(slot);
 	struct fi_cq_tagged_entry entry = { .op_context = slot->context,
 					    .flags = FI_RECV | FI_MSG };
+	const struct weft_sender *sender;
 	size_t overflow;
 
 	if (unlikely(inbox->queue.srq && (dgram ? dgram->ep.closing : !err))) {
@@ -88,7 +89,12 @@ static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 		weft_report_error(&dgram->ep, &error);
 		return;
 	}
-	weft_report_received(&dgram->ep, entry, slot->flags, source_of(dgram, recv, wc));
+	sender = sender_of(dgram, recv, wc);
+	if (sender)
+		weft_report_received_from(&dgram->ep, entry, slot->flags, &sender->source,
+					  &sender->name);
+	else
+		weft_report_received(&dgram->ep, entry, slot->flags, FI_ADDR_NOTAVAIL);
 }
 
 int weft_dgram_inbox_open(struct weft_dgram_inbox *inbox, struct weft_ep *owner, bool shared)

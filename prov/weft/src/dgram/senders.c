@@ -12,9 +12,8 @@ enum { EXPIRED_PER_TICK = 64, EXPIRED_PER_ADDITION = 2 };
 struct sender {
 	struct weft_hash_node origin_node, name_node;
 	struct weft_ud_origin origin;
-	fi_addr_t index;
-	unsigned generation; /* of the address vectors, when `index` was looked up */
-	union weft_addr name;
+	struct weft_sender known;
+	unsigned generation; /* of the address vectors, when its source was looked up */
 	struct weft_list link;
 	int64_t due; /* to be considered for expiry */
 };
@@ -75,22 +74,22 @@ static struct sender *with_name(struct weft_senders *senders, const union weft_a
 	     node = weft_hash_seek(node->next, key)) {
 		struct sender *sender = weft_container(node, struct sender, name_node);
 
-		if (!weft_addr_compare(&sender->name, name))
+		if (!weft_addr_compare(&sender->known.name, name))
 			return sender;
 	}
 	return NULL;
 }
 
-static fi_addr_t index_of(struct weft_senders *senders, struct sender *sender)
+static const struct weft_sender *look_up(struct weft_senders *senders, struct sender *sender)
 {
 	unsigned generation = weft_av_generation;
 
 	/* Another process may add to a named vector, which leaves the generation as it was. */
-	if (sender->generation != generation || sender->index == FI_ADDR_NOTAVAIL) {
+	if (sender->generation != generation || sender->known.source.index == FI_ADDR_NOTAVAIL) {
 		sender->generation = generation;
-		sender->index = weft_av_find(senders->av, &sender->name);
+		sender->known.source = weft_av_source(senders->av, &sender->known.name);
 	}
-	return sender->index;
+	return &sender->known;
 }
 
 static void expire(struct weft_senders *senders, int64_t now, size_t most)
@@ -98,7 +97,7 @@ static void expire(struct weft_senders *senders, int64_t now, size_t most)
 	weft_list_each (&senders->by_age, struct sender, link, sender) {
 		if (sender->due > now || !most--)
 			return;
-		if (index_of(senders, sender) == FI_ADDR_NOTAVAIL) {
+		if (look_up(senders, sender)->source.index == FI_ADDR_NOTAVAIL) {
 			forget(senders, sender);
 			continue;
 		}
@@ -119,20 +118,21 @@ int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *
 	expire(senders, now, EXPIRED_PER_ADDITION);
 	forget(senders, with_origin(senders, origin));
 	forget(senders, with_name(senders, name));
-	*sender = (struct sender){
-		.origin = *origin, .index = FI_ADDR_NOTAVAIL, .name = *name, .due = now + MEMORY_MS
-	};
+	*sender = (struct sender){ .origin = *origin,
+				   .known = { WEFT_NO_SOURCE, *name },
+				   .due = now + MEMORY_MS };
 	weft_hash_insert(&senders->by_origin, &sender->origin_node, key_of(origin));
 	weft_hash_insert(&senders->by_name, &sender->name_node, weft_addr_hash(name));
 	weft_list_append(&senders->by_age, &sender->link);
 	return 0;
 }
 
-fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_origin *origin)
+const struct weft_sender *weft_senders_find(struct weft_senders *senders,
+					    const struct weft_ud_origin *origin)
 {
 	struct sender *sender = with_origin(senders, origin);
 
-	return sender ? index_of(senders, sender) : FI_ADDR_NOTAVAIL;
+	return sender ? look_up(senders, sender) : NULL;
 }
 
 void weft_senders_expire(struct weft_senders *senders, int64_t now)

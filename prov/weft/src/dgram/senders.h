@@ -8,6 +8,11 @@
 #include "core/av.h"
 #include "nic/ud.h"
 
+struct weft_sender {
+	struct weft_source source;
+	union weft_addr name;
+};
+
 struct weft_senders {
 	struct weft_av *av;
 	struct weft_hash by_origin, by_name;
@@ -21,8 +26,9 @@ void weft_senders_destroy(struct weft_senders *senders);
 int weft_senders_add(struct weft_senders *senders, const struct weft_ud_origin *origin,
 		     const union weft_addr *name);
 
-/* Returns FI_ADDR_NOTAVAIL for an unknown origin, or one whose name is not in the vector. */
-fi_addr_t weft_senders_find(struct weft_senders *senders, const struct weft_ud_origin *origin);
+/* Returns NULL for an unknown origin. The result lasts until the next of these calls. */
+const struct weft_sender *weft_senders_find(struct weft_senders *senders,
+					    const struct weft_ud_origin *origin);
 
 /* Forgets a few that are not in the vector, and would have to ask again before they could send. */
 void weft_senders_expire(struct weft_senders *senders, int64_t now);
