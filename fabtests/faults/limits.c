@@ -269,3 +269,36 @@ TEST(a_flooding_sender_is_held_back_and_nothing_is_lost, .env = "FI_WEFT_UNEXPEC
 	}
 	peer_sync(child);
 }
+
+static size_t engines_open(void)
+{
+	return usage_now().census.count[SHIM_COMP_CHANNEL];
+}
+
+/* So that the cost of fi_cq_read doesn't grow with a server's clients. */
+TEST(connected_endpoints_on_one_cq_are_polled_as_one, .kinds = CONNECTED)
+{
+	struct node *server = NODE(), *client = NODE();
+	struct fid_ep *ends[4][2];
+	size_t engines = 0;
+
+	for (size_t i = 0; i < COUNT_OF(ends); i++) {
+		client->ep = NULL;
+		node_connect(client, server);
+		ends[i][0] = client->ep;
+		ends[i][1] = server->ep;
+		engines = engines ?: engines_open();
+		CHECK_EQ(engines_open(), engines);
+	}
+	/* Each goes on working while those beside it are closed. */
+	for (size_t i = 0; i < COUNT_OF(ends); i++) {
+		for (size_t j = COUNT_OF(ends); j-- > i;) {
+			client->ep = ends[j][0];
+			server->ep = ends[j][1];
+			transfer(client, server, 8);
+			transfer(server, client, 70 * KIB);
+		}
+		node_drop(server, &server->ep->fid);
+		node_drop(client, &client->ep->fid);
+	}
+}

@@ -44,7 +44,7 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 /* From now on, keep source addresses for fi_cq_readfrom. Outside any gate. */
 int weft_cq_keep_sources(struct weft_cq *cq);
 
-/* The engine that this CQ's plain MSG endpoints share, held for the caller. Outside any gate. */
+/* The engine that this CQ's MSG endpoints share, held for the caller. Outside any gate. */
 int weft_cq_engine(struct weft_cq *cq, struct weft_engine **engine);
 
 int weft_cq_trywait(struct weft_cq *cq);

@@ -97,7 +97,8 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 	err = weft_sendq_init(&qp->sendq, engine, attr->depth, attr->owner, attr->reap);
 	if (err)
 		return err;
-	qp->reserved = attr->depth + 1 + (attr->recvq->srq ? 0 : attr->recvq->depth);
+	/* An engine that was opened for a shared receive queue has room for that already. */
+	qp->reserved = attr->depth + 1 + (engine->srq_depth ? 0 : attr->recvq->depth);
 	err = weft_engine_reserve(engine, qp->reserved, &qp->hwcq);
 	if (!err)
 		err = create(qp, attr);

@@ -10,6 +10,14 @@
 /* So that a first contact needs no progress, while what closing must deliver stays bounded. */
 enum { INJECTS_WHILE_CONNECTING = 32 };
 
+/* A server has a connected endpoint for each client, and a read of their CQ polls one engine. */
+static struct weft_cq *cq_to_share(const struct weft_ep *ep)
+{
+	if (ep->flavor != WEFT_MSG_FRAMED)
+		return NULL;
+	return ep->rx_cq ? ep->rx_cq : ep->tx_cq;
+}
+
 int weft_framed_start(struct weft_framed *framed, size_t buffers)
 {
 	struct weft_ep *ep = &framed->ep;
@@ -19,7 +27,7 @@ int weft_framed_start(struct weft_framed *framed, size_t buffers)
 	if (ep->srx)
 		inbox = weft_framed_of(ep->srx)->inbox;
 	else
-		err = weft_inbox_open(&inbox, ep->domain, buffers);
+		err = weft_inbox_open(&inbox, ep->domain, buffers, cq_to_share(ep));
 	if (err)
 		return err;
 	err = weft_ep_start(ep, inbox->engine);

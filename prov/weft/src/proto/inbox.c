@@ -71,7 +71,8 @@ static int fill(struct weft_inbox *inbox, size_t count)
 	return 0;
 }
 
-int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size_t buffers)
+int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size_t buffers,
+		    struct weft_cq *cq)
 {
 	struct weft_inbox *inbox = calloc(1, sizeof(*inbox));
 	size_t count = weft_min(buffers, domain->device.limits.max_srq_wr);
@@ -97,7 +98,8 @@ int weft_inbox_open(struct weft_inbox **opened, struct weft_domain *domain, size
 
 	err = pin_as_many(inbox, &count);
 	if (!err)
-		err = weft_domain_engine(domain, count, &inbox->engine);
+		err = cq ? weft_cq_engine(cq, &inbox->engine) :
+			   weft_domain_engine(domain, count, &inbox->engine);
 	if (!err) {
 		weft_gate_enter(inbox->engine->gate);
 		err = fill(inbox, count);

@@ -40,8 +40,12 @@ struct weft_inbox {
 	struct weft_heap messages; /* unexpected */
 };
 
-/* Both outside any gate. It takes fewer buffers if it can't pin so many. */
-int weft_inbox_open(struct weft_inbox **inbox, struct weft_domain *domain, size_t buffers);
+/*
+ * Both outside any gate. It takes fewer buffers if it can't pin so many. An inbox for just one
+ * connection may use the engine of a CQ; with NULL it opens its own.
+ */
+int weft_inbox_open(struct weft_inbox **inbox, struct weft_domain *domain, size_t buffers,
+		    struct weft_cq *cq);
 void weft_inbox_close(struct weft_inbox *inbox);
 
 void weft_inbox_refill(struct weft_inbox *inbox);
