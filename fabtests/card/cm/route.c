@@ -205,7 +205,7 @@ void route_describe(const struct id *id, struct rdma_ucm_query_route_resp *route
 	route->ibdev_index = UINT32_MAX;
 	if (!id->port)
 		return;
-	route->node_guid = id->port->gid.global.interface_id;
+	route->node_guid = id->port->gids[0].global.interface_id;
 	route->port_num = 1;
 	route->num_paths = id->has_path;
 	*path = (struct ib_user_path_rec){ .slid = htobe16(id->port->lid),
@@ -219,9 +219,9 @@ void route_describe(const struct id *id, struct rdma_ucm_query_route_resp *route
 					   .rate_selector = EXACTLY,
 					   .packet_life_time = PACKET_LIFE,
 					   .packet_life_time_selector = EXACTLY };
-	memcpy(path->sgid, &id->port->gid, sizeof(path->sgid));
+	memcpy(path->sgid, &id->port->gids[0], sizeof(path->sgid));
 	if (!id->peer_port)
 		return;
-	memcpy(path->dgid, &id->peer_port->gid, sizeof(path->dgid));
+	memcpy(path->dgid, &id->peer_port->gids[0], sizeof(path->dgid));
 	path->dlid = htobe16(id->peer_port->lid);
 }

@@ -46,7 +46,7 @@ int uverbs_query_device(struct command *command)
 {
 	struct ib_uverbs_ex_query_device_resp *response = command->out;
 	struct ib_uverbs_query_device_resp *device = &response->base;
-	__be64 guid = command->context->port->gid.global.interface_id;
+	__be64 guid = command->context->port->gids[0].global.interface_id;
 
 	*device = (struct ib_uverbs_query_device_resp){
 		.fw_ver = FIRMWARE_20_0_0,
@@ -102,7 +102,7 @@ int uverbs_query_port(struct command *command)
 		return EINVAL;
 	*response = (struct ib_uverbs_query_port_resp){
 		.max_msg_sz = MESSAGE_MAX,
-		.gid_tbl_len = 1,
+		.gid_tbl_len = PORT_GIDS,
 		.pkey_tbl_len = 1,
 		.lid = port->lid,
 		.sm_lid = 1,

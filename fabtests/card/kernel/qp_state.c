@@ -70,7 +70,7 @@ static bool are_in_range(const struct ib_uverbs_modify_qp *attributes)
 	       attributes->path_mtu <= IBV_MTU_4096 && attributes->max_rd_atomic <= READS_MAX &&
 	       attributes->max_dest_rd_atomic <= READS_MAX && attributes->min_rnr_timer < 32 &&
 	       attributes->timeout < 32 && attributes->retry_cnt < 8 && attributes->rnr_retry < 8 &&
-	       !(attributes->dest.is_global && attributes->dest.sgid_index);
+	       !(attributes->dest.is_global && attributes->dest.sgid_index >= PORT_GIDS);
 }
 
 int uverbs_modify_qp(struct command *command)
@@ -92,6 +92,7 @@ int uverbs_modify_qp(struct command *command)
 	    (request->attr_mask & IBV_QP_PORT && !request->port_num))
 		return EINVAL;
 	qp->attributes = attributes;
+	qp->peer_port = port_of_route(attributes.dest.dlid, attributes.dest.dgid);
 	if (state == IBV_QPS_RESET)
 		qp_reset(qp);
 	else if (state == IBV_QPS_ERR)

@@ -20,8 +20,6 @@
 #define HOST_TREE CLASSES "/card_model/%u"
 #define CONNECTX_6_ALIAS "pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc07i00"
 
-enum { FIRST_BUS = 0xc1 };
-
 /* Returns the text in a buffer that the call after the next reuses. */
 __attribute__((format(printf, 1, 2))) static const char *format(const char *pattern, ...)
 {
@@ -34,6 +32,16 @@ __attribute__((format(printf, 1, 2))) static const char *format(const char *patt
 	vsnprintf(text, PATH_MAX, pattern, rest);
 	va_end(rest);
 	return text;
+}
+
+/* As in 0200:0000:0000:0001. The next call reuses the buffer. */
+static const char *in_groups(const uint8_t *bytes, size_t length)
+{
+	static char text[sizeof(union ibv_gid) / 2 * 5 + 1];
+
+	for (size_t i = 0; i < length; i += 2)
+		sprintf(text + i / 2 * 5, ":%02x%02x", bytes[i], bytes[i + 1]);
+	return text + 1;
 }
 
 static void make_parents(char *path)
@@ -82,23 +90,21 @@ static void add_member(const struct port *port, const char *function, const char
 
 static void add_device(const struct port *port)
 {
-	char function[64], device[NAME_MAX], verbs[NAME_MAX], guid[20];
-	const uint8_t *bytes = port->gid.raw + 8;
+	char function[64], device[NAME_MAX], verbs[NAME_MAX];
 
-	snprintf(function, sizeof(function), HOST_TREE "/devices/0000:%02x:00.0", port->host,
-		 FIRST_BUS + port->index);
+	/* Not named by a bus address: MPICH crashes on one that hwloc can't find. */
+	snprintf(function, sizeof(function), HOST_TREE "/devices/card%u", port->host, port->index);
 	put(function, "modalias", CONNECTX_6_ALIAS);
 	put(function, "vendor", "0x15b3");
 	put(function, "device", "0x101b");
 	put(function, "numa_node", "-1");
 
-	snprintf(guid, sizeof(guid), "%02x%02x:%02x%02x:%02x%02x:%02x%02x", bytes[0], bytes[1],
-		 bytes[2], bytes[3], bytes[4], bytes[5], bytes[6], bytes[7]);
 	add_member(port, function, "infiniband/mlx5_", device);
 	put(device, "node_type", "1: CA");
-	put(device, "node_guid", guid);
+	put(device, "node_guid", in_groups(port->gids[0].raw + 8, 8));
 	put(device, "board_id", "model");
-	put(device, "ports/1/gids/0", format("fe80:0000:0000:0000:%s", guid));
+	for (unsigned int i = 0; i < PORT_GIDS; i++)
+		put(device, format("ports/1/gids/%u", i), in_groups(port->gids[i].raw, 16));
 	put(device, "ports/1/pkeys/0", format("%#x", DEFAULT_PKEY));
 
 	add_member(port, function, "infiniband_verbs/uverbs", verbs);

@@ -44,15 +44,16 @@ bool buffer_write(const struct buffer *buffer, uint64_t offset, const void *data
 	return walk(buffer, offset, (uint8_t *)data, length, true);
 }
 
-bool buffer_copy(const struct buffer *to, uint64_t offset, const struct buffer *from)
+bool buffer_copy(const struct buffer *to, const struct buffer *from, uint64_t offset,
+		 uint64_t length)
 {
-	static uint8_t piece[64 * 1024];
+	static uint8_t staging[64 * 1024];
 
-	for (uint64_t done = 0; done < from->length; done += sizeof(piece)) {
-		size_t length = MIN(sizeof(piece), from->length - done);
+	for (uint64_t end = offset + length; offset < end; offset += sizeof(staging)) {
+		size_t part = MIN(sizeof(staging), end - offset);
 
-		if (!buffer_read(from, done, piece, length) ||
-		    !buffer_write(to, offset + done, piece, length))
+		if (!buffer_read(from, offset, staging, part) ||
+		    !buffer_write(to, offset, staging, part))
 			return false;
 	}
 	return true;

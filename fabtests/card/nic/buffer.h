@@ -31,6 +31,7 @@ static inline void buffer_add(struct buffer *buffer, struct span span)
 /* These return false if a process is gone. The caller has checked the lengths. */
 bool buffer_read(const struct buffer *buffer, uint64_t offset, void *data, size_t length);
 bool buffer_write(const struct buffer *buffer, uint64_t offset, const void *data, size_t length);
-bool buffer_copy(const struct buffer *to, uint64_t offset, const struct buffer *from);
+bool buffer_copy(const struct buffer *to, const struct buffer *from, uint64_t offset,
+		 uint64_t length);
 
 #endif

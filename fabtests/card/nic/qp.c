@@ -76,6 +76,8 @@ void qp_reset(struct qp *qp)
 	leave_line(qp);
 	timer_stop(&qp->pause);
 	requester_reset(qp);
+	free(qp->filling);
+	qp->filling = NULL;
 	qp->rq.posted = qp->rq.taken = 0;
 	qp->has_received = qp->has_left_srq = false;
 	qp->state = IBV_QPS_RESET;
@@ -94,11 +96,11 @@ void qp_complete(struct qp *qp, struct completion *completion, unsigned int opco
 
 static void flush_receives(struct qp *qp)
 {
+	receive_flush(qp);
 	if (qp->srq && !qp->has_left_srq) {
 		qp->has_left_srq = true;
 		object_raise(&qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
 	} else if (qp->rq.size) {
-		receive_flush(qp);
 		qp_pause(qp, FLUSH_INTERVAL);
 	}
 }

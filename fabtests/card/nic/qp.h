@@ -28,6 +28,7 @@ struct send_queue {
 	uint64_t address;
 	uint32_t size;
 	uint16_t posted, started, reported; /* reported: up to the last completion entry */
+	uint64_t moved; /* of the next request's data */
 	bool needs_fence; /* the last request changed a window */
 	unsigned int timeouts, rnr_naks; /* that the next request has met */
 	STAILQ_HEAD(, request) unacknowledged;
@@ -42,9 +43,11 @@ struct qp {
 	struct srq *srq;
 	struct send_queue sq;
 	struct receive_queue rq;
+	struct receive *filling; /* taken for a message that has not all arrived */
 	enum ibv_qp_type type;
 	enum ibv_qp_state state;
 	struct ib_uverbs_modify_qp attributes; /* as last set; the sequence numbers advance */
+	struct port *peer_port;
 	uint32_t user_index;
 	bool signals_all, scatters_receives, scatters_responses;
 	bool has_received, has_left_srq;

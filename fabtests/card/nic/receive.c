@@ -23,54 +23,54 @@ static bool read_posted(struct object *owner, struct receive_queue *queue)
 
 static void advance_shared(struct srq *srq, struct receive *receive)
 {
-	const struct mlx5_wqe_srq_next_seg *link = (void *)receive->bytes;
-
-	srq->next = be16toh(link->next_wqe_index);
+	srq->next = be16toh(receive->link.next_wqe_index);
 	if (srq->next >= srq->queue.size)
 		report_misuse(srq->object.process, "receive queue %#x links to entry %u of %u",
 			      srq->object.number, srq->next, srq->queue.size);
-	receive->segments++;
-	receive->count--;
+	receive->first = 1;
 	if ((uint16_t)(srq->queue.posted - srq->queue.taken) < srq->limit) {
 		srq->limit = 0;
 		object_raise(&srq->object, IBV_EVENT_SRQ_LIMIT_REACHED);
 	}
 }
 
-int receive_take(struct qp *qp, struct receive *receive)
+int receive_take(struct qp *qp)
 {
 	struct srq *srq = qp->srq;
 	struct object *owner = srq ? &srq->object : &qp->object;
 	struct receive_queue *queue = srq ? &srq->queue : &qp->rq;
 	uint16_t known = queue->posted - queue->taken;
+	struct receive *receive;
 
+	if (qp->filling)
+		return DONE;
 	if (!queue->size)
 		return NOT_READY;
 	if (known <= (srq ? srq->limit : 0) && !read_posted(owner, queue))
 		return NO_ANSWER;
 	if (queue->posted == queue->taken)
 		return NOT_READY;
+	receive = qp->filling = allocate(sizeof(*receive));
 	receive->index = srq ? srq->next : queue->taken;
+	receive->end = queue->entry_size / SEGMENT_SIZE;
+	queue->taken++;
 	if (!process_read(owner->process,
 			  queue->address + receive->index % queue->size * queue->entry_size,
-			  receive->bytes, queue->entry_size))
+			  receive->segments, queue->entry_size))
 		return NO_ANSWER;
-	queue->taken++;
-	receive->segments = (void *)receive->bytes;
-	receive->count = queue->entry_size / SEGMENT_SIZE;
-	receive->completion = (struct completion){ 0 };
 	if (srq)
 		advance_shared(srq, receive);
 	return DONE;
 }
 
-int receive_find_room(struct qp *qp, struct receive *receive, uint64_t length, struct buffer *room)
+int receive_find_room(struct qp *qp, uint64_t length, struct buffer *room)
 {
+	struct receive *receive = qp->filling;
 	const struct object *pd = qp->srq ? qp->srq->pd : qp->pd;
 	void *place;
 
 	buffer_clear(room);
-	for (unsigned int i = 0; i < receive->count && room->length < length; i++) {
+	for (unsigned int i = receive->first; i < receive->end && room->length < length; i++) {
 		if (be32toh(receive->segments[i].lkey) == MLX5_INVALID_LKEY)
 			break;
 		if (!key_reach_local(pd, &receive->segments[i], IBV_ACCESS_LOCAL_WRITE, room))
@@ -101,26 +101,31 @@ static unsigned int opcode_of(const struct request *request)
 	}
 }
 
-void receive_complete(struct qp *qp, struct receive *receive, const struct request *request,
-		      uint64_t length)
+static void finish(struct qp *qp, unsigned int opcode, bool solicited)
 {
-	receive->completion.entry.byte_cnt = htobe32(length);
-	if (request->opcode != MLX5_OPCODE_SEND)
-		receive->completion.entry.imm_inval_pkey = request->control.imm;
-	qp_complete(qp, &receive->completion, opcode_of(request), receive->index,
-		    request->control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED);
+	qp_complete(qp, &qp->filling->completion, opcode, qp->filling->index, solicited);
+	free(qp->filling);
+	qp->filling = NULL;
 }
 
-void receive_fail(struct qp *qp, struct receive *receive, int syndrome)
+void receive_complete(struct qp *qp, const struct request *request, uint64_t length)
 {
-	receive->completion = (struct completion){ .error.syndrome = syndrome };
-	qp_complete(qp, &receive->completion, MLX5_CQE_RESP_ERR, receive->index, false);
+	struct mlx5_cqe64 *entry = &qp->filling->completion.entry;
+
+	entry->byte_cnt = htobe32(length);
+	if (request->opcode != MLX5_OPCODE_SEND)
+		entry->imm_inval_pkey = request->control.imm;
+	finish(qp, opcode_of(request), request->control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED);
+}
+
+void receive_fail(struct qp *qp, int syndrome)
+{
+	qp->filling->completion = (struct completion){ .error.syndrome = syndrome };
+	finish(qp, MLX5_CQE_RESP_ERR, false);
 }
 
 void receive_flush(struct qp *qp)
 {
-	struct receive receive;
-
-	while (receive_take(qp, &receive) == DONE)
-		receive_fail(qp, &receive, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+	while (qp->filling || (!qp->srq && receive_take(qp) == DONE))
+		receive_fail(qp, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
 }

@@ -6,23 +6,27 @@
 
 struct receive {
 	uint16_t index;
-	unsigned int count;
-	const struct mlx5_wqe_data_seg *segments;
+	unsigned int first, end; /* its data segments */
 	struct completion completion;
-	_Alignas(struct mlx5_wqe_data_seg) uint8_t bytes[RECEIVE_ENTRY_MAX];
+	union {
+		struct mlx5_wqe_srq_next_seg link; /* in a shared queue */
+		struct mlx5_wqe_data_seg segments[RECEIVE_ENTRY_MAX / SEGMENT_SIZE];
+	};
 };
 
-/* Returns DONE, NOT_READY if none is posted, or NO_ANSWER if the process is gone. */
-int receive_take(struct qp *qp, struct receive *receive);
+/*
+ * Makes the next receive qp->filling, unless there is one. It stays so until it completes or fails.
+ * Returns DONE, NOT_READY if none is posted, or NO_ANSWER if the process is gone.
+ */
+int receive_take(struct qp *qp);
 
 /* Finds room for so many bytes. Returns DONE, or the syndrome for the receiver. */
-int receive_find_room(struct qp *qp, struct receive *receive, uint64_t length, struct buffer *room);
+int receive_find_room(struct qp *qp, uint64_t length, struct buffer *room);
 
-void receive_complete(struct qp *qp, struct receive *receive, const struct request *request,
-		      uint64_t length);
-void receive_fail(struct qp *qp, struct receive *receive, int syndrome);
+void receive_complete(struct qp *qp, const struct request *request, uint64_t length);
+void receive_fail(struct qp *qp, int syndrome);
 
-/* Fails all that are posted to its own queue. */
+/* Fails the one that is filling, and all that are posted to its own queue. */
 void receive_flush(struct qp *qp);
 
 #endif

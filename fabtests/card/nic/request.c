@@ -62,6 +62,7 @@ int request_fetch(struct qp *qp, struct request *request)
 	uint32_t first, second;
 
 	request->index = qp->sq.started;
+	request->moved = qp->sq.moved;
 	request->late = false;
 	request->completion = (struct completion){ 0 };
 	buffer_clear(&request->local);

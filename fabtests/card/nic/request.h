@@ -8,13 +8,17 @@
 enum { SEGMENT_SIZE = 16, REQUEST_SIZE_MAX = 1024, FENCE_MASK = 0xe0 };
 
 /* What comes of a request is DONE, one of mlx5's error syndromes, or a reason to try again. */
-enum { DONE = 0, NO_ANSWER = 0x100, NOT_READY };
+enum { DONE = 0, NO_ANSWER = 0x100, NOT_READY, UNFINISHED };
+
+/* A longer message is moved over several turns, so things can happen in the middle of it. */
+enum { PIECE_SIZE = 1 << 20 };
 
 struct request {
 	STAILQ_ENTRY(request) link;
 	uint16_t index, blocks;
 	uint8_t opcode;
 	size_t size, data_offset; /* in the entry */
+	uint64_t moved; /* so far */
 	bool late; /* a read whose data is yet to be fetched */
 	struct buffer local;
 	struct completion completion;

@@ -14,6 +14,7 @@
 enum { TURN_REQUESTS = 32, TURN_BYTES = 1 << 20, RNR_FOR_EVER = 7 };
 
 #define ACKNOWLEDGEMENT_DELAY_MAX (300 * MICROSECOND)
+#define PIECE_INTERVAL (2 * MILLISECOND)
 #define RNR_BACKOFF_MAX (10 * MILLISECOND)
 
 static void fail(struct qp *qp)
@@ -118,6 +119,11 @@ static int retry(struct qp *qp, int outcome)
 	const struct ib_uverbs_modify_qp *attributes = &qp->attributes;
 	int64_t delay;
 
+	if (outcome == UNFINISHED) {
+		qp->sq.timeouts = 0;
+		qp_pause(qp, PIECE_INTERVAL);
+		return outcome;
+	}
 	if (outcome == NO_ANSWER) {
 		if (qp->sq.timeouts > attributes->retry_cnt)
 			return MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
@@ -154,11 +160,17 @@ static int execute(struct qp *qp, struct request *request)
 	}
 	if (request_has_response(request) && !qp->attributes.max_rd_atomic)
 		return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
-	request->late = request->opcode == MLX5_OPCODE_RDMA_READ && settings.reorder &&
-			(qp->sq.late_reads || chance(50));
+	/* Reads keep their order, and a long one is never late. */
+	if (request->opcode == MLX5_OPCODE_RDMA_READ && settings.reorder) {
+		if (request->local.length <= PIECE_SIZE)
+			request->late = qp->sq.late_reads || chance(50);
+		else if (!acknowledge_all(qp))
+			return MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+	}
 	outcome = qp->sq.timeouts > qp->attributes.retry_cnt ? NO_ANSWER :
 							       responder_serve(qp, request);
-	return outcome == NO_ANSWER || outcome == NOT_READY ? retry(qp, outcome) : outcome;
+	qp->sq.moved = request->moved;
+	return outcome >= NO_ANSWER ? retry(qp, outcome) : outcome;
 }
 
 static bool must_wait_for_reads(const struct qp *qp, const struct request *request)
@@ -176,11 +188,11 @@ static bool start_next(struct qp *qp, struct request *request)
 		acknowledge_all(qp);
 	if (outcome == DONE && qp->state == IBV_QPS_RTS)
 		outcome = execute(qp, request);
-	if (outcome == NO_ANSWER || outcome == NOT_READY)
+	if (outcome >= NO_ANSWER)
 		return false;
 	counts.requests++;
 	qp->sq.started += request->blocks;
-	qp->sq.timeouts = qp->sq.rnr_naks = 0;
+	qp->sq.moved = qp->sq.timeouts = qp->sq.rnr_naks = 0;
 	qp->sq.needs_fence = request->opcode == MLX5_OPCODE_UMR;
 	if (outcome == DONE && qp->state == IBV_QPS_RTS && settings.reorder &&
 	    (request->late || !STAILQ_EMPTY(&qp->sq.unacknowledged) || chance(25))) {

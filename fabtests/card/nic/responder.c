@@ -6,7 +6,7 @@
 struct qp *responder_of(const struct qp *requester)
 {
 	const struct port *from = requester->object.context->port;
-	const struct port *to = port_of_lid(requester->attributes.dest.dlid);
+	const struct port *to = requester->peer_port;
 	struct qp *qp = object_find(NULL, OBJECT_QP, requester->attributes.dest_qp_num);
 
 	if (!qp || qp->type != IBV_QPT_RC || qp->object.context->port != to ||
@@ -14,8 +14,7 @@ struct qp *responder_of(const struct qp *requester)
 		return NULL;
 	if (qp->state != IBV_QPS_RTR && qp->state != IBV_QPS_RTS)
 		return NULL;
-	if (qp->attributes.dest_qp_num != requester->object.number ||
-	    qp->attributes.dest.dlid != from->lid)
+	if (qp->attributes.dest_qp_num != requester->object.number || qp->peer_port != from)
 		return NULL;
 	return qp;
 }
@@ -44,59 +43,66 @@ static int find_target(struct qp *qp, const struct request *request, unsigned in
 	return DONE;
 }
 
-static int serve_send(struct qp *qp, const struct request *request)
+static int move_piece(struct request *request, const struct buffer *to, const struct buffer *from)
 {
-	struct receive receive;
-	struct buffer room;
-	int outcome = receive_take(qp, &receive);
+	uint64_t length = MIN(request->local.length - request->moved, PIECE_SIZE);
 
-	if (outcome)
-		return outcome;
-	outcome = receive_find_room(qp, &receive, request->local.length, &room);
-	if (!outcome && request->opcode == MLX5_OPCODE_SEND_INVAL &&
-	    !key_invalidate_window(qp, be32toh(request->control.imm)))
-		outcome = MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR;
-	if (!outcome && !buffer_copy(&room, 0, &request->local))
-		outcome = MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR;
-	if (!outcome) {
-		receive_complete(qp, &receive, request, request->local.length);
-		return DONE;
-	}
-	receive_fail(qp, &receive, outcome);
-	qp_fail(qp);
-	if (outcome == MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR)
+	if (!buffer_copy(to, from, request->moved, length))
 		return NO_ANSWER;
-	return outcome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR ?
+	request->moved += length;
+	return request->moved < request->local.length ? UNFINISHED : DONE;
+}
+
+static int refuse_message(struct qp *qp, int syndrome)
+{
+	receive_fail(qp, syndrome);
+	qp_fail(qp);
+	return syndrome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR ?
 		       MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR :
 		       MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
 }
 
-static int serve_write(struct qp *qp, const struct request *request)
+static int serve_send(struct qp *qp, struct request *request)
 {
-	struct receive receive;
-	struct buffer target;
-	int outcome = find_target(qp, request, IBV_ACCESS_REMOTE_WRITE, &target);
+	struct buffer room;
+	int outcome = receive_take(qp);
 
 	if (outcome)
 		return outcome;
-	if (!buffer_copy(&target, 0, &request->local))
-		return NO_ANSWER;
-	if (request->opcode == MLX5_OPCODE_RDMA_WRITE)
-		return DONE;
-	outcome = receive_take(qp, &receive);
+	outcome = receive_find_room(qp, request->local.length, &room);
+	if (outcome)
+		return refuse_message(qp, outcome);
+	outcome = move_piece(request, &room, &request->local);
+	if (outcome)
+		return outcome;
+	if (request->opcode == MLX5_OPCODE_SEND_INVAL &&
+	    !key_invalidate_window(qp, be32toh(request->control.imm)))
+		return refuse_message(qp, MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR);
+	receive_complete(qp, request, request->local.length);
+	return DONE;
+}
+
+static int serve_write(struct qp *qp, struct request *request)
+{
+	struct buffer target;
+	int outcome = find_target(qp, request, IBV_ACCESS_REMOTE_WRITE, &target);
+
 	if (!outcome)
-		receive_complete(qp, &receive, request, request->local.length);
+		outcome = move_piece(request, &target, &request->local);
+	if (outcome || request->opcode == MLX5_OPCODE_RDMA_WRITE)
+		return outcome;
+	outcome = receive_take(qp);
+	if (!outcome)
+		receive_complete(qp, request, request->local.length);
 	return outcome;
 }
 
-static int serve_read(struct qp *qp, const struct request *request)
+static int serve_read(struct qp *qp, struct request *request)
 {
 	struct buffer source;
 	int outcome = find_target(qp, request, IBV_ACCESS_REMOTE_READ, &source);
 
-	if (outcome)
-		return outcome;
-	return buffer_copy(&request->local, 0, &source) ? DONE : NO_ANSWER;
+	return outcome ? outcome : move_piece(request, &request->local, &source);
 }
 
 /* It is atomic among the card's own operations, and not against the processor's. */
@@ -122,7 +128,7 @@ static int serve_atomic(struct qp *qp, const struct request *request)
 	return DONE;
 }
 
-static int serve(struct qp *qp, const struct request *request)
+static int serve(struct qp *qp, struct request *request)
 {
 	switch (request->opcode) {
 	case MLX5_OPCODE_RDMA_WRITE:

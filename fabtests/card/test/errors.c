@@ -108,6 +108,34 @@ TEST(cut_link_fails_transfers_and_is_announced)
 	COMPLETION(ends.a, IBV_WC_SUCCESS);
 }
 
+TEST(receive_is_held_while_its_message_is_cut_off_and_then_flushed)
+{
+	const size_t length = 64 * MIB;
+	uint8_t *from, *to;
+	struct ibv_mr *source, *target;
+	struct ends ends;
+
+	ON_CARD("");
+	ends = ENDS(.shared = true);
+	CHECK(from = malloc(length));
+	CHECK(to = calloc(1, length));
+	memset(from, 1, length);
+	source = ibv_reg_mr(ends.a->pd, from, length, 0);
+	target = ibv_reg_mr(ends.b->pd, to, length, IBV_ACCESS_LOCAL_WRITE);
+	if (!source || !target)
+		test_skip("it needs to pin 128 MiB");
+	ends.a->memory = from, ends.a->mr = source;
+	ends.b->memory = to, ends.b->mr = target;
+	post_receive(ends.b, 0, length);
+	SEND_WR(ends.a, length);
+	CHECK_OK(ibv_destroy_qp(ends.a->qp));
+	CHECK(is_idle(ends.b));
+	CHECK(to[0] && !to[length - 1]);
+	CHECK_OK(ibv_modify_qp(ends.b->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			       IBV_QP_STATE));
+	COMPLETION(ends.b, IBV_WC_WR_FLUSH_ERR);
+}
+
 TEST(commands_out_of_order_are_refused)
 {
 	struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_RTR, .port_num = 1 };

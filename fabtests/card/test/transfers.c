@@ -122,6 +122,20 @@ TEST(datagram_needs_a_receive_and_the_qkey_and_names_its_sender)
 	CHECK(is_filled(ends.b->memory + 40, 100, 1));
 }
 
+TEST(gid_finds_a_port_without_its_lid)
+{
+	struct ibv_ah_attr path = { .is_global = 1, .port_num = 1 };
+	struct ends ends;
+
+	ON_CARD("--ports 2");
+	ends = ends_join(END(.datagram = true), END(.datagram = true, .device = 1));
+	CHECK_OK(ibv_query_gid(ends.b->context, 1, 1, &path.grh.dgid));
+	post_receive(ends.b, 0, 140);
+	POST_WR(ends.a, 100, .opcode = IBV_WR_SEND,
+		.wr.ud = { ibv_create_ah(ends.a->pd, &path), ends.b->qp->qp_num, QKEY });
+	COMPLETION(ends.b, IBV_WC_SUCCESS);
+}
+
 TEST(send_waits_for_a_receive)
 {
 	struct ends ends;
