@@ -30,6 +30,16 @@ environment_prepend() {
 	environment_export "$1" "$list"
 }
 
+# environment_remove NAME SEPARATOR ITEM: take ITEM off a list.
+environment_remove() {
+	local list=$2${!1-}$2
+
+	[[ $list == *"$2$3$2"* ]] || return 0
+	list=${list//"$2$3$2"/$2}
+	list=${list#"$2"}
+	environment_export "$1" "${list%"$2"}"
+}
+
 # Open MPI 4's mpirun gives its ranks each NAME or NAME=VALUE on this list, which its --tune files
 # fill. Open MPI 5 ignores it. Unlike mca_base_env_list, it doesn't make the user's own -x an error.
 environment_for_open_mpi_4() {
@@ -40,10 +50,10 @@ environment_for_open_mpi_4() {
 # there osc/pt2pt is the default. osc/sm makes the shared windows of both.
 # environment_set_one_sided PROVIDER COMMAND...
 environment_set_one_sided() {
-	local without_btl=OMPI_MCA_btl=self list=OMPI_MCA_mca_base_env_list_internal
+	local without_btl=OMPI_MCA_btl=self
 
 	# An outer weft-run may have chosen otherwise.
-	[[ -z ${!list-} ]] || export "$list=${!list/"$without_btl;"/}"
+	environment_remove OMPI_MCA_mca_base_env_list_internal ';' "$without_btl"
 	# An exclusion, since naming a component that is not there is an error.
 	environment_default OMPI_MCA_osc ^ucx
 	if [[ ${OMPI_MCA_osc-} == ^* ]]; then
@@ -92,8 +102,7 @@ environment_set() {
 	local provider=weft with_alias='weft,verbs;ofi_rxm'
 
 	[[ ${FI_PROVIDER-} != 'weft;'* || $FI_PROVIDER == *,* ]] || provider=$FI_PROVIDER
-	environment_prepend FI_PROVIDER_PATH : "$provider_dir"
-	if $as_verbs || [[ ${FI_PROVIDER-} == "$with_alias" && $FI_PROVIDER_PATH == *"$alias_dir"* ]]; then
+	if $as_verbs || [[ ${FI_PROVIDER-} == "$with_alias" && ${FI_PROVIDER_PATH-} == *"$alias_dir"* ]]; then
 		[[ -e $alias_dir/libweft-verbs-fi.so ]] ||
 			die "the plug-in $alias_dir/libweft-verbs-fi.so is missing; build or install weft first"
 		# MPI keeps to weft's own name: Open MPI's btl/ofi refuses any with ofi_rxm in it.
@@ -104,6 +113,9 @@ environment_set() {
 	else
 		environment_force FI_PROVIDER "$provider"
 	fi
+	# Intel MPI's libfabric searches only the first folder.
+	environment_remove FI_PROVIDER_PATH : "$provider_dir"
+	environment_prepend FI_PROVIDER_PATH : "$provider_dir"
 	environment_prepend PATH : "$program_path"
 	environment_set_open_mpi "$provider" "$@"
 	environment_set_mpich "$provider"

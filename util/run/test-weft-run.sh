@@ -39,6 +39,15 @@ test_layering_can_be_asked_for() {
 	[[ ! -s err && ${OMPI_MCA_mtl_ofi_provider_include-} == 'weft;ofi_rxm' ]]
 }
 
+test_plugin_folder_comes_first() {
+	local folder=$build/prov/weft/.libs
+
+	eval "$(FI_PROVIDER_PATH=/intel:$folder:/last weft-run --print-env)"
+	[[ $FI_PROVIDER_PATH == "$folder:/intel:/last" ]]
+	eval "$(weft-run --as-verbs --print-env)"
+	[[ $FI_PROVIDER_PATH == "$folder":*/alias/.libs:/intel:/last ]]
+}
+
 test_second_weft_run_changes_nothing() {
 	expect_status 0 weft-run --print-env
 	mv out first
@@ -202,7 +211,7 @@ test_intel_mpi_runs_across_two_guests() {
 
 case ${1-} in
 --host) set -- bad_usage_gets_one_clear_line another_provider_is_overruled_aloud \
-	layering_can_be_asked_for second_weft_run_changes_nothing \
+	layering_can_be_asked_for plugin_folder_comes_first second_weft_run_changes_nothing \
 	open_mpi_4_opens_btl_ofi_only_when_asked mpich_without_libfabric_is_refused \
 	guest_that_dies_in_booting_boots_again_and_loses_no_input guest_that_never_boots_is_given_up \
 	guest_passes_on_streams_files_and_status ctrl_c_reaches_the_command \
