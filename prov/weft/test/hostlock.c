@@ -99,7 +99,7 @@ static void contend_under_a_filter(void)
 	weft_hostlock_close();
 }
 
-static void nor_do_they_when_a_filter_refuses_the_kernels_copy(void **state)
+static void no_update_is_lost_when_a_filter_refuses_the_kernels_copy(void **state)
 {
 	expect_clean_exit(start_child(contend_under_a_filter));
 }
@@ -140,6 +140,6 @@ static void a_killed_holder_loses_the_lock(void **state)
 }
 
 UNIT_MAIN(unit_with_fixture(processes_lose_no_update_of_any_width_or_alignment),
-	  unit_with_fixture(nor_do_they_when_a_filter_refuses_the_kernels_copy),
+	  unit_with_fixture(no_update_is_lost_when_a_filter_refuses_the_kernels_copy),
 	  unit_with_fixture(a_stopped_holder_loses_the_lock_and_its_store),
 	  unit_with_fixture(a_killed_holder_loses_the_lock))

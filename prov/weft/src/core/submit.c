@@ -1,5 +1,6 @@
 /* The steps that every general data transfer call shares. */
 #include "core/submit.h"
+#include "base/realtime.h"
 #include "core/trigger.h"
 
 WEFT_COLD ssize_t weft_submit_refuse(struct weft_ep *ep, int err)
@@ -12,6 +13,15 @@ WEFT_COLD ssize_t weft_submit_refuse(struct weft_ep *ep, int err)
 	return err;
 }
 
+WEFT_COLD static ssize_t leave_refused(struct weft_ep *ep, ssize_t err)
+{
+	weft_gate_leave(ep->gate);
+	weft_trigger_poll(ep->domain);
+	if (err == -FI_EAGAIN)
+		weft_realtime_give_way();
+	return err;
+}
+
 WEFT_INLINE ssize_t start(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
 	struct weft_gate *gate = ep->gate;
@@ -19,9 +29,11 @@ WEFT_INLINE ssize_t start(struct weft_ep *ep, const struct weft_xfer *xfer)
 
 	weft_gate_enter(gate);
 	err = weft_calls_start(ep, xfer);
+	if (unlikely(err))
+		return leave_refused(ep, err);
 	weft_gate_leave(gate);
 	weft_trigger_poll(ep->domain);
-	return err;
+	return 0;
 }
 
 static WEFT_COLD ssize_t submit_unusual(struct weft_ep *ep, const struct weft_xfer *xfer)
