@@ -79,7 +79,9 @@ void route_unbind(struct id *id)
 
 int route_listen(struct id *id, unsigned int backlog)
 {
-	int err = id->state == ID_IDLE ? route_bind(id, &(union address){ .any = { AF_INET } }) : 0;
+	int err = id->state == ID_IDLE ?
+			  route_bind(id, &(union address){ .any.sa_family = AF_INET }) :
+			  0;
 
 	if (err)
 		return err;

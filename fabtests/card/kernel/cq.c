@@ -53,7 +53,8 @@ int uverbs_create_cq(struct command *command)
 		return err;
 	}
 	cq_start(cq, channel);
-	response->base = (struct ib_uverbs_create_cq_resp){ cq->object.number, request->cqe };
+	response->base.cq_handle = cq->object.number;
+	response->base.cqe = request->cqe;
 	if (command->out_size >= sizeof(*response))
 		response->response_length = sizeof(*response);
 	((struct mlx5_ib_create_cq_resp *)command->driver_out)->cqn = cq->object.number;

@@ -56,7 +56,7 @@ static unsigned int number(const char *option, unsigned int least, unsigned int 
 
 static unsigned int lid_of_argument(void)
 {
-	union address address = { .any = { AF_INET } };
+	union address address = { .any.sa_family = AF_INET };
 
 	if (!inet_pton(AF_INET, optarg, &address.in.sin_addr) || !address_lid(&address))
 		errx(STATUS_USAGE, "'%s' is not a port's address, such as 192.0.2.1", optarg);
