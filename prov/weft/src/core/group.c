@@ -109,7 +109,6 @@ static void free_op(struct weft_group_op *op)
 {
 	op->group->ep->groups->joining -= op->join;
 	dequeue(op);
-	weft_list_unlink(&op->link);
 	weft_schedule_free(&op->schedule);
 	free(op);
 }
@@ -148,6 +147,7 @@ static void take_step(struct weft_group *group)
 		return;
 	}
 	report(group, op);
+	weft_list_unlink_next(&group->ops);
 	free_op(op);
 	group->tag++;
 	group->next_step = 0;
@@ -203,6 +203,7 @@ bool weft_group_cancel(struct weft_ep *ep, void *context)
 		return false;
 	op = weft_container(node, struct weft_group_op, node);
 	weft_report_failure(ep, context, op->flags, -FI_ECANCELED, NULL);
+	weft_list_unlink(&op->link);
 	free_op(op);
 	return true;
 }
