@@ -3,10 +3,10 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "config.h"
-#include "dgram/dgram.h"
-#include "msg/msg.h"
+#include "endpoint/dgram/dgram.h"
+#include "endpoint/msg/msg.h"
 #include "proto/framed.h"
-#include "rdm/rdm.h"
+#include "endpoint/rdm/rdm.h"
 
 static int open_endpoint(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			 void *context)

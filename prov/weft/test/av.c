@@ -1,5 +1,5 @@
 /* Checks address vectors, on a made-up domain. */
-#include "core/av.h"
+#include "api/av/av.h"
 #include "base/compat.h"
 #include "ports.h"
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Checks that address tables and AV sets cost no more for being large, and stay right. */
-#include "core/av_set.h"
+#include "api/av/av_set.h"
 #include "ports.h"
 #include "steps.h"
 #include <stdlib.h>

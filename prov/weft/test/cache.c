@@ -1,5 +1,5 @@
 /* Checks the registration cache over a pretended device, which only counts what is registered. */
-#include "nic/cache.h"
+#include "mem/cache.h"
 #include "base/settings.h"
 #include "memory.h"
 

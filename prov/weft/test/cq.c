@@ -1,7 +1,7 @@
 /* Checks a CQ's store of entries and errors, and waiting on CQs and counters, with no engine. */
-#include "core/cq.h"
+#include "api/completion/cq.h"
 #include "base/compat.h"
-#include "core/cntr.h"
+#include "api/completion/cntr.h"
 #include "unit.h"
 #include <poll.h>
 #include <signal.h>
@@ -17,7 +17,7 @@ static void open_domain(bool serial, uint32_t version)
 {
 	fabric.fid.api_version = version;
 	domain = (struct weft_domain){ .fabric = &fabric, .serial = serial };
-	weft_gate_init(&domain.gate, serial);
+	weft_lock_init(&domain.lock, serial);
 }
 
 static struct weft_cq *open_cq(struct fi_cq_attr attr)
@@ -42,7 +42,7 @@ static void close_last(struct fid *fid)
 {
 	assert_int_equal(fi_close(fid), 0);
 	assert_int_equal(domain.users, 0);
-	weft_gate_destroy(&domain.gate);
+	weft_lock_destroy(&domain.lock);
 }
 
 static bool fails(size_t number)

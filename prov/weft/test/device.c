@@ -1,5 +1,5 @@
 /* Checks whom a device's asynchronous events reach, with made-up events. */
-#include "nic/device.h"
+#include "transport/verbs/device.h"
 #include "unit.h"
 
 static const struct ibv_async_event *pending;

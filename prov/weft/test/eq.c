@@ -1,5 +1,5 @@
 /* Checks event queues, on a fabric with no device. */
-#include "core/eq.h"
+#include "api/completion/eq.h"
 #include "unit.h"
 #include <poll.h>
 #include <rdma/fi_domain.h>

@@ -1,7 +1,7 @@
 /* Checks how collective groups queue their operations, and what that costs, on a pretended
  * endpoint. */
-#include "core/collective.h"
-#include "core/join.h"
+#include "coll/collective.h"
+#include "coll/join.h"
 #include "ports.h"
 #include "pretend.h"
 #include "steps.h"

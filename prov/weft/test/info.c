@@ -1,8 +1,8 @@
 /* Checks what fi_getinfo answers to hints and addresses, on made-up ports. */
-#include "core/info.h"
+#include "api/info/info.h"
 #include "base/compat.h"
 #include "base/settings.h"
-#include "core/hints.h"
+#include "api/info/hints.h"
 #include "log.h"
 #include "ports.h"
 #include <rdma/fi_ext_weft.h>
@@ -110,7 +110,7 @@ static void each_answer_serves_as_hints_and_passes_the_check(void **state)
 	fi_freeinfo(all);
 }
 
-static void the_adapter_is_described_and_outlives_a_copy(void **state)
+static void the_adapter_is_msg_and_outlives_a_copy(void **state)
 {
 	struct fi_info *copy;
 
@@ -253,7 +253,7 @@ static void only_rdm_is_scalable(void **state)
 {
 	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 	assert_kinds("RPFD");
-	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = WEFT_LANES_MAX;
+	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = WEFT_RX_CONTEXTS_MAX;
 	assert_kinds("R");
 	hints->ep_attr->rx_ctx_cnt++;
 	assert_kinds("");
@@ -305,13 +305,13 @@ static void plain_order_is_kept_with_rma_or_with_atomics_but_not_both(void **sta
 	assert_has(found->caps, FI_RMA);
 	assert_lacks(found->caps, FI_ATOMIC);
 	assert_has(found->rx_attr->msg_order, WEFT_MIXED_ORDERS);
-	assert_false(weft_offer_orders_atomics(found));
+	assert_false(weft_attrs_orders_atomics(found));
 	found->caps |= FI_ATOMIC;
 	assert_int_equal(weft_info_check(found, &ports[0]), -FI_EINVAL);
 
 	hints->caps = FI_ATOMIC;
 	assert_kinds("RPF");
-	assert_true(weft_offer_orders_atomics(found));
+	assert_true(weft_attrs_orders_atomics(found));
 	hints->caps = FI_ATOMIC | FI_RMA;
 	assert_kinds("P");
 	assert_logged("order between RMA and atomics");
@@ -452,15 +452,15 @@ static void only_a_listener_is_given_the_wildcard(void **state)
 
 static void an_info_is_lowered_to_fit_a_smaller_device(void **state)
 {
-	struct weft_offer offer;
+	struct weft_attrs attrs;
 
 	hints->ep_attr->type = FI_EP_MSG;
 	assert_kinds("PF");
 	ports[0].limits.max_inline = 32;
 	ports[0].limits.max_qp = 100;
 	assert_int_equal(weft_info_check(found, &ports[0]), -FI_EINVAL);
-	weft_offer_make(&offer, WEFT_MSG_PLAIN, &ports[0]);
-	weft_hints_lower(found, &offer);
+	weft_attrs_make(&attrs, WEFT_MSG_PLAIN, &ports[0]);
+	weft_hints_lower(found, &attrs);
 	assert_int_equal(weft_info_check(found, &ports[0]), 0);
 	assert_int_equal(found->tx_attr->inject_size, 32);
 	assert_int_equal(found->tx_attr->size, weft_settings.tx_size);
@@ -519,7 +519,7 @@ static void the_traffic_class_comes_from_the_setting_or_the_info(void **state)
 
 UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(each_answer_serves_as_hints_and_passes_the_check),
-	  unit_with_fixture(the_adapter_is_described_and_outlives_a_copy),
+	  unit_with_fixture(the_adapter_is_msg_and_outlives_a_copy),
 	  unit_with_fixture(what_costs_is_given_only_when_asked),
 	  unit_with_fixture(what_changes_completions_is_given_only_when_named),
 	  unit_with_fixture(both_directions_may_have_the_same_default_flags),

@@ -8,8 +8,8 @@ enum { MOST = 2048, SOURCES = 4 };
 
 struct model {
 	struct weft_match match;
-	struct weft_wanted *receives[MOST];
-	struct weft_waiting *messages[MOST];
+	struct weft_posted *receives[MOST];
+	struct weft_queued *messages[MOST];
 	size_t receive_count, message_count;
 	fi_addr_t sources[SOURCES];
 	uint64_t seed, tags;
@@ -17,7 +17,7 @@ struct model {
 	bool many_masks;
 };
 
-static bool fits(const struct weft_wanted *receive, uint64_t tag, fi_addr_t source)
+static bool fits(const struct weft_posted *receive, uint64_t tag, fi_addr_t source)
 {
 	return (receive->tag | receive->ignore) == (tag | receive->ignore) &&
 	       (receive->source == FI_ADDR_UNSPEC || receive->source == source);
@@ -61,16 +61,16 @@ static void remove_message(struct model *model, size_t i)
 
 static void receive(struct model *model)
 {
-	struct weft_wanted wanted = { .tag = draw_tag(model), .source = FI_ADDR_UNSPEC };
-	struct weft_waiting *found;
+	struct weft_posted posted = { .tag = draw_tag(model), .source = FI_ADDR_UNSPEC };
+	struct weft_queued *found;
 
 	if (draw(model, 100) < model->masked_percent)
-		wanted.ignore = draw_mask(model);
+		posted.ignore = draw_mask(model);
 	if (draw(model, 100) < model->directed_percent)
-		wanted.source = draw(model, SOURCES);
-	found = weft_match_find_waiting(&model->match, wanted.tag, wanted.ignore, wanted.source);
+		posted.source = draw(model, SOURCES);
+	found = weft_match_find_queued(&model->match, posted.tag, posted.ignore, posted.source);
 	for (size_t i = 0; i < model->message_count; i++) {
-		if (fits(&wanted, model->messages[i]->tag, *model->messages[i]->source)) {
+		if (fits(&posted, model->messages[i]->tag, *model->messages[i]->source)) {
 			assert_ptr_equal(found, model->messages[i]);
 			remove_message(model, i);
 			return;
@@ -78,9 +78,9 @@ static void receive(struct model *model)
 	}
 	assert_null(found);
 	if (model->receive_count < MOST) {
-		struct weft_wanted *copy = malloc(sizeof(*copy));
+		struct weft_posted *copy = malloc(sizeof(*copy));
 
-		*copy = wanted;
+		*copy = posted;
 		model->receives[model->receive_count++] = copy;
 		if (!weft_match_try_post(&model->match, copy))
 			weft_match_post(&model->match, copy);
@@ -91,7 +91,7 @@ static void arrive(struct model *model)
 {
 	uint64_t tag = draw_tag(model);
 	const fi_addr_t *source = &model->sources[draw(model, SOURCES)];
-	struct weft_wanted *found = weft_match_find_wanted(&model->match, tag, *source);
+	struct weft_posted *found = weft_match_find_posted(&model->match, tag, *source);
 
 	for (size_t i = 0; i < model->receive_count; i++) {
 		if (fits(model->receives[i], tag, *source)) {
@@ -102,11 +102,11 @@ static void arrive(struct model *model)
 	}
 	assert_null(found);
 	if (model->message_count < MOST) {
-		struct weft_waiting *waiting = malloc(sizeof(*waiting));
+		struct weft_queued *queued = malloc(sizeof(*queued));
 
-		*waiting = (struct weft_waiting){ .tag = tag, .source = source };
-		model->messages[model->message_count++] = waiting;
-		weft_match_queue(&model->match, waiting);
+		*queued = (struct weft_queued){ .tag = tag, .source = source };
+		model->messages[model->message_count++] = queued;
+		weft_match_queue(&model->match, queued);
 	}
 }
 
@@ -194,13 +194,13 @@ static size_t longest_list(const struct weft_buckets *buckets)
 static void receives_with_any_of_a_few_masks_are_spread_over_the_hash(void **state)
 {
 	static const uint64_t masks[] = { PROTOCOL_BITS, ANY_TAG, 0 };
-	static struct weft_wanted receives[3000];
+	static struct weft_posted receives[3000];
 	struct weft_match match;
 
 	for (unsigned shift = 32; shift <= 48; shift += 8) {
 		weft_match_init(&match);
 		for (size_t i = 0; i < weft_count(receives); i++) {
-			receives[i] = (struct weft_wanted){ .tag = i / 10 << shift,
+			receives[i] = (struct weft_posted){ .tag = i / 10 << shift,
 							    .ignore = masks[i % 3],
 							    .source = i % 10 };
 			weft_match_post(&match, &receives[i]);
@@ -213,7 +213,7 @@ static void receives_with_any_of_a_few_masks_are_spread_over_the_hash(void **sta
 
 static void the_commonest_mask_gets_the_inline_post(void **state)
 {
-	struct weft_wanted standing = { .ignore = ANY_TAG }, usual = { .ignore = PROTOCOL_BITS };
+	struct weft_posted standing = { .ignore = ANY_TAG }, usual = { .ignore = PROTOCOL_BITS };
 	struct weft_match match;
 
 	weft_match_init(&match);
@@ -223,7 +223,7 @@ static void the_commonest_mask_gets_the_inline_post(void **state)
 		weft_match_unpost(&match, &usual);
 	}
 	assert_true(weft_match_try_post(&match, &usual));
-	assert_ptr_equal(weft_match_find_wanted(&match, 0, 0), &standing);
+	assert_ptr_equal(weft_match_find_posted(&match, 0, 0), &standing);
 	weft_match_destroy(&match);
 }
 
@@ -235,7 +235,7 @@ static size_t steps_to_miss(struct weft_match *match, uint64_t tag, uint64_t ign
 	const struct weft_list *list;
 	size_t steps = 0;
 
-	assert_null(weft_match_find_waiting(match, tag, ignore, source));
+	assert_null(weft_match_find_queued(match, tag, ignore, source));
 	while (index->used_at != match->searches)
 		index++;
 	list = weft_match_bucket(&index->buckets, tag, ignore, source);
@@ -246,8 +246,8 @@ static size_t steps_to_miss(struct weft_match *match, uint64_t tag, uint64_t ign
 
 static void no_form_of_receive_walks_the_messages_that_it_does_not_match(void **state)
 {
-	static struct weft_waiting messages[10000];
-	struct weft_wanted posted = { .ignore = PROTOCOL_BITS };
+	static struct weft_queued messages[10000];
+	struct weft_posted posted = { .ignore = PROTOCOL_BITS };
 	const uint64_t other_communicator = 1ULL << 32;
 	const fi_addr_t source = 0;
 	struct weft_match match;
@@ -255,7 +255,7 @@ static void no_form_of_receive_walks_the_messages_that_it_does_not_match(void **
 	weft_match_init(&match);
 	weft_match_post(&match, &posted);
 	for (size_t i = 0; i < weft_count(messages); i++) {
-		messages[i] = (struct weft_waiting){ .tag = 5, .source = &source };
+		messages[i] = (struct weft_queued){ .tag = 5, .source = &source };
 		weft_match_queue(&match, &messages[i]);
 	}
 	for (int round = 0; round < 2; round++) {
@@ -273,20 +273,20 @@ static void no_form_of_receive_walks_the_messages_that_it_does_not_match(void **
 
 static void a_large_table_of_messages_is_freed_when_it_empties(void **state)
 {
-	static struct weft_waiting messages[10000];
+	static struct weft_queued messages[10000];
 	const struct weft_buckets *buckets;
 	const fi_addr_t source = 0;
 	struct weft_match match;
 
 	weft_match_init(&match);
 	for (size_t i = 0; i < weft_count(messages); i++) {
-		messages[i] = (struct weft_waiting){ .tag = i, .source = &source };
+		messages[i] = (struct weft_queued){ .tag = i, .source = &source };
 		weft_match_queue(&match, &messages[i]);
 	}
 	buckets = &match.main_index->buckets;
 	assert_in_range(longest_list(buckets), 1, 8);
 	for (size_t i = 0; i < weft_count(messages); i++) {
-		assert_ptr_equal(weft_match_find_waiting(&match, i, 0, source), &messages[i]);
+		assert_ptr_equal(weft_match_find_queued(&match, i, 0, source), &messages[i]);
 		weft_match_unqueue(&match, &messages[i]);
 	}
 	assert_ptr_equal(buckets->lists, buckets->first_lists);

@@ -2,7 +2,7 @@
 #ifndef WEFT_TEST_MEMORY_H
 #define WEFT_TEST_MEMORY_H
 
-#include "nic/monitor.h"
+#include "mem/monitor.h"
 #include "process.h"
 #include <fcntl.h>
 #include <linux/userfaultfd.h>

@@ -1,5 +1,5 @@
 /* Checks that a datagram's origin is its sender's, in each form that devices give its header. */
-#include "nic/ud.h"
+#include "transport/verbs/ud.h"
 #include "unit.h"
 #include <arpa/inet.h>
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_TEST_PORTS_H
 #define WEFT_TEST_PORTS_H
 
-#include "nic/port.h"
+#include "transport/verbs/port.h"
 #include "unit.h"
 #include <stdio.h>
 

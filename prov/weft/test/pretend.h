@@ -3,8 +3,8 @@
 #ifndef WEFT_TEST_PRETEND_H
 #define WEFT_TEST_PRETEND_H
 
-#include "core/ep.h"
-#include "nic/chain.h"
+#include "api/ep/ep.h"
+#include "transport/verbs/chain.h"
 #include "unit.h"
 #include <stdlib.h>
 
@@ -26,9 +26,9 @@ static inline void pretend_open(const struct weft_ep_class *class)
 	static struct ibv_comp_channel channel = { .context = &context, .fd = -1 };
 
 	domain = (struct weft_domain){ .serial = true };
-	weft_gate_init(&domain.gate, true);
+	weft_lock_init(&domain.lock, true);
 	weft_triggers_init(&domain.triggers);
-	engine = (struct weft_engine){ .gate = &domain.gate,
+	engine = (struct weft_engine){ .lock = &domain.lock,
 				       .hwcq.cq = &cq,
 				       .channel = &channel,
 				       .chain = weft_chain_alloc(),
@@ -39,7 +39,7 @@ static inline void pretend_open(const struct weft_ep_class *class)
 	weft_list_init(&engine.parked);
 	weft_list_init(&engine.tickers);
 	ep = (struct weft_ep){ .handle.ep = &ep,
-			       .gate = &domain.gate,
+			       .lock = &domain.lock,
 			       .counted = WEFT_HOOKED,
 			       .class = class,
 			       .domain = &domain,
@@ -54,7 +54,7 @@ static inline void pretend_close(void)
 	assert_true(weft_list_empty(&engine.tickers));
 	free(engine.chain);
 	weft_triggers_destroy(&domain.triggers);
-	weft_gate_destroy(&domain.gate);
+	weft_lock_destroy(&domain.lock);
 }
 
 #endif

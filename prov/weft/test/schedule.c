@@ -1,5 +1,5 @@
 /* Plays every member's schedule against the others', with sends that wait for their receives. */
-#include "core/schedule.h"
+#include "coll/schedule.h"
 #include "unit.h"
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Checks the translation of each driver's way of failing, and of completion statuses. */
-#include "nic/status.h"
+#include "transport/verbs/status.h"
 #include "unit.h"
 #include <errno.h>
 #include <infiniband/verbs.h>

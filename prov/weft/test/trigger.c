@@ -1,5 +1,5 @@
 /* Checks the order and the cost of triggered operations, on a pretended endpoint. */
-#include "core/trigger.h"
+#include "api/completion/trigger.h"
 #include "pretend.h"
 #include "steps.h"
 #include <rdma/fi_trigger.h>

@@ -1,5 +1,5 @@
 /* The requests that bind and revoke a memory window, as the device would get them. */
-#include "nic/window.h"
+#include "transport/verbs/window.h"
 #include "unit.h"
 
 static struct ibv_send_wr posted;

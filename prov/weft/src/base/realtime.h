@@ -8,7 +8,7 @@
 
 /*
  * May sleep for a millisecond, but only in a real-time thread, and only if the service thread has
- * lately been kept waiting. Otherwise it costs a look at the clock. Outside any gate or lock.
+ * lately been kept waiting. Otherwise it costs a look at the clock. With no lock held or lock.
  */
 void weft_realtime_give_way(void);
 

@@ -19,7 +19,7 @@ struct weft_watch {
 	unsigned generation; /* 0 while not watched */
 };
 
-/* Call neither from inside a gate nor from `ready`. After unwatch, `ready` is not running. */
+/* Call neither from under a lock nor from `ready`. After unwatch, `ready` is not running. */
 int weft_service_watch(struct weft_watch *watch, int fd, void (*ready)(struct weft_watch *watch));
 void weft_service_unwatch(struct weft_watch *watch); /* does nothing to a zeroed watch */
 

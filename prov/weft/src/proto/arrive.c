@@ -27,43 +27,43 @@ static struct weft_message describe(struct weft_conn *conn, const struct weft_pa
 }
 
 /* The sender has been told that the message arrived, so losing it must break the connection. */
-static struct weft_kept *keep(struct weft_conn *conn, const struct weft_message *message)
+static struct weft_unexpected *keep(struct weft_conn *conn, const struct weft_message *message)
 {
-	struct weft_kept *kept = weft_message_keep(conn->inbox, message);
+	struct weft_unexpected *unexpected = weft_unexpected_open(conn->rx, message);
 
-	if (!kept) {
+	if (!unexpected) {
 		weft_warn(
 			"no memory for an unexpected message from %s, with %zu bytes of them kept; "
 			"lower FI_WEFT_UNEXPECTED_MAX",
-			weft_addr_str(&conn->origin->name), conn->inbox->kept_bytes);
+			weft_addr_str(&conn->origin->name), conn->rx->unexpected_bytes);
 		conn->input = WEFT_INPUT_DEAF;
 		weft_qp_fail(&conn->qp, -FI_ENOMEM);
 		weft_report_failure(conn->ep, NULL, FI_RECV, -FI_ENOMEM, NULL);
 	}
-	return kept;
+	return unexpected;
 }
 
-static void queue(struct weft_conn *conn, struct weft_kept *kept, unsigned cost)
+static void queue(struct weft_conn *conn, struct weft_unexpected *unexpected, unsigned cost)
 {
-	weft_kept_queue(conn->inbox, kept);
-	weft_flow_charge_kept(conn, cost);
+	weft_unexpected_queue(conn->rx, unexpected);
+	weft_flow_charge_unexpected(conn, cost);
 }
 
 static const char *on_offer(struct weft_conn *conn, const struct weft_packet *packet)
 {
 	struct weft_message message = describe(conn, packet);
 	struct weft_receive *receive;
-	struct weft_kept *kept;
+	struct weft_unexpected *unexpected;
 
 	if (message.len > WEFT_MESSAGE_MAX)
 		return "an offer longer than any message";
-	receive = weft_receive_take(conn->inbox, &message);
+	receive = weft_receive_take(conn->rx, &message);
 	if (receive) {
-		weft_receive_deliver(conn->inbox, receive, &message, packet->segments);
+		weft_receive_deliver(conn->rx, receive, &message, packet->segments);
 		weft_flow_charge(conn, 1);
-	} else if ((kept = keep(conn, &message))) {
-		memcpy(weft_kept_body(kept), packet->segments, weft_message_body_len(&message));
-		queue(conn, kept, 1);
+	} else if ((unexpected = keep(conn, &message))) {
+		memcpy(weft_unexpected_body(unexpected), packet->segments, weft_message_body_len(&message));
+		queue(conn, unexpected, 1);
 	}
 	return NULL;
 }
@@ -73,25 +73,25 @@ static void finish_assembly(struct weft_conn *conn, bool late)
 {
 	struct weft_assembly *assembly = &conn->assembly;
 	struct weft_message *message = &assembly->message;
-	struct weft_kept *kept = assembly->kept;
+	struct weft_unexpected *unexpected = assembly->unexpected;
 	unsigned cost = weft_packet_cost(message->len);
-	struct weft_inbox *inbox = conn->inbox;
+	struct weft_rx *rx = conn->rx;
 	struct weft_receive *receive = assembly->receive;
 
 	conn->input = WEFT_INPUT_READY;
 	assembly->receive = NULL;
-	assembly->kept = NULL;
-	weft_origin_refresh(inbox);
+	assembly->unexpected = NULL;
+	weft_origin_refresh(rx);
 	if (receive) {
-		weft_receive_finish(inbox, receive, message, 0, NULL);
-	} else if (late && (receive = weft_receive_take(inbox, message))) {
-		weft_receive_deliver(inbox, receive, message, weft_kept_body(kept));
-		weft_kept_free(inbox, kept);
+		weft_receive_finish(rx, receive, message, 0, NULL);
+	} else if (late && (receive = weft_receive_take(rx, message))) {
+		weft_receive_deliver(rx, receive, message, weft_unexpected_body(unexpected));
+		weft_unexpected_free(rx, unexpected);
 	}
 	if (receive)
 		weft_flow_charge(conn, cost);
 	else
-		queue(conn, kept, cost);
+		queue(conn, unexpected, cost);
 	if (message->flags & WEFT_PACKET_WANTS_REPLY)
 		weft_post_control(conn, WEFT_PACKET_REPLY, 0, WEFT_OUTCOME_OK);
 }
@@ -104,7 +104,7 @@ static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
 		weft_buffers_scatter(&assembly->receive->buffers, assembly->offset, packet->body,
 				     packet->body_len);
 	else
-		memcpy((char *)weft_kept_body(assembly->kept) + assembly->offset, packet->body,
+		memcpy((char *)weft_unexpected_body(assembly->unexpected) + assembly->offset, packet->body,
 		       packet->body_len);
 	assembly->offset += packet->body_len;
 	if (assembly->offset == assembly->message.len)
@@ -119,10 +119,10 @@ static const char *on_eager(struct weft_conn *conn, const struct weft_packet *pa
 		return "an eager message over the agreed size";
 	assembly->message = describe(conn, packet);
 	assembly->offset = 0;
-	assembly->receive = weft_receive_take(conn->inbox, &assembly->message);
+	assembly->receive = weft_receive_take(conn->rx, &assembly->message);
 	if (!assembly->receive) {
-		assembly->kept = keep(conn, &assembly->message);
-		if (!assembly->kept)
+		assembly->unexpected = keep(conn, &assembly->message);
+		if (!assembly->unexpected)
 			return NULL;
 	}
 	conn->input = WEFT_INPUT_ASSEMBLING;
@@ -146,12 +146,12 @@ void weft_arrive_abandon(struct weft_conn *conn)
 	struct weft_assembly *assembly = &conn->assembly;
 
 	if (assembly->receive)
-		weft_receive_finish(conn->inbox, assembly->receive, &assembly->message,
+		weft_receive_finish(conn->rx, assembly->receive, &assembly->message,
 				    weft_conn_error(conn), NULL);
-	if (assembly->kept)
-		weft_kept_free(conn->inbox, assembly->kept);
+	if (assembly->unexpected)
+		weft_unexpected_free(conn->rx, assembly->unexpected);
 	assembly->receive = NULL;
-	assembly->kept = NULL;
+	assembly->unexpected = NULL;
 }
 
 static const struct handler {
@@ -191,14 +191,14 @@ static void handle(struct weft_conn *conn, const void *data, const struct ibv_wc
 
 void weft_arrive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 {
-	struct weft_inbox *inbox = slot->owner;
-	struct weft_qp *qp = err ? NULL : weft_qp_find(inbox->engine, wc->qp_num);
+	struct weft_rx *rx = slot->owner;
+	struct weft_qp *qp = err ? NULL : weft_qp_find(rx->engine, wc->qp_num);
 
 	if (qp)
 		handle(weft_conn_of(qp), slot->context, wc);
-	weft_recvq_recycle(&inbox->recvq, slot);
+	weft_recvq_recycle(&rx->recvq, slot);
 	if (unlikely(err))
-		weft_engine_retry(inbox->engine, &inbox->recvq.flush);
+		weft_engine_retry(rx->engine, &rx->recvq.flush);
 	else
-		weft_inbox_top_up(inbox);
+		weft_rx_top_up(rx);
 }

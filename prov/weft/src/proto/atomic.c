@@ -1,7 +1,7 @@
 /* Atomics that the target's CPU does: the request, and its execution. */
 #include "proto/atomic.h"
 #include "base/log.h"
-#include "core/mr.h"
+#include "api/domain/mr.h"
 #include "proto/fence.h"
 #include "proto/flow.h"
 #include "proto/post.h"
@@ -101,7 +101,7 @@ static void apply(const struct request *request, uint8_t *result)
 static enum weft_outcome execute(struct weft_conn *conn, const struct request *request,
 				 uint8_t *result)
 {
-	struct weft_domain *domain = conn->inbox->domain;
+	struct weft_domain *domain = conn->rx->domain;
 	bool allowed;
 
 	if (weft_fence_is_question(request->packet))

@@ -1,6 +1,6 @@
 /*
  * Atomics. The device's and the CPU's don't exclude each other, so each datatype has one actor: the
- * target's device for 64-bit integers if its terms say so, and otherwise the target's CPU.
+ * target's device for 64-bit integers if its params say so, and otherwise the target's CPU.
  */
 #ifndef WEFT_PROTO_ATOMIC_H
 #define WEFT_PROTO_ATOMIC_H
@@ -22,7 +22,7 @@ static inline bool weft_atomic_suits_device(unsigned datatype)
 
 static inline bool weft_atomic_is_for_device(const struct weft_op *op)
 {
-	return op->conn->terms.device_atomics && weft_atomic_suits_device(op->xfer.datatype);
+	return op->conn->params.device_atomics && weft_atomic_suits_device(op->xfer.datatype);
 }
 
 #endif

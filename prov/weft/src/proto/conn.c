@@ -1,4 +1,4 @@
-/* A connection's life: opening, agreeing terms, watching the peer, and ending what it carried. */
+/* A connection's life: opening, agreeing params, watching the peer, and ending what it carried. */
 #include "proto/conn.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -38,33 +38,33 @@ static void pump(struct weft_work *work)
 
 static int open_qp(struct weft_conn *conn)
 {
-	struct weft_domain *domain = conn->inbox->domain;
+	struct weft_domain *domain = conn->rx->domain;
 	const struct weft_limits *limits = &domain->device.limits;
 	struct weft_qp_attr attr = {
 		.port = domain->port.number,
 		.depth = weft_min(SEND_DEPTH, limits->max_send_wr - 1),
 		.max_sge = weft_min(WEFT_SEND_SGES, limits->max_sge),
 		.max_inline = weft_min(WEFT_INLINE_MAX, limits->max_inline),
-		.recvq = &conn->inbox->recvq,
+		.recvq = &conn->rx->recvq,
 		.owner = conn->ep,
 		.reap = weft_framed_reap,
 		.failed = on_failure,
 	};
-	int err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
+	int err = weft_qp_open(&conn->qp, conn->rx->engine, &attr);
 
 	/* Most devices pin their queues, under the same limit as the cache. */
 	if (err == -FI_ENOMEM && weft_cache_trim())
-		err = weft_qp_open(&conn->qp, conn->inbox->engine, &attr);
+		err = weft_qp_open(&conn->qp, conn->rx->engine, &attr);
 	conn->qp.sendq.flush_error = -FI_ECONNABORTED;
 	return err;
 }
 
-int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox *inbox,
+int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
 		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err))
 {
 	int err;
 
-	*conn = (struct weft_conn){ .ep = ep, .inbox = inbox, .ended = ended };
+	*conn = (struct weft_conn){ .ep = ep, .rx = rx, .ended = ended };
 	weft_list_init(&conn->urgent);
 	weft_list_init(&conn->backlog);
 	weft_list_init(&conn->replies);
@@ -75,7 +75,7 @@ int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox
 	err = open_qp(conn);
 	if (err)
 		return err;
-	conn->origin = weft_origin_open(inbox, ep, conn, name);
+	conn->origin = weft_origin_open(rx, ep, conn, name);
 	if (!conn->origin) {
 		weft_qp_close(&conn->qp);
 		return -FI_ENOMEM;
@@ -90,7 +90,7 @@ int weft_conn_renew(struct weft_conn *conn)
 	weft_qp_close(&conn->qp);
 	err = open_qp(conn);
 	if (err) {
-		conn->qp.sendq.engine = conn->inbox->engine;
+		conn->qp.sendq.engine = conn->rx->engine;
 		conn->qp.error = 0;
 		weft_qp_fail(&conn->qp, err);
 	}
@@ -130,16 +130,16 @@ void weft_conn_close(struct weft_conn *conn)
 	weft_qp_close(&conn->qp);
 	conn->origin = NULL;
 	origin->conn = NULL;
-	weft_origin_tidy(conn->inbox, origin);
+	weft_origin_tidy(conn->rx, origin);
 }
 
-struct weft_terms weft_conn_terms(const struct weft_conn *conn)
+struct weft_params weft_conn_params(const struct weft_conn *conn)
 {
-	return (struct weft_terms){
-		.packet_size = (uint32_t)conn->inbox->buffer_size,
+	return (struct weft_params){
+		.packet_size = (uint32_t)conn->rx->buffer_size,
 		.eager_size = (uint32_t)weft_settings.eager_size,
 		.credits = WEFT_CREDITS,
-		.device_atomics = conn->inbox->domain->device_atomics,
+		.device_atomics = conn->rx->domain->device_atomics,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
 	};
 }
@@ -151,7 +151,7 @@ void weft_conn_tune(struct weft_conn *conn)
 	size_t header = WEFT_HEADER_BYTES + WEFT_DATA_BYTES;
 	size_t send = max_inline >= header ? max_inline - header + 1 : 0;
 	/* Neither a notice nor a fence comes with an access. */
-	bool bare = !conn->terms.rma_events && !conn->fence.owed && !conn->fence.asking;
+	bool bare = !conn->params.rma_events && !conn->fence.owed && !conn->fence.asking;
 	size_t write = bare ? max_inline + 1 : 0, any = ep->max_message + 1;
 	size_t inject = weft_min(any, ep->inject_size + 1);
 
@@ -159,16 +159,16 @@ void weft_conn_tune(struct weft_conn *conn)
 		(struct weft_short_limits){ weft_min(send, any), weft_min(write, any) };
 	conn->inject_limits =
 		(struct weft_short_limits){ weft_min(send, inject), weft_min(write, inject) };
-	conn->short_atomics = bare && conn->terms.device_atomics && any > sizeof(uint64_t) &&
-			      conn->inbox->domain->device.limits.atomics;
+	conn->short_atomics = bare && conn->params.device_atomics && any > sizeof(uint64_t) &&
+			      conn->rx->domain->device.limits.atomics;
 }
 
-void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms)
+void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params)
 {
-	conn->terms = *terms;
-	conn->terms.packet_size = (uint32_t)weft_min(terms->packet_size, conn->inbox->buffer_size);
-	conn->terms.eager_size = (uint32_t)weft_min(terms->eager_size, weft_settings.eager_size);
-	conn->fence.credits = conn->credits = terms->credits;
+	conn->params = *params;
+	conn->params.packet_size = (uint32_t)weft_min(params->packet_size, conn->rx->buffer_size);
+	conn->params.eager_size = (uint32_t)weft_min(params->eager_size, weft_settings.eager_size);
+	conn->fence.credits = conn->credits = params->credits;
 	weft_conn_tune(conn);
 }
 
@@ -201,11 +201,11 @@ static bool any_owed(struct weft_list *queue)
 	return false;
 }
 
-enum weft_debt weft_conn_debt(struct weft_conn *conn)
+enum weft_unacked weft_conn_unacked(struct weft_conn *conn)
 {
 	if (conn->qp.error)
-		return WEFT_DEBT_NONE;
+		return WEFT_UNACKED_NONE;
 	if (any_owed(&conn->urgent) || any_owed(&conn->backlog))
-		return WEFT_DEBT_OWED;
-	return weft_qp_debt(&conn->qp);
+		return WEFT_UNACKED_PROMISED;
+	return weft_qp_unacked(&conn->qp);
 }

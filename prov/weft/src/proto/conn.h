@@ -1,12 +1,12 @@
 /*
  * One connection that speaks weft's packets. Its owner connects `qp`; operations may be queued
- * before that is done. When it fails, each of them ends in an error. Inside the gate.
+ * before that is done. When it fails, each of them ends in an error. Under the lock.
  */
 #ifndef WEFT_PROTO_CONN_H
 #define WEFT_PROTO_CONN_H
 
-#include "proto/message.h"
-#include "wire/greeting.h"
+#include "proto/unexpected.h"
+#include "wire/handshake.h"
 
 enum weft_input {
 	WEFT_INPUT_READY,
@@ -25,11 +25,11 @@ struct weft_fence {
 struct weft_assembly {
 	struct weft_message message;
 	struct weft_receive *receive;
-	struct weft_kept *kept;
+	struct weft_unexpected *unexpected;
 	size_t offset;
 };
 
-/* Anything shorter goes inline, by a short way. */
+/* Anything shorter goes inline, by a fast path. */
 struct weft_short_limits {
 	size_t send, write;
 };
@@ -37,17 +37,17 @@ struct weft_short_limits {
 struct weft_conn {
 	struct weft_qp qp;
 	struct weft_ep *ep;
-	struct weft_inbox *inbox;
+	struct weft_rx *rx;
 	struct weft_origin *origin;
 	enum weft_input input;
 	unsigned credits; /* that we may spend */
 	unsigned owed, held; /* that the peer has spent: to give back, and to hold back for now */
 
-	/* What the short ways may do, once the terms are known. */
+	/* What the fast paths may do, once the params are known. */
 	struct weft_short_limits short_limits, inject_limits;
 	bool short_atomics;
 
-	struct weft_terms terms; /* the peer's, narrowed to what we can send */
+	struct weft_params params; /* the peer's, narrowed to what we can send */
 	struct weft_list urgent; /* operations that answer the peer, and so need no credit */
 	struct weft_list backlog; /* the application's, in order */
 	struct weft_list replies; /* operations that await a reply, in order */
@@ -65,7 +65,7 @@ struct weft_conn {
 };
 
 /* `name` is the peer's, as address vectors hold it. */
-int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_inbox *inbox,
+int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
 		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err));
 
 /* Gives one that has never been up a new queue pair. If that fails, so does the connection. */
@@ -74,11 +74,11 @@ int weft_conn_renew(struct weft_conn *conn);
 /* Ends everything on it, without calling `ended`. Not from a slot's `done`. May be repeated. */
 void weft_conn_close(struct weft_conn *conn);
 
-/* The terms to greet a peer with, and the taking of the peer's. */
-struct weft_terms weft_conn_terms(const struct weft_conn *conn);
-void weft_conn_agree(struct weft_conn *conn, const struct weft_terms *terms);
+/* The params to greet a peer with, and the taking of the peer's. */
+struct weft_params weft_conn_params(const struct weft_conn *conn);
+void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params);
 
-/* Sets what the short ways may do, after the terms or the fence have changed. */
+/* Sets what the fast paths may do, after the params or the fence have changed. */
 void weft_conn_tune(struct weft_conn *conn);
 
 /* Drops the connection over something that the peer sent. */
@@ -87,7 +87,7 @@ void weft_conn_reject(struct weft_conn *conn, const char *fault);
 /* At each tick: probes a peer that we are waiting on. */
 void weft_conn_tick(struct weft_conn *conn);
 
-enum weft_debt weft_conn_debt(struct weft_conn *conn);
+enum weft_unacked weft_conn_unacked(struct weft_conn *conn);
 
 /* The error for operations that a failure swept away. */
 int weft_conn_error(const struct weft_conn *conn);

@@ -1,6 +1,6 @@
 /* Atomics that the target's device does, an element at a time: directly, or by compare-and-swap. */
 #include "base/log.h"
-#include "core/direct.h"
+#include "endpoint/direct.h"
 #include "proto/atomic.h"
 #include "proto/post.h"
 #include "proto/rma.h"
@@ -14,7 +14,7 @@ static void cell_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 
 	if (cell->result && !err)
 		memcpy(cell->result, &cell->value, ELEMENT);
-	weft_staging_put_cell(&op->conn->inbox->staging, cell);
+	weft_staging_put_cell(&op->conn->rx->staging, cell);
 	weft_post_ended(op, wc, err);
 }
 
@@ -22,7 +22,7 @@ static void cell_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 static int post(struct weft_op *op, unsigned device_op, uint64_t operand, uint64_t compare,
 		void *result, uint64_t flags)
 {
-	struct weft_staging *staging = &op->conn->inbox->staging;
+	struct weft_staging *staging = &op->conn->rx->staging;
 	const struct fi_rma_iov *remote = op->xfer.remote;
 	struct ibv_sge sge;
 	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1 };
@@ -110,7 +110,7 @@ static int step_swap(struct weft_op *op)
 
 static int check(const struct weft_op *op)
 {
-	if (!op->conn->inbox->domain->device.limits.atomics) {
+	if (!op->conn->rx->domain->device.limits.atomics) {
 		weft_warn("%s leaves 64-bit atomics to devices, and ours has none; have it ask for "
 			  "FI_ORDER_ATOMIC_WAW, which gives them to its CPU",
 			  weft_addr_str(&op->conn->origin->name));

@@ -14,7 +14,7 @@ static bool pass(struct weft_conn *conn, int64_t *mark)
 	if (*mark < 0)
 		*mark = sendq->posted;
 	if (sendq->posted - in_flight < *mark) {
-		weft_sendq_mark(sendq);
+		weft_sendq_keepalive(sendq);
 		return false;
 	}
 	return conn->unfinished == conn->backlogged;
@@ -37,7 +37,7 @@ static void answered(struct weft_op *op)
 		return;
 	conn->fence.asking = false;
 	weft_conn_tune(conn);
-	weft_engine_defer(conn->inbox->engine, &conn->pump);
+	weft_engine_defer(conn->rx->engine, &conn->pump);
 }
 
 /* The question is an atomic read of nothing, which every release answers. */

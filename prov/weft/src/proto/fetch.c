@@ -13,8 +13,8 @@ static void end(struct weft_op *op)
 		weft_post_control(conn, WEFT_PACKET_DONE, op->fetch.message.offer,
 				  op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
 	weft_op_unpin(op, 0);
-	weft_origin_refresh(conn->inbox);
-	weft_receive_finish(conn->inbox, op->fetch.receive, &op->fetch.message, op->err,
+	weft_origin_refresh(conn->rx);
+	weft_receive_finish(conn->rx, op->fetch.receive, &op->fetch.message, op->err,
 			    op->err ? &wc : NULL);
 }
 
@@ -30,21 +30,21 @@ static int step_pull(struct weft_op *op)
 	return err;
 }
 
-void weft_rendezvous_fetch(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 			   const struct weft_message *offer, const struct fi_rma_iov *segments)
 {
 	struct weft_conn *conn = offer->origin->conn;
 	struct weft_op *op;
 
 	if (!conn) {
-		weft_receive_finish(inbox, receive, offer, -FI_ECONNRESET, NULL);
+		weft_receive_finish(rx, receive, offer, -FI_ECONNRESET, NULL);
 		return;
 	}
 	op = weft_op_alloc(conn, offer->segment_count ? weft_rma_step_transfer : step_pull, end,
 			   FI_RMA | FI_READ);
 	if (!op) {
 		weft_qp_fail(&conn->qp, -FI_ENOMEM);
-		weft_receive_finish(inbox, receive, offer, -FI_ENOMEM, NULL);
+		weft_receive_finish(rx, receive, offer, -FI_ENOMEM, NULL);
 		return;
 	}
 	op->fetch.receive = receive;

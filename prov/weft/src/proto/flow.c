@@ -34,21 +34,21 @@ void weft_flow_repay(struct weft_conn *conn)
 	if (op) {
 		conn->crediting = true;
 		weft_list_append(&conn->urgent, &op->link);
-		weft_engine_defer(conn->inbox->engine, &conn->pump);
+		weft_engine_defer(conn->rx->engine, &conn->pump);
 	}
 }
 
-void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost)
+void weft_flow_charge_unexpected(struct weft_conn *conn, unsigned cost)
 {
-	struct weft_inbox *inbox = conn->inbox;
+	struct weft_rx *rx = conn->rx;
 
-	if (inbox->kept_bytes <= weft_settings.unexpected_max) {
+	if (rx->unexpected_bytes <= weft_settings.unexpected_max) {
 		weft_flow_charge(conn, cost);
 		return;
 	}
 	conn->held += cost;
 	if (weft_list_empty(&conn->throttle_link))
-		weft_list_append(&inbox->throttled, &conn->throttle_link);
+		weft_list_append(&rx->throttled, &conn->throttle_link);
 	weft_flow_charge(conn, 0);
 }
 
@@ -64,11 +64,11 @@ static void let_go(struct weft_conn *conn, unsigned most)
 	weft_op_pump(conn);
 }
 
-void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsigned cost)
+void weft_flow_ease(struct weft_rx *rx, struct weft_origin *origin, unsigned cost)
 {
-	if (inbox->kept_bytes <= weft_settings.unexpected_max) {
-		while (!weft_list_empty(&inbox->throttled))
-			let_go(weft_list_first(&inbox->throttled, struct weft_conn, throttle_link),
+	if (rx->unexpected_bytes <= weft_settings.unexpected_max) {
+		while (!weft_list_empty(&rx->throttled))
+			let_go(weft_list_first(&rx->throttled, struct weft_conn, throttle_link),
 			       UINT_MAX);
 	} else if (origin->conn) {
 		let_go(origin->conn, weft_list_empty(&origin->messages) ? UINT_MAX : cost);
@@ -77,11 +77,11 @@ void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsign
 
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet)
 {
-	if (!packet->number || packet->number > conn->terms.credits - conn->credits)
+	if (!packet->number || packet->number > conn->params.credits - conn->credits)
 		return "credits that we had not spent";
 	conn->credits += packet->number;
 	conn->fence.credits += packet->number;
-	if (conn->credits == conn->terms.credits)
+	if (conn->credits == conn->params.credits)
 		conn->fence.credits = conn->credits;
 	weft_op_pump(conn);
 	return NULL;

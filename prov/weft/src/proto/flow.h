@@ -1,6 +1,6 @@
 /*
  * Credits, which bound what a peer can make us keep. They go back as its packets are handled,
- * except while the inbox is over its cap: then those for kept messages go back as these are taken.
+ * except while the rx context is over its cap: then those for kept messages go back as these are taken.
  */
 #ifndef WEFT_PROTO_FLOW_H
 #define WEFT_PROTO_FLOW_H
@@ -16,10 +16,10 @@ enum { WEFT_CREDITS = 256, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
 void weft_flow_repay(struct weft_conn *conn);
 
 /* Accounts for a packet that had to be kept. */
-void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost);
+void weft_flow_charge_unexpected(struct weft_conn *conn, unsigned cost);
 
 /* After one of this origin's kept messages, which cost so many credits, has gone. */
-void weft_flow_ease(struct weft_inbox *inbox, struct weft_origin *origin, unsigned cost);
+void weft_flow_ease(struct weft_rx *rx, struct weft_origin *origin, unsigned cost);
 
 /* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);

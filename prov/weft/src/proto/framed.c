@@ -1,4 +1,4 @@
-/* The general way of every call on an endpoint that speaks weft's packets. */
+/* The general path of every call on an endpoint that speaks weft's packets. */
 #include "proto/framed.h"
 #include "base/settings.h"
 #include "proto/atomic.h"
@@ -21,50 +21,50 @@ static struct weft_cq *cq_to_share(const struct weft_ep *ep)
 int weft_framed_start(struct weft_framed *framed, size_t buffers)
 {
 	struct weft_ep *ep = &framed->ep;
-	struct weft_inbox *inbox;
+	struct weft_rx *rx;
 	int err = 0;
 
 	if (ep->srx)
-		inbox = weft_framed_of(ep->srx)->inbox;
+		rx = weft_framed_of(ep->srx)->rx;
 	else
-		err = weft_inbox_open(&inbox, ep->domain, buffers, cq_to_share(ep));
+		err = weft_rx_open(&rx, ep->domain, buffers, cq_to_share(ep));
 	if (err)
 		return err;
-	err = weft_ep_start(ep, inbox->engine);
+	err = weft_ep_start(ep, rx->engine);
 	if (err) {
 		if (!ep->srx)
-			weft_inbox_close(inbox);
+			weft_rx_close(rx);
 		return err;
 	}
-	framed->inbox = inbox;
+	framed->rx = rx;
 	framed->any_source = ep->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
 	weft_list_init(&framed->origins);
 	weft_list_init(&framed->member);
 	if (ep->srx) {
-		weft_gate_enter(ep->gate);
-		weft_list_append(&inbox->members, &framed->member);
-		weft_gate_leave(ep->gate);
+		weft_lock_enter(ep->lock);
+		weft_list_append(&rx->members, &framed->member);
+		weft_lock_leave(ep->lock);
 	}
 	return 0;
 }
 
 void weft_framed_stop(struct weft_framed *framed)
 {
-	struct weft_inbox *inbox = framed->inbox;
+	struct weft_rx *rx = framed->rx;
 	struct weft_ep *ep = &framed->ep;
 
-	if (!inbox)
+	if (!rx)
 		return;
-	weft_gate_enter(ep->gate);
+	weft_lock_enter(ep->lock);
 	weft_list_remove(&framed->member);
-	weft_kept_purge(inbox, ep);
+	weft_unexpected_purge(rx, ep);
 	if (!ep->srx)
-		weft_receive_cancel_space(inbox, ep, WEFT_PACKET_COLLECTIVE);
-	weft_inbox_count(inbox, &ep->stats);
-	framed->inbox = NULL;
-	weft_gate_leave(ep->gate);
+		weft_receive_cancel_space(rx, ep, WEFT_PACKET_COLLECTIVE);
+	weft_rx_count(rx, &ep->stats);
+	framed->rx = NULL;
+	weft_lock_leave(ep->lock);
 	if (!ep->srx)
-		weft_inbox_close(inbox);
+		weft_rx_close(rx);
 }
 
 static int find(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
@@ -129,7 +129,7 @@ ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 /* A shared context has no CQ, so what concerns no message goes to its first endpoint's. */
 static struct weft_ep *reporter(struct weft_framed *framed)
 {
-	struct weft_list *members = &framed->inbox->members;
+	struct weft_list *members = &framed->rx->members;
 
 	if (framed->ep.rx_cq || framed->ep.srx || weft_list_empty(members))
 		return &framed->ep;
@@ -144,16 +144,16 @@ ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer)
 
 	/* A message's source is an endpoint, whichever of its contexts sent it. */
 	if (source != FI_ADDR_UNSPEC)
-		source &= UINT64_MAX >> weft_framed_of(to)->lane_bits;
-	return weft_receive_call(framed->inbox, to, xfer, source, ep->min_multi_recv);
+		source &= UINT64_MAX >> weft_framed_of(to)->context_bits;
+	return weft_receive_call(framed->rx, to, xfer, source, ep->min_multi_recv);
 }
 
 int weft_framed_cancel(struct weft_ep *ep, void *context)
 {
 	struct weft_framed *framed = weft_framed_of(ep);
 
-	if (!weft_op_cancel(framed->inbox, ep, context))
-		weft_receive_cancel(framed->inbox, reporter(framed), context);
+	if (!weft_op_cancel(framed->rx, ep, context))
+		weft_receive_cancel(framed->rx, reporter(framed), context);
 	return 0;
 }
 
@@ -175,11 +175,11 @@ int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
 void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts)
 {
-	struct weft_inbox *inbox = weft_framed_of(ep)->inbox;
+	struct weft_rx *rx = weft_framed_of(ep)->rx;
 
-	if (!inbox)
+	if (!rx)
 		return;
-	weft_inbox_count(inbox, stats);
+	weft_rx_count(rx, stats);
 	weft_list_each (&weft_framed_of(ep)->origins, struct weft_origin, link, origin)
 		if (origin->conn)
 			weft_sendq_count(&origin->conn->qp.sendq, posts);

@@ -1,6 +1,6 @@
 /*
  * What RDM endpoints, framed MSG endpoints and their shared receive contexts have in common: an
- * inbox, a way from addresses to connections, and the class functions built on those.
+ * rx context, a way from addresses to connections, and the class functions built on those.
  */
 #ifndef WEFT_PROTO_FRAMED_H
 #define WEFT_PROTO_FRAMED_H
@@ -9,24 +9,24 @@
 
 struct weft_framed {
 	struct weft_ep ep;
-	struct weft_inbox *inbox; /* its own, or its shared receive context's */
+	struct weft_rx *rx; /* its own, or its shared receive context's */
 	/* Connections by weft_framed_index, or NULL where `dial` must be asked. */
 	struct weft_conn **routes;
 	size_t route_count;
-	unsigned lane_bits; /* at the top of an address */
+	unsigned context_bits; /* at the top of an address */
 	uint64_t index_mask; /* 0 if every address leads to the one peer */
 	fi_addr_t any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, else 0 */
-	/* Finds or starts a connection that has not failed. Inside the gate. */
+	/* Finds or starts a connection that has not failed. Under the lock. */
 	int (*dial)(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn);
 	size_t unfinished; /* the sum of its connections' */
 	struct weft_list origins;
 	struct weft_list member;
 };
 
-/* Opens an inbox of that many buffers, or joins ep.srx's; then weft_ep_start. Outside any gate. */
+/* Opens an rx context of that many buffers, or joins ep.srx's; then weft_ep_start. With no lock held. */
 int weft_framed_start(struct weft_framed *framed, size_t buffers);
 
-/* Undoes that, if it was done, once its connections are closed. Outside any gate. */
+/* Undoes that, if it was done, once its connections are closed. With no lock held. */
 void weft_framed_stop(struct weft_framed *framed);
 
 /* For struct weft_ep_class. */
@@ -39,7 +39,7 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts);
 size_t weft_framed_room(struct weft_ep *ep, bool receive);
 void weft_framed_tune(struct weft_handle *handle);
-void weft_framed_tune_described(struct weft_handle *handle); /* a part of that */
+void weft_framed_tune_msg(struct weft_handle *handle); /* a part of that */
 
 /* For the send queue of each connection. */
 weft_reap weft_framed_reap;
@@ -52,10 +52,10 @@ static inline struct weft_framed *weft_framed_of(struct weft_ep *ep)
 	return weft_container(ep, struct weft_framed, ep);
 }
 
-/* Turns an address so that its lane is in the low bits, which makes it a small number. */
+/* Turns an address so that its context index is in the low bits, which makes it a small number. */
 WEFT_INLINE size_t weft_framed_index(const struct weft_framed *framed, fi_addr_t addr)
 {
-	unsigned bits = framed->lane_bits;
+	unsigned bits = framed->context_bits;
 
 	return (addr << bits | addr >> (-bits & 63)) & framed->index_mask;
 }

@@ -82,14 +82,14 @@ void weft_match_divert(struct weft_match *match, bool diverted)
 }
 
 void weft_match_visit(struct weft_match *match,
-		      void (*visit)(struct weft_wanted *wanted, void *arg), void *arg)
+		      void (*visit)(struct weft_posted *posted, void *arg), void *arg)
 {
 	for (size_t i = 0; i <= match->posted.count; i++) {
 		struct weft_list *list =
 			i < match->posted.count ? &match->posted.lists[i] : &match->unhashed;
 
-		weft_list_each (list, struct weft_wanted, link, wanted)
-			visit(wanted, arg);
+		weft_list_each (list, struct weft_posted, link, posted)
+			visit(posted, arg);
 	}
 }
 
@@ -103,23 +103,23 @@ static void grow(struct weft_match *match)
 	for (size_t i = 0; i < buckets->count; i++)
 		weft_list_splice(&all, &buckets->lists[i]);
 	weft_buckets_reset(buckets, 2 * buckets->count);
-	weft_list_each (&all, struct weft_wanted, link, wanted)
+	weft_list_each (&all, struct weft_posted, link, posted)
 		weft_list_append(
-			weft_match_bucket(buckets, wanted->tag, wanted->ignore, wanted->source),
-			&wanted->link);
+			weft_match_bucket(buckets, posted->tag, posted->ignore, posted->source),
+			&posted->link);
 	weft_match_divert(match, match->diverted);
 }
 
-static void exchange_tally(struct weft_wanted *wanted, void *pair)
+static void exchange_tally(struct weft_posted *posted, void *pair)
 {
 	struct weft_mask **masks = pair;
-	size_t *first = weft_mask_tally(masks[0], wanted->source);
-	size_t *second = weft_mask_tally(masks[1], wanted->source);
+	size_t *first = weft_mask_tally(masks[0], posted->source);
+	size_t *second = weft_mask_tally(masks[1], posted->source);
 
-	if (wanted->tally == first)
-		wanted->tally = second;
-	else if (wanted->tally == second)
-		wanted->tally = first;
+	if (posted->tally == first)
+		posted->tally = second;
+	else if (posted->tally == second)
+		posted->tally = first;
 }
 
 /* Makes this mask the first. */
@@ -175,33 +175,33 @@ static struct weft_mask *mask_for(struct weft_match *match, uint64_t ignore)
 	return match->masks;
 }
 
-void weft_match_post(struct weft_match *match, struct weft_wanted *wanted)
+void weft_match_post(struct weft_match *match, struct weft_posted *posted)
 {
-	struct weft_mask *mask = mask_for(match, wanted->ignore);
+	struct weft_mask *mask = mask_for(match, posted->ignore);
 
 	if (!mask) {
 		match->others |= UNHASHED;
 		match->unhashed_count++;
-		wanted->tally = &match->unhashed_count;
-		wanted->order = match->order++;
-		weft_list_append(&match->unhashed, &wanted->link);
+		posted->tally = &match->unhashed_count;
+		posted->order = match->order++;
+		weft_list_append(&match->unhashed, &posted->link);
 		return;
 	}
 	if (unlikely(match->posted.count < FIRST_BUCKETS ||
 		     hashed_count(match) >= match->posted.count / 2))
 		grow(match);
-	weft_match_hash_in(match, wanted, wanted->source, weft_mask_tally(mask, wanted->source));
+	weft_match_hash_in(match, posted, posted->source, weft_mask_tally(mask, posted->source));
 }
 
-static struct weft_wanted *older(struct weft_wanted *one, struct weft_wanted *other)
+static struct weft_posted *older(struct weft_posted *one, struct weft_posted *other)
 {
 	return one && (!other || one->order < other->order) ? one : other;
 }
 
-struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64_t tag,
+struct weft_posted *weft_match_find_posted_slow(struct weft_match *match, uint64_t tag,
 						fi_addr_t source)
 {
-	struct weft_wanted *best = NULL;
+	struct weft_posted *best = NULL;
 	size_t others = match->unhashed_count ? UNHASHED : 0;
 
 	for (size_t bits = match->others | 1; bits; bits &= bits - 1) {
@@ -217,11 +217,11 @@ struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64
 			others |= 1UL << place;
 	}
 	match->others = others;
-	weft_list_each (&match->unhashed, struct weft_wanted, link, wanted) {
-		if (older(wanted, best) != wanted)
+	weft_list_each (&match->unhashed, struct weft_posted, link, posted) {
+		if (older(posted, best) != posted)
 			return best;
-		if (weft_match_accepts(wanted, tag, source))
-			return wanted;
+		if (weft_match_accepts(posted, tag, source))
+			return posted;
 	}
 	return best;
 }
@@ -234,9 +234,9 @@ static void sort_by_order(struct weft_list *list, uint64_t highest)
 	for (size_t i = 0; i < weft_count(bins); i++)
 		weft_list_init(&bins[i]);
 	for (unsigned shift = 0; shift < 64 && highest >> shift; shift += SORT_BITS) {
-		weft_list_each (list, struct weft_wanted, link, wanted)
-			weft_list_append(&bins[(wanted->order >> shift) % weft_count(bins)],
-					 &wanted->link);
+		weft_list_each (list, struct weft_posted, link, posted)
+			weft_list_append(&bins[(posted->order >> shift) % weft_count(bins)],
+					 &posted->link);
 		weft_list_init(list);
 		for (size_t i = 0; i < weft_count(bins); i++)
 			weft_list_splice(list, &bins[i]);

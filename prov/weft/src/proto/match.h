@@ -20,7 +20,7 @@ enum {
 };
 
 /* A posted receive. The caller fills in tag, ignore and source, and leaves them while posted. */
-struct weft_wanted {
+struct weft_posted {
 	struct weft_list link;
 	uint64_t tag, ignore;
 	fi_addr_t source; /* FI_ADDR_UNSPEC: any */
@@ -29,7 +29,7 @@ struct weft_wanted {
 };
 
 /* A message that came before its receive. The caller fills in tag and source. */
-struct weft_waiting {
+struct weft_queued {
 	struct weft_list links[WEFT_MATCH_INDEXES];
 	uint64_t tag, order;
 	const fi_addr_t *source; /* if that changes while it waits, call weft_match_resort */
@@ -82,30 +82,30 @@ struct weft_match {
 void weft_match_init(struct weft_match *match);
 void weft_match_destroy(struct weft_match *match);
 
-void weft_match_post(struct weft_match *match, struct weft_wanted *wanted);
+void weft_match_post(struct weft_match *match, struct weft_posted *posted);
 
 /* While diverted, weft_match_try_post takes no receive. */
 void weft_match_divert(struct weft_match *match, bool diverted);
 
 /* Calls `visit`, which must not post or unpost, for each posted receive in no special order. */
 void weft_match_visit(struct weft_match *match,
-		      void (*visit)(struct weft_wanted *wanted, void *arg), void *arg);
+		      void (*visit)(struct weft_posted *posted, void *arg), void *arg);
 
 /* Makes `list` hold every posted receive, oldest first. The caller must then unpost them all. */
 void weft_match_gather(struct weft_match *match, struct weft_list *list);
 
-void weft_match_queue(struct weft_match *match, struct weft_waiting *waiting);
-void weft_match_unqueue(struct weft_match *match, struct weft_waiting *waiting);
+void weft_match_queue(struct weft_match *match, struct weft_queued *queued);
+void weft_match_unqueue(struct weft_match *match, struct weft_queued *queued);
 
 /* Files a queued message under its new source. For several, it is quickest oldest first. */
-void weft_match_resort(struct weft_match *match, struct weft_waiting *waiting);
+void weft_match_resort(struct weft_match *match, struct weft_queued *queued);
 
 /* The oldest message that this receive matches, still queued; or NULL. */
-struct weft_waiting *weft_match_find_waiting(struct weft_match *match, uint64_t tag,
+struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t tag,
 					     uint64_t ignore, fi_addr_t source);
 
-/* The uncommon case of weft_match_find_wanted. */
-struct weft_wanted *weft_match_find_wanted_slow(struct weft_match *match, uint64_t tag,
+/* The uncommon case of weft_match_find_posted. */
+struct weft_posted *weft_match_find_posted_slow(struct weft_match *match, uint64_t tag,
 						fi_addr_t source);
 
 WEFT_INLINE struct weft_list *weft_match_bucket(const struct weft_buckets *buckets, uint64_t tag,
@@ -122,76 +122,76 @@ WEFT_INLINE size_t *weft_mask_tally(struct weft_mask *mask, fi_addr_t source)
 	return source == FI_ADDR_UNSPEC ? &mask->undirected : &mask->directed;
 }
 
-WEFT_INLINE struct weft_waiting *weft_waiting_of(struct weft_list *link,
+WEFT_INLINE struct weft_queued *weft_queued_of(struct weft_list *link,
 						 const struct weft_index *index)
 {
-	return weft_container(link - index->number, struct weft_waiting, links);
+	return weft_container(link - index->number, struct weft_queued, links);
 }
 
 /* `source` is wanted->source, apart so that it can be a constant. */
-WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_wanted *wanted,
+WEFT_INLINE void weft_match_hash_in(struct weft_match *match, struct weft_posted *posted,
 				    fi_addr_t source, size_t *tally)
 {
 	struct weft_list *list =
-		weft_match_bucket(&match->posted, wanted->tag, wanted->ignore, source);
+		weft_match_bucket(&match->posted, posted->tag, posted->ignore, source);
 
 	++*tally;
-	wanted->tally = tally;
-	wanted->order = match->order++;
-	weft_list_append(list, &wanted->link);
+	posted->tally = tally;
+	posted->order = match->order++;
+	weft_list_append(list, &posted->link);
 }
 
 /* A receive for this tag with exactly this source, at least as old as any that has this mask. */
-WEFT_INLINE struct weft_wanted *weft_match_look_up(const struct weft_match *match, uint64_t tag,
+WEFT_INLINE struct weft_posted *weft_match_look_up(const struct weft_match *match, uint64_t tag,
 						   uint64_t ignore, fi_addr_t source)
 {
 	struct weft_list *list = weft_match_bucket(&match->posted, tag, ignore, source);
 
 	for (struct weft_list *at = list->next; at != list; at = at->next) {
-		struct weft_wanted *wanted = weft_container(at, struct weft_wanted, link);
+		struct weft_posted *posted = weft_container(at, struct weft_posted, link);
 
-		if (likely(!((wanted->tag ^ tag) & ~wanted->ignore) && wanted->source == source))
-			return wanted;
+		if (likely(!((posted->tag ^ tag) & ~posted->ignore) && posted->source == source))
+			return posted;
 	}
 	return NULL;
 }
 
-WEFT_INLINE bool weft_match_try_post_from(struct weft_match *match, struct weft_wanted *wanted,
+WEFT_INLINE bool weft_match_try_post_from(struct weft_match *match, struct weft_posted *posted,
 					  fi_addr_t source)
 {
 	size_t *tally = weft_mask_tally(match->masks, source);
 
-	if (unlikely(wanted->ignore != match->masks->ignore || *tally >= match->post_limit))
+	if (unlikely(posted->ignore != match->masks->ignore || *tally >= match->post_limit))
 		return false;
 	if (unlikely(match->queued)) {
 		const struct weft_index *index = match->main_index;
-		const struct weft_list *list = weft_match_bucket(&index->buckets, wanted->tag,
+		const struct weft_list *list = weft_match_bucket(&index->buckets, posted->tag,
 								 index->ignore, FI_ADDR_UNSPEC);
 
 		for (struct weft_list *at = list->next; at != list; at = at->next)
-			if (!((weft_waiting_of(at, index)->tag ^ wanted->tag) & ~wanted->ignore))
+			if (!((weft_queued_of(at, index)->tag ^ posted->tag) & ~posted->ignore))
 				return false;
 	}
-	weft_match_hash_in(match, wanted, source, tally);
+	weft_match_hash_in(match, posted, source, tally);
 	return true;
 }
 
 /* Posts it only if that is quick, and no waiting message has a tag like its own. */
-WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_wanted *wanted)
+WEFT_INLINE bool weft_match_try_post(struct weft_match *match, struct weft_posted *posted)
 {
-	if (wanted->source == FI_ADDR_UNSPEC)
-		return weft_match_try_post_from(match, wanted, FI_ADDR_UNSPEC);
-	return weft_match_try_post_from(match, wanted, wanted->source);
+	if (posted->source == FI_ADDR_UNSPEC)
+		return weft_match_try_post_from(match, posted, FI_ADDR_UNSPEC);
+	return weft_match_try_post_from(match, posted, posted->source);
 }
 
-WEFT_INLINE void weft_match_unpost(struct weft_match *match, struct weft_wanted *wanted)
+WEFT_INLINE void weft_match_unpost(struct weft_match *match, struct weft_posted *posted)
 {
-	weft_list_unlink(&wanted->link);
-	--*wanted->tally;
+	weft_list_unlink(&posted->link);
+	--*posted->tally;
 }
 
 /* The oldest receive that this message matches, still posted; or NULL. */
-WEFT_INLINE struct weft_wanted *weft_match_find_wanted(struct weft_match *match, uint64_t tag,
+WEFT_INLINE struct weft_posted *weft_match_find_posted(struct weft_match *match, uint64_t tag,
 						       fi_addr_t source)
 {
 	const struct weft_mask *mask = match->masks;
@@ -200,7 +200,7 @@ WEFT_INLINE struct weft_wanted *weft_match_find_wanted(struct weft_match *match,
 		return weft_match_look_up(match, tag, mask->ignore, FI_ADDR_UNSPEC);
 	if (!(match->others | mask->undirected))
 		return weft_match_look_up(match, tag, mask->ignore, source);
-	return weft_match_find_wanted_slow(match, tag, source);
+	return weft_match_find_posted_slow(match, tag, source);
 }
 
 /* The rest is shared by match.c and match_waiting.c alone. */
@@ -213,11 +213,11 @@ void weft_buckets_reset(struct weft_buckets *buckets, size_t count);
 /* Sets main_index, after the first mask has changed. */
 void weft_match_index_main(struct weft_match *match);
 
-static inline bool weft_match_accepts(const struct weft_wanted *wanted, uint64_t tag,
+static inline bool weft_match_accepts(const struct weft_posted *posted, uint64_t tag,
 				      fi_addr_t source)
 {
-	return !((wanted->tag ^ tag) & ~wanted->ignore) &&
-	       (wanted->source == FI_ADDR_UNSPEC || wanted->source == source);
+	return !((posted->tag ^ tag) & ~posted->ignore) &&
+	       (posted->source == FI_ADDR_UNSPEC || posted->source == source);
 }
 
 #endif

@@ -53,7 +53,7 @@ static bool lend(struct weft_op *op, size_t index)
 static void lend_all(struct weft_op *op)
 {
 	/* A short message is offered only to learn of its match, and isn't worth pinning. */
-	size_t count = op->xfer.local.len > op->conn->terms.eager_size ? op->xfer.local.count : 0;
+	size_t count = op->xfer.local.len > op->conn->params.eager_size ? op->xfer.local.count : 0;
 
 	op->xfer.remote_count = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -90,7 +90,7 @@ static int bind_all(struct weft_op *op)
 static int step_offer(struct weft_op *op)
 {
 	struct weft_conn *conn = op->conn;
-	struct weft_inbox *inbox = conn->inbox;
+	struct weft_rx *rx = conn->rx;
 	const struct weft_xfer *xfer = &op->xfer;
 	struct weft_packet packet = {
 		.type = WEFT_PACKET_OFFER,
@@ -105,14 +105,14 @@ static int step_offer(struct weft_op *op)
 
 	if (err)
 		return err;
-	while (weft_hash_find(&inbox->offers, inbox->next_offer))
-		inbox->next_offer++;
-	packet.number = inbox->next_offer++;
+	while (weft_hash_find(&rx->offers, rx->next_offer))
+		rx->next_offer++;
+	packet.number = rx->next_offer++;
 	err = weft_post_packet(op, &packet, 0, 0, xfer->flags & FI_MORE);
 	if (err)
 		return err;
 	weft_flow_spend(conn, 1);
-	weft_hash_insert(&inbox->offers, &op->offer.node, packet.number);
+	weft_hash_insert(&rx->offers, &op->offer.node, packet.number);
 	weft_op_await(op, &conn->offers);
 	weft_traffic_add(xfer->remote_count ? &conn->ep->stats.rendezvous : &conn->ep->stats.copied,
 			 xfer->local.len);
@@ -134,7 +134,7 @@ int weft_rendezvous_step(struct weft_op *op)
 
 static struct weft_op *find_offer(struct weft_conn *conn, uint32_t number)
 {
-	struct weft_hash_node *node = weft_hash_find(&conn->inbox->offers, number);
+	struct weft_hash_node *node = weft_hash_find(&conn->rx->offers, number);
 	struct weft_op *op = node ? weft_container(node, struct weft_op, offer.node) : NULL;
 
 	return op && op->conn == conn && !weft_op_queued(op) ? op : NULL;
@@ -199,7 +199,7 @@ const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_pa
 
 	if (!op)
 		return "the end of nothing that we offered";
-	weft_hash_remove(&conn->inbox->offers, &op->offer.node);
+	weft_hash_remove(&conn->rx->offers, &op->offer.node);
 	weft_op_stop_awaiting(op);
 	if (packet->word != WEFT_OUTCOME_OK)
 		weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);

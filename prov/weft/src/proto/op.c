@@ -6,7 +6,7 @@
 struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 			      void (*end)(struct weft_op *op), uint64_t flags)
 {
-	struct weft_op *op = weft_pool_get(&conn->inbox->ops);
+	struct weft_op *op = weft_pool_get(&conn->rx->ops);
 
 	if (!op)
 		return NULL;
@@ -38,7 +38,7 @@ void *weft_op_space(struct weft_op *op, size_t len)
 {
 	if (len <= sizeof(op->small_copy))
 		return op->small_copy;
-	op->copy = weft_pool_get(&op->conn->inbox->copies);
+	op->copy = weft_pool_get(&op->conn->rx->copies);
 	return op->copy;
 }
 
@@ -53,7 +53,7 @@ void weft_op_fail(struct weft_op *op, int err, const struct ibv_wc *wc)
 
 void weft_op_release(struct weft_op *op)
 {
-	struct weft_inbox *inbox = op->conn->inbox;
+	struct weft_rx *rx = op->conn->rx;
 
 	if (--op->holds)
 		return;
@@ -61,8 +61,8 @@ void weft_op_release(struct weft_op *op)
 		op->end(op);
 	weft_op_unpin(op, 0);
 	if (op->copy)
-		weft_pool_put(&inbox->copies, op->copy);
-	weft_pool_put(&inbox->ops, op);
+		weft_pool_put(&rx->copies, op->copy);
+	weft_pool_put(&rx->ops, op);
 }
 
 void weft_op_report(struct weft_op *op)
@@ -93,7 +93,7 @@ void weft_op_stop_awaiting(struct weft_op *op)
 
 struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len, enum weft_pin_use use)
 {
-	struct weft_domain *domain = op->conn->inbox->domain;
+	struct weft_domain *domain = op->conn->rx->domain;
 	struct weft_region *region = domain->trust_desc ? op->xfer.local.desc[index] : NULL;
 	void *buf = op->xfer.local.iov[index].iov_base;
 	bool writable = region && region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
@@ -116,7 +116,7 @@ void weft_op_unpin(struct weft_op *op, size_t from_index)
 		size_t i = --op->region_count;
 
 		if (op->pinned[i])
-			weft_cache_unpin(op->conn->inbox->domain->cache, op->regions[i]);
+			weft_cache_unpin(op->conn->rx->domain->cache, op->regions[i]);
 	}
 }
 
@@ -125,7 +125,7 @@ static void dequeue(struct weft_op *op, bool backlogged, int err)
 	if (err)
 		weft_op_fail(op, err, NULL);
 	if (op->cancellable)
-		weft_multimap_remove(&op->conn->inbox->backlogged, &op->by_context);
+		weft_multimap_remove(&op->conn->rx->backlogged, &op->by_context);
 	op->cancellable = false;
 	op->conn->backlogged -= backlogged;
 	weft_list_remove(&op->link);
@@ -166,11 +166,11 @@ void weft_op_pump(struct weft_conn *conn)
 	weft_sendq_hold(&conn->qp.sendq, WEFT_HOLD_OWNER, conn->backlogged);
 	weft_work_cancel(&conn->pump);
 	if (result)
-		weft_sendq_flush(conn->inbox->engine);
+		weft_sendq_flush(conn->rx->engine);
 	if (result == -FI_EAGAIN)
-		weft_engine_retry(conn->inbox->engine, &conn->pump);
+		weft_engine_retry(conn->rx->engine, &conn->pump);
 	else if (result == WEFT_AWAIT_PEER)
-		weft_engine_park(conn->inbox->engine, &conn->pump);
+		weft_engine_park(conn->rx->engine, &conn->pump);
 }
 
 void weft_op_urge(struct weft_op *op)
@@ -223,7 +223,7 @@ int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_st
 	/* It is the last in line, so it still waits if anything does. */
 	if (conn->backlogged && xfer->context && !(xfer->flags & WEFT_HOOKED)) {
 		op->cancellable = true;
-		weft_multimap_insert(&conn->inbox->backlogged, &op->by_context,
+		weft_multimap_insert(&conn->rx->backlogged, &op->by_context,
 				     (uintptr_t)xfer->context);
 	}
 	return 0;
@@ -243,9 +243,9 @@ static void cancel(struct weft_op *op)
 	weft_op_pump(conn);
 }
 
-bool weft_op_cancel(struct weft_inbox *inbox, const struct weft_ep *ep, void *context)
+bool weft_op_cancel(struct weft_rx *rx, const struct weft_ep *ep, void *context)
 {
-	weft_multimap_each (&inbox->backlogged, (uintptr_t)context, struct weft_op, by_context,
+	weft_multimap_each (&rx->backlogged, (uintptr_t)context, struct weft_op, by_context,
 			    op) {
 		if (!op->started && op->conn->ep == ep) {
 			cancel(op);
@@ -271,7 +271,7 @@ void weft_op_abandon_all(struct weft_conn *conn)
 	int err = weft_conn_error(conn);
 
 	weft_list_each (&conn->offers, struct weft_op, awaiting, op)
-		weft_hash_remove(&conn->inbox->offers, &op->offer.node);
+		weft_hash_remove(&conn->rx->offers, &op->offer.node);
 	abandon_awaiting(&conn->offers, err);
 	abandon_awaiting(&conn->replies, err);
 	abandon_awaiting(&conn->streams, err);

@@ -1,13 +1,13 @@
 /*
  * An operation that takes more than one call to finish: it waits its turn on a connection, is
- * stepped until it has posted all that it needs to, and ends when nothing holds it. Inside the
- * gate.
+ * stepped until it has posted all that it needs to, and ends when nothing holds it. Under the
+ * lock.
  */
 #ifndef WEFT_PROTO_OP_H
 #define WEFT_PROTO_OP_H
 
 #include "base/multimap.h"
-#include "nic/window.h"
+#include "transport/verbs/window.h"
 #include "proto/conn.h"
 
 enum {
@@ -32,14 +32,14 @@ struct weft_op {
 	void (*end)(struct weft_op *op); /* reports it; NULL for a control packet */
 	unsigned holds; /* one for each of those lists, and for each request that the device has */
 	bool started; /* it has posted something */
-	bool cancellable; /* it is in the inbox's `backlogged` */
+	bool cancellable; /* it is in the rx context's `backlogged` */
 	struct weft_multimap_node by_context;
 	int err;
 	uint32_t vendor_err;
 	enum ibv_wc_status status;
 	size_t offset; /* how far the step has come */
 	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 until known */
-	void *copy; /* from the inbox's pool of copies */
+	void *copy; /* from the rx context's pool of copies */
 	size_t region_count;
 	struct weft_region *regions[WEFT_IOV_LIMIT]; /* of xfer.local, where there is one */
 	bool pinned[WEFT_IOV_LIMIT]; /* that region is ours to give back to the cache */
@@ -79,7 +79,7 @@ void *weft_op_space(struct weft_op *op, size_t len);
 int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_step *step);
 
 /* Cancels one of an endpoint's transmits that has this context and has posted nothing, if any. */
-bool weft_op_cancel(struct weft_inbox *inbox, const struct weft_ep *ep, void *context);
+bool weft_op_cancel(struct weft_rx *rx, const struct weft_ep *ep, void *context);
 
 /* Queues an operation ahead of the application's. The caller's hold, or the first, goes with it. */
 void weft_op_urge(struct weft_op *op);

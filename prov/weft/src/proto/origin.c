@@ -3,7 +3,7 @@
 #include "proto/framed.h"
 #include <stdlib.h>
 
-static void resolve(struct weft_inbox *inbox, struct weft_origin *origin)
+static void resolve(struct weft_rx *rx, struct weft_origin *origin)
 {
 	fi_addr_t before = origin->source.index;
 
@@ -11,38 +11,38 @@ static void resolve(struct weft_inbox *inbox, struct weft_origin *origin)
 		origin->source = weft_av_source(origin->ep->av, &origin->name);
 	if (origin->source.index == before)
 		return;
-	weft_list_each (&origin->messages, struct weft_kept, sibling, kept)
-		if (kept->message.place == WEFT_QUEUED)
-			weft_match_resort(weft_message_match(inbox, &kept->message),
-					  &kept->waiting);
+	weft_list_each (&origin->messages, struct weft_unexpected, sibling, unexpected)
+		if (unexpected->message.place == WEFT_QUEUED)
+			weft_match_resort(weft_message_match(rx, &unexpected->message),
+					  &unexpected->queued);
 }
 
-static void resolve_all(struct weft_inbox *inbox)
+static void resolve_all(struct weft_rx *rx)
 {
-	for (size_t i = 0; i <= inbox->origins.mask; i++) {
-		weft_list_each (&inbox->origins.buckets[i], struct weft_origin, by_name.link,
+	for (size_t i = 0; i <= rx->origins.mask; i++) {
+		weft_list_each (&rx->origins.buckets[i], struct weft_origin, by_name.link,
 				origin)
-			resolve(inbox, origin);
+			resolve(rx, origin);
 	}
 }
 
 /* Follows the changes one by one, unless there are more of them than origins. */
-void weft_origin_catch_up(struct weft_inbox *inbox)
+void weft_origin_catch_up(struct weft_rx *rx)
 {
-	unsigned seen = inbox->av_generation, now = atomic_load(&weft_av_generation);
+	unsigned seen = rx->av_generation, now = atomic_load(&weft_av_generation);
 	uint32_t key;
 
-	inbox->av_generation = now;
-	for (; seen != now && now - seen <= inbox->origins.count && weft_av_change(seen, &key);
+	rx->av_generation = now;
+	for (; seen != now && now - seen <= rx->origins.count && weft_av_change(seen, &key);
 	     seen++) {
-		weft_multimap_each (&inbox->origins, key, struct weft_origin, by_name, origin)
-			resolve(inbox, origin);
+		weft_multimap_each (&rx->origins, key, struct weft_origin, by_name, origin)
+			resolve(rx, origin);
 	}
 	if (seen != now)
-		resolve_all(inbox);
+		resolve_all(rx);
 }
 
-struct weft_origin *weft_origin_open(struct weft_inbox *inbox, struct weft_ep *ep,
+struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep,
 				     struct weft_conn *conn, const union weft_addr *name)
 {
 	struct weft_origin *origin = malloc(sizeof(*origin));
@@ -51,17 +51,17 @@ struct weft_origin *weft_origin_open(struct weft_inbox *inbox, struct weft_ep *e
 		return NULL;
 	*origin = (struct weft_origin){ WEFT_NO_SOURCE, .ep = ep, .conn = conn, .name = *name };
 	weft_list_init(&origin->messages);
-	resolve(inbox, origin);
-	weft_multimap_insert(&inbox->origins, &origin->by_name, weft_av_key(name));
+	resolve(rx, origin);
+	weft_multimap_insert(&rx->origins, &origin->by_name, weft_av_key(name));
 	weft_list_append(&weft_framed_of(ep)->origins, &origin->link);
 	return origin;
 }
 
-void weft_origin_tidy(struct weft_inbox *inbox, struct weft_origin *origin)
+void weft_origin_tidy(struct weft_rx *rx, struct weft_origin *origin)
 {
 	if (origin->conn || !weft_list_empty(&origin->messages))
 		return;
-	weft_multimap_remove(&inbox->origins, &origin->by_name);
+	weft_multimap_remove(&rx->origins, &origin->by_name);
 	weft_list_unlink(&origin->link);
 	free(origin);
 }

@@ -1,8 +1,8 @@
-/* Who sent a message, and what the address vector now calls that sender. Inside the gate. */
+/* Who sent a message, and what the address vector now calls that sender. Under the lock. */
 #ifndef WEFT_PROTO_ORIGIN_H
 #define WEFT_PROTO_ORIGIN_H
 
-#include "proto/inbox.h"
+#include "proto/rx.h"
 
 /* It lives as long as its connection or any of its kept messages. */
 struct weft_origin {
@@ -15,20 +15,20 @@ struct weft_origin {
 	struct weft_list link; /* among the endpoint's */
 };
 
-struct weft_origin *weft_origin_open(struct weft_inbox *inbox, struct weft_ep *ep,
+struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep,
 				     struct weft_conn *conn, const union weft_addr *name);
 
 /* Frees it, if it has neither a connection nor messages. */
-void weft_origin_tidy(struct weft_inbox *inbox, struct weft_origin *origin);
+void weft_origin_tidy(struct weft_rx *rx, struct weft_origin *origin);
 
-void weft_origin_catch_up(struct weft_inbox *inbox);
+void weft_origin_catch_up(struct weft_rx *rx);
 
 /* Call before reading any origin's source. */
-WEFT_INLINE void weft_origin_refresh(struct weft_inbox *inbox)
+WEFT_INLINE void weft_origin_refresh(struct weft_rx *rx)
 {
-	if (unlikely(inbox->av_generation !=
+	if (unlikely(rx->av_generation !=
 		     atomic_load_explicit(&weft_av_generation, memory_order_relaxed)))
-		weft_origin_catch_up(inbox);
+		weft_origin_catch_up(rx);
 }
 
 #endif

@@ -4,7 +4,7 @@
 /* Peers that aren't receiving may hold every buffer, and must not stall the others. */
 bool weft_post_starved(struct weft_conn *conn)
 {
-	struct weft_staging *staging = &conn->inbox->staging;
+	struct weft_staging *staging = &conn->rx->staging;
 
 	return unlikely(!staging->free) && !conn->bounces && !weft_staging_grow(staging);
 }
@@ -15,12 +15,12 @@ size_t weft_post_piece_len(struct weft_conn *conn, const struct weft_packet *pac
 
 	if (header < max_inline && header + left > max_inline && weft_post_starved(conn))
 		return max_inline - header;
-	return weft_min(left, conn->terms.packet_size - header);
+	return weft_min(left, conn->params.packet_size - header);
 }
 
 struct weft_bounce *weft_post_borrow(struct weft_conn *conn)
 {
-	struct weft_staging *staging = &conn->inbox->staging;
+	struct weft_staging *staging = &conn->rx->staging;
 	struct weft_bounce *bounce;
 
 	if (weft_post_starved(conn) || !staging->free)
@@ -35,7 +35,7 @@ struct weft_bounce *weft_post_borrow(struct weft_conn *conn)
 void weft_post_give_back(struct weft_conn *conn, struct weft_bounce *bounce)
 {
 	conn->bounces--;
-	weft_staging_put(&conn->inbox->staging, bounce);
+	weft_staging_put(&conn->rx->staging, bounce);
 }
 
 static struct weft_conn *conn_of(const struct weft_slot *slot)

@@ -1,6 +1,6 @@
 /*
  * Posts work requests and packets for a connection. Each call posts nothing unless it returns 0;
- * -FI_EAGAIN is for want of a slot or a bounce buffer. Inside the gate.
+ * -FI_EAGAIN is for want of a slot or a bounce buffer. Under the lock.
  */
 #ifndef WEFT_PROTO_POST_H
 #define WEFT_PROTO_POST_H

@@ -19,24 +19,24 @@ static struct fi_cq_tagged_entry describe(const struct weft_message *message, vo
 }
 
 /* Returns whether this was the last part of a buffer that takes no more. */
-static bool end_part(struct weft_inbox *inbox, struct weft_receive *whole)
+static bool end_part(struct weft_rx *rx, struct weft_receive *whole)
 {
 	if (--whole->parts || !whole->retired)
 		return false;
-	weft_pool_put(&inbox->receives, whole);
+	weft_pool_put(&rx->receives, whole);
 	return true;
 }
 
 /* Who reports a shared context's receive that a closing endpoint had taken: another, if any. */
-static struct weft_ep *heir(struct weft_inbox *inbox, struct weft_ep *closing)
+static struct weft_ep *heir(struct weft_rx *rx, struct weft_ep *closing)
 {
-	weft_list_each (&inbox->members, struct weft_framed, member, framed)
+	weft_list_each (&rx->members, struct weft_framed, member, framed)
 		if (!framed->ep.closing)
 			return &framed->ep;
 	return closing;
 }
 
-void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 			 const struct weft_message *message, int err, const struct ibv_wc *wc)
 {
 	uint64_t flags = receive->flags & ~WEFT_PART;
@@ -46,14 +46,14 @@ void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 
 	if (receive->flags & WEFT_PART) {
 		error.entry.buf = receive->buffers.iov[0].iov_base;
-		if (end_part(inbox, receive->whole)) {
+		if (end_part(rx, receive->whole)) {
 			error.entry.flags |= FI_MULTI_RECV;
 			flags |= FI_COMPLETION;
 		}
 	}
-	weft_pool_put(&inbox->receives, receive);
+	weft_pool_put(&rx->receives, receive);
 	if (unlikely(ep->closing)) {
-		ep = heir(inbox, ep);
+		ep = heir(rx, ep);
 		err = -FI_ECANCELED;
 	}
 
@@ -73,30 +73,30 @@ void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
 	weft_report_error(ep, &error);
 }
 
-void weft_receive_deliver(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_receive_deliver(struct weft_rx *rx, struct weft_receive *receive,
 			  const struct weft_message *message, const void *body)
 {
 	if (message->offered) {
-		weft_rendezvous_fetch(inbox, receive, message, body);
+		weft_rendezvous_fetch(rx, receive, message, body);
 		return;
 	}
 	weft_buffers_scatter(&receive->buffers, 0, body, message->len);
-	weft_receive_finish(inbox, receive, message, 0, NULL);
+	weft_receive_finish(rx, receive, message, 0, NULL);
 }
 
-void weft_receive_unpost(struct weft_inbox *inbox, struct weft_receive *receive)
+void weft_receive_unpost(struct weft_rx *rx, struct weft_receive *receive)
 {
-	weft_match_unpost(&inbox->match[weft_space_of(receive->flags)], &receive->wanted);
+	weft_match_unpost(&rx->match[weft_space_of(receive->flags)], &receive->posted);
 	if (unlikely(receive->flags & WEFT_TRACKED))
-		weft_multimap_remove(&inbox->tracked, &receive->by_context);
+		weft_multimap_remove(&rx->tracked, &receive->by_context);
 	receive->flags &= ~WEFT_TRACKED;
 	receive->retired = true;
 }
 
 /* Gives a buffer back with no message, unless its last part is still to do that. */
-static void release(struct weft_inbox *inbox, struct weft_receive *whole, struct weft_ep *ep)
+static void release(struct weft_rx *rx, struct weft_receive *whole, struct weft_ep *ep)
 {
-	weft_receive_unpost(inbox, whole);
+	weft_receive_unpost(rx, whole);
 	if (whole->parts)
 		return;
 	if (ep->rx_allowed)
@@ -104,11 +104,11 @@ static void release(struct weft_inbox *inbox, struct weft_receive *whole, struct
 			      (struct fi_cq_tagged_entry){ .op_context = whole->context,
 							   .flags = FI_MULTI_RECV },
 			      FI_ADDR_NOTAVAIL);
-	weft_pool_put(&inbox->receives, whole);
+	weft_pool_put(&rx->receives, whole);
 }
 
 /* Cuts a part from a posted multi-receive buffer; or releases the buffer and returns NULL. */
-static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_receive *whole,
+static struct weft_receive *cut(struct weft_rx *rx, struct weft_receive *whole,
 				const struct weft_message *message)
 {
 	size_t left = whole->buffers.len - whole->used, len = weft_min(left, message->len);
@@ -117,9 +117,9 @@ static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_receive *w
 
 	/* Only a message too long for the whole buffer is truncated; others try the next one. */
 	if (message->len <= left || !whole->used)
-		part = weft_pool_get(&inbox->receives);
+		part = weft_pool_get(&rx->receives);
 	if (!part) {
-		release(inbox, whole, message->origin->ep);
+		release(rx, whole, message->origin->ep);
 		return NULL;
 	}
 	part->context = whole->context;
@@ -130,93 +130,93 @@ static struct weft_receive *cut(struct weft_inbox *inbox, struct weft_receive *w
 	whole->used += len;
 	whole->parts++;
 	if (left - len < weft_max(whole->least, 1))
-		weft_receive_unpost(inbox, whole);
+		weft_receive_unpost(rx, whole);
 	return part;
 }
 
-struct weft_receive *weft_receive_take(struct weft_inbox *inbox, const struct weft_message *message)
+struct weft_receive *weft_receive_take(struct weft_rx *rx, const struct weft_message *message)
 {
-	struct weft_match *match = weft_message_match(inbox, message);
+	struct weft_match *match = weft_message_match(rx, message);
 	struct weft_receive *receive = NULL;
 
 	/* Receives on a shared context outlive an endpoint, which could no longer report them. */
 	if (message->origin->ep->closing)
 		return NULL;
-	weft_origin_refresh(inbox);
+	weft_origin_refresh(rx);
 	while (!receive) {
-		struct weft_wanted *wanted =
-			weft_match_find_wanted(match, message->tag, message->origin->source.index);
+		struct weft_posted *posted =
+			weft_match_find_posted(match, message->tag, message->origin->source.index);
 
-		if (!wanted)
+		if (!posted)
 			return NULL;
-		receive = weft_receive_of(wanted);
+		receive = weft_receive_of(posted);
 		if (receive->flags & FI_MULTI_RECV)
-			receive = cut(inbox, receive, message);
+			receive = cut(rx, receive, message);
 		else
-			weft_receive_unpost(inbox, receive);
+			weft_receive_unpost(rx, receive);
 	}
 	return receive;
 }
 
-static struct weft_kept *find_waiting(struct weft_inbox *inbox, struct weft_match *match,
-				      const struct weft_wanted *wanted)
+static struct weft_unexpected *find_queued(struct weft_rx *rx, struct weft_match *match,
+				      const struct weft_posted *posted)
 {
-	struct weft_waiting *waiting;
+	struct weft_queued *queued;
 
 	if (!match->queued)
 		return NULL;
-	weft_origin_refresh(inbox);
-	waiting = weft_match_find_waiting(match, wanted->tag, wanted->ignore, wanted->source);
-	return waiting ? weft_container(waiting, struct weft_kept, waiting) : NULL;
+	weft_origin_refresh(rx);
+	queued = weft_match_find_queued(match, posted->tag, posted->ignore, posted->source);
+	return queued ? weft_container(queued, struct weft_unexpected, queued) : NULL;
 }
 
-static void consume(struct weft_inbox *inbox, struct weft_receive *receive, struct weft_kept *kept)
+static void consume(struct weft_rx *rx, struct weft_receive *receive, struct weft_unexpected *unexpected)
 {
-	weft_receive_deliver(inbox, receive, &kept->message, weft_kept_body(kept));
-	weft_kept_free(inbox, kept);
+	weft_receive_deliver(rx, receive, &unexpected->message, weft_unexpected_body(unexpected));
+	weft_unexpected_free(rx, unexpected);
 }
 
-static void post(struct weft_inbox *inbox, struct weft_match *match, struct weft_receive *receive)
+static void post(struct weft_rx *rx, struct weft_match *match, struct weft_receive *receive)
 {
-	weft_match_post(match, &receive->wanted);
-	if (unlikely(inbox->tracking))
-		weft_receive_track(inbox, receive);
+	weft_match_post(match, &receive->posted);
+	if (unlikely(rx->tracking))
+		weft_receive_track(rx, receive);
 }
 
-void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
+void weft_receive_post(struct weft_rx *rx, struct weft_match *match,
 		       struct weft_receive *receive)
 {
-	struct weft_kept *kept = find_waiting(inbox, match, &receive->wanted);
+	struct weft_unexpected *unexpected = find_queued(rx, match, &receive->posted);
 
-	if (kept)
-		consume(inbox, receive, kept);
+	if (unexpected)
+		consume(rx, receive, unexpected);
 	else
-		post(inbox, match, receive);
+		post(rx, match, receive);
 }
 
-static void post_multi(struct weft_inbox *inbox, struct weft_match *match,
+static void post_multi(struct weft_rx *rx, struct weft_match *match,
 		       struct weft_receive *whole, size_t least)
 {
-	struct weft_kept *kept;
+	struct weft_unexpected *unexpected;
 
 	whole->used = whole->parts = 0;
 	whole->least = least;
 	whole->retired = false;
-	post(inbox, match, whole);
-	for (bool open = true; open && (kept = find_waiting(inbox, match, &whole->wanted));) {
-		struct weft_receive *part = cut(inbox, whole, &kept->message);
+	post(rx, match, whole);
+	for (bool open = true; open && (unexpected = find_queued(rx, match, &whole->posted));) {
+		struct weft_receive *part = cut(rx, whole, &unexpected->message);
 
 		if (!part)
 			return;
 		open = !whole->retired;
-		consume(inbox, part, kept);
+		consume(rx, part, unexpected);
 	}
 }
 
 /* Tells the application of a message that it hasn't received, and drops it with FI_DISCARD. */
-static void show(struct weft_inbox *inbox, struct weft_kept *kept, const struct weft_xfer *xfer)
+static void show(struct weft_rx *rx, struct weft_unexpected *unexpected, const struct weft_xfer *xfer)
 {
-	const struct weft_message *message = &kept->message;
+	const struct weft_message *message = &unexpected->message;
 	const struct weft_origin *origin = message->origin;
 
 	weft_report_received_from(origin->ep, describe(message, xfer->context, xfer->flags),
@@ -224,20 +224,20 @@ static void show(struct weft_inbox *inbox, struct weft_kept *kept, const struct 
 	if (xfer->flags & FI_DISCARD) {
 		if (message->offered)
 			weft_rendezvous_decline(message);
-		weft_kept_free(inbox, kept);
+		weft_unexpected_free(rx, unexpected);
 	}
 }
 
-static void peek(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer,
+static void peek(struct weft_rx *rx, struct weft_ep *ep, const struct weft_xfer *xfer,
 		 fi_addr_t source)
 {
-	struct weft_wanted wanted = { .tag = xfer->tag, .ignore = xfer->ignore, .source = source };
-	struct weft_match *match = &inbox->match[weft_space_of(xfer->flags)];
-	struct weft_kept *kept;
+	struct weft_posted posted = { .tag = xfer->tag, .ignore = xfer->ignore, .source = source };
+	struct weft_match *match = &rx->match[weft_space_of(xfer->flags)];
+	struct weft_unexpected *unexpected;
 
-	weft_engine_poll(inbox->engine);
-	kept = find_waiting(inbox, match, &wanted);
-	if (!kept) {
+	weft_engine_poll(rx->engine);
+	unexpected = find_queued(rx, match, &posted);
+	if (!unexpected) {
 		struct weft_cq_error error = { .entry = { .op_context = xfer->context,
 							  .flags = xfer->flags & WEFT_KIND_FLAGS,
 							  .tag = xfer->tag },
@@ -249,20 +249,20 @@ static void peek(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft
 		return;
 	}
 	if ((xfer->flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM)
-		weft_kept_claim(inbox, kept, xfer->context);
-	show(inbox, kept, xfer);
+		weft_unexpected_claim(rx, unexpected, xfer->context);
+	show(rx, unexpected, xfer);
 }
 
-static struct weft_receive *make(struct weft_inbox *inbox, const struct weft_xfer *xfer,
+static struct weft_receive *make(struct weft_rx *rx, const struct weft_xfer *xfer,
 				 fi_addr_t source)
 {
-	struct weft_receive *receive = weft_pool_get(&inbox->receives);
+	struct weft_receive *receive = weft_pool_get(&rx->receives);
 
 	if (!receive)
 		return NULL;
-	receive->wanted.tag = xfer->tag;
-	receive->wanted.ignore = xfer->ignore;
-	receive->wanted.source = source;
+	receive->posted.tag = xfer->tag;
+	receive->posted.ignore = xfer->ignore;
+	receive->posted.source = source;
 	receive->context = xfer->context;
 	receive->flags = xfer->flags & ~(WEFT_PART | WEFT_TRACKED);
 	receive->buffers = xfer->local;
@@ -270,48 +270,48 @@ static struct weft_receive *make(struct weft_inbox *inbox, const struct weft_xfe
 	return receive;
 }
 
-static int take_claimed(struct weft_inbox *inbox, const struct weft_xfer *xfer)
+static int take_claimed(struct weft_rx *rx, const struct weft_xfer *xfer)
 {
-	struct weft_kept *kept = weft_kept_claimed_by(inbox, xfer->context);
+	struct weft_unexpected *unexpected = weft_unexpected_claimed_by(rx, xfer->context);
 	struct weft_receive *receive = NULL;
 
-	if (!kept) {
+	if (!unexpected) {
 		weft_warn("no message was claimed with context %p; pass the one that was given to "
 			  "FI_PEEK | FI_CLAIM",
 			  xfer->context);
 		return -FI_EINVAL;
 	}
 	if (!(xfer->flags & FI_DISCARD)) {
-		receive = make(inbox, xfer, FI_ADDR_UNSPEC);
+		receive = make(rx, xfer, FI_ADDR_UNSPEC);
 		if (!receive)
 			return -FI_ENOMEM;
 	}
-	weft_origin_refresh(inbox);
+	weft_origin_refresh(rx);
 	if (receive)
-		consume(inbox, receive, kept);
+		consume(rx, receive, unexpected);
 	else
-		show(inbox, kept, xfer);
+		show(rx, unexpected, xfer);
 	return 0;
 }
 
-int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer,
+int weft_receive_call(struct weft_rx *rx, struct weft_ep *ep, const struct weft_xfer *xfer,
 		      fi_addr_t source, size_t min_multi_recv)
 {
-	struct weft_match *match = &inbox->match[weft_space_of(xfer->flags)];
+	struct weft_match *match = &rx->match[weft_space_of(xfer->flags)];
 	struct weft_receive *receive;
 
 	if (xfer->flags & FI_PEEK) {
-		peek(inbox, ep, xfer, source);
+		peek(rx, ep, xfer, source);
 		return 0;
 	}
 	if (xfer->flags & FI_CLAIM)
-		return take_claimed(inbox, xfer);
-	receive = make(inbox, xfer, source);
+		return take_claimed(rx, xfer);
+	receive = make(rx, xfer, source);
 	if (!receive)
 		return -FI_ENOMEM;
 	if (xfer->flags & FI_MULTI_RECV)
-		post_multi(inbox, match, receive, min_multi_recv);
+		post_multi(rx, match, receive, min_multi_recv);
 	else
-		weft_receive_post(inbox, match, receive);
+		weft_receive_post(rx, match, receive);
 	return 0;
 }

@@ -1,11 +1,11 @@
-/* The application's receives: posted, matched with messages, and completed. Inside the gate. */
+/* The application's receives: posted, matched with messages, and completed. Under the lock. */
 #ifndef WEFT_PROTO_RECEIVE_H
 #define WEFT_PROTO_RECEIVE_H
 
-#include "proto/message.h"
+#include "proto/unexpected.h"
 
 struct weft_receive {
-	struct weft_wanted wanted;
+	struct weft_posted posted;
 	void *context;
 	uint64_t flags;
 	ssize_t room; /* the length of its one buffer; -1 if it needs more than a copy */
@@ -22,34 +22,34 @@ struct weft_receive {
 #define WEFT_TRACKED WEFT_SILENT
 
 /* Any form of receive call. Entries that belong to no message go to `ep`. */
-int weft_receive_call(struct weft_inbox *inbox, struct weft_ep *ep, const struct weft_xfer *xfer,
+int weft_receive_call(struct weft_rx *rx, struct weft_ep *ep, const struct weft_xfer *xfer,
 		      fi_addr_t source, size_t min_multi_recv);
 
 /* These are in cancel.c. They cancel a posted receive with this context, if any; or every one. */
-void weft_receive_cancel(struct weft_inbox *inbox, struct weft_ep *ep, void *context);
-void weft_receive_cancel_space(struct weft_inbox *inbox, struct weft_ep *ep, unsigned space);
-void weft_receive_cancel_all(struct weft_inbox *inbox, struct weft_ep *ep);
+void weft_receive_cancel(struct weft_rx *rx, struct weft_ep *ep, void *context);
+void weft_receive_cancel_space(struct weft_rx *rx, struct weft_ep *ep, unsigned space);
+void weft_receive_cancel_all(struct weft_rx *rx, struct weft_ep *ep);
 
-/* Call after posting one while the inbox is `tracking`. */
-void weft_receive_track(struct weft_inbox *inbox, struct weft_receive *receive);
+/* Call after posting one while the rx context is `tracking`. */
+void weft_receive_track(struct weft_rx *rx, struct weft_receive *receive);
 
 /* Takes a posted receive out of the matcher. */
-void weft_receive_unpost(struct weft_inbox *inbox, struct weft_receive *receive);
+void weft_receive_unpost(struct weft_rx *rx, struct weft_receive *receive);
 
 /* Takes the receive that this message is for, or returns NULL. */
-struct weft_receive *weft_receive_take(struct weft_inbox *inbox,
+struct weft_receive *weft_receive_take(struct weft_rx *rx,
 				       const struct weft_message *message);
 
 /* Gives a message, with its body, to a receive that has been taken. */
-void weft_receive_deliver(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_receive_deliver(struct weft_rx *rx, struct weft_receive *receive,
 			  const struct weft_message *message, const void *body);
 
 /* Reports and frees a receive that has been taken, and filled unless `err`. `wc` may be NULL. */
-void weft_receive_finish(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 			 const struct weft_message *message, int err, const struct ibv_wc *wc);
 
 /* Posts a filled-in receive that is not FI_MULTI_RECV, or gives it a waiting message. */
-void weft_receive_post(struct weft_inbox *inbox, struct weft_match *match,
+void weft_receive_post(struct weft_rx *rx, struct weft_match *match,
 		       struct weft_receive *receive);
 
 /* The `room` of one that is not tracked. */
@@ -60,9 +60,9 @@ static inline ssize_t weft_receive_room(const struct weft_receive *receive)
 	return simple ? (ssize_t)receive->buffers.len : -1;
 }
 
-static inline struct weft_receive *weft_receive_of(struct weft_wanted *wanted)
+static inline struct weft_receive *weft_receive_of(struct weft_posted *posted)
 {
-	return weft_container(wanted, struct weft_receive, wanted);
+	return weft_container(posted, struct weft_receive, posted);
 }
 
 /* The space in which an operation's messages match, as packet flags. */

@@ -1,7 +1,7 @@
 /*
  * Long messages. The sender offers one, lending a key to each of its buffers; the receiver reads it
  * and says DONE; the keys are revoked. If the sender can't pin, it offers no keys, and sends copied
- * chunks when the receiver pulls. Inside the gate.
+ * chunks when the receiver pulls. Under the lock.
  */
 #ifndef WEFT_PROTO_RENDEZVOUS_H
 #define WEFT_PROTO_RENDEZVOUS_H
@@ -15,7 +15,7 @@ const char *weft_rendezvous_on_pull(struct weft_conn *conn, const struct weft_pa
 const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_packet *packet);
 
 /* Fills and then finishes a receive that has been matched with an offer. */
-void weft_rendezvous_fetch(struct weft_inbox *inbox, struct weft_receive *receive,
+void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 			   const struct weft_message *offer, const struct fi_rma_iov *segments);
 
 /* Lets the sender of a discarded offer complete. */

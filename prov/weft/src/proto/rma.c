@@ -1,6 +1,6 @@
 /* Cuts a read or write into work requests, and sends and takes notices. */
 #include "proto/rma.h"
-#include "core/mr.h"
+#include "api/domain/mr.h"
 #include "proto/flow.h"
 #include "proto/post.h"
 
@@ -13,10 +13,10 @@ static bool reads(const struct weft_op *op)
 static void pin_all(struct weft_op *op)
 {
 	const struct weft_buffers *local = &op->xfer.local;
-	const struct weft_inbox *inbox = op->conn->inbox;
+	const struct weft_rx *rx = op->conn->rx;
 	size_t left = op->xfer.len;
 
-	if (left <= inbox->staging.bounce_size && !(inbox->domain->trust_desc && local->desc[0]) &&
+	if (left <= rx->staging.bounce_size && !(rx->domain->trust_desc && local->desc[0]) &&
 	    !(reads(op) && weft_post_starved(op->conn)))
 		return;
 	for (size_t i = 0; left; i++) {
@@ -53,7 +53,7 @@ static int post_bounced(struct weft_op *op, struct ibv_send_wr *wr, size_t *len)
 
 	if (!bounce)
 		return -FI_EAGAIN;
-	*len = weft_min(*len, op->conn->inbox->staging.bounce_size);
+	*len = weft_min(*len, op->conn->rx->staging.bounce_size);
 	bounce->context = op;
 	bounce->offset = op->offset;
 	if (reads(op))
@@ -181,7 +181,7 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 		weft_mr_unlock(ep->domain);
 	}
 	if (packet->flags & WEFT_PACKET_HAS_DATA) {
-		weft_origin_refresh(conn->inbox);
+		weft_origin_refresh(conn->rx);
 		weft_report_received_from(
 			ep,
 			(struct fi_cq_tagged_entry){ .flags = kind | FI_REMOTE_CQ_DATA,

@@ -27,7 +27,7 @@ static inline bool weft_rma_needs_notice(const struct weft_op *op)
 	/* Our own writes only ask whether the peer is alive. */
 	if (op->xfer.flags & WEFT_HOOKED)
 		return false;
-	return op->conn->terms.rma_events || (op->xfer.flags & FI_REMOTE_CQ_DATA);
+	return op->conn->params.rma_events || (op->xfer.flags & FI_REMOTE_CQ_DATA);
 }
 
 #endif

@@ -30,8 +30,8 @@ int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer)
 	struct weft_outgoing out;
 	int err;
 
-	if (!weft_conn_up(conn) || conn->backlogged || len > conn->terms.eager_size ||
-	    weft_packet_size(&packet) + len > conn->terms.packet_size || conn->credits < cost ||
+	if (!weft_conn_up(conn) || conn->backlogged || len > conn->params.eager_size ||
+	    weft_packet_size(&packet) + len > conn->params.packet_size || conn->credits < cost ||
 	    xfer->flags & (FI_FENCE | FI_MATCH_COMPLETE | FI_DELIVERY_COMPLETE))
 		return -FI_EAGAIN;
 	err = weft_post_start(&out, conn, &packet, len);
@@ -80,7 +80,7 @@ int weft_send_step(struct weft_op *op)
 	size_t len = op->xfer.local.len;
 	int err;
 
-	if (len > conn->terms.eager_size || (op->xfer.flags & FI_MATCH_COMPLETE))
+	if (len > conn->params.eager_size || (op->xfer.flags & FI_MATCH_COMPLETE))
 		return weft_rendezvous_step(op);
 	if (conn->credits < weft_packet_cost(len))
 		return WEFT_AWAIT_PEER;

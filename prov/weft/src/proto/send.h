@@ -1,4 +1,4 @@
-/* Sending a message: eagerly, in one packet or several, or else by rendezvous. Inside the gate. */
+/* Sending a message: eagerly, in one packet or several, or else by rendezvous. Under the lock. */
 #ifndef WEFT_PROTO_SEND_H
 #define WEFT_PROTO_SEND_H
 

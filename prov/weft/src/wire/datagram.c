@@ -5,31 +5,31 @@
 enum { QP_NUMBER_MAX = 0xffffff };
 
 size_t weft_introduction_encode(const struct weft_introduction *introduction,
-				uint8_t out[WEFT_GREETING_MAX])
+				uint8_t out[WEFT_HANDSHAKE_MAX])
 {
 	uint8_t body[WEFT_INTRODUCTION_BYTES], *at = body;
-	struct weft_greeting greeting = { .kind = WEFT_GREETING_DGRAM,
+	struct weft_handshake handshake = { .kind = WEFT_HANDSHAKE_DGRAM,
 					  .user = body,
 					  .user_len = sizeof(body) };
 
 	weft_put(&at, introduction->qp_number, 4);
 	weft_put(&at, introduction->port, 2);
 	weft_put(&at, introduction->lid, 2);
-	return weft_greeting_encode(&greeting, out);
+	return weft_handshake_encode(&handshake, out);
 }
 
 const char *weft_introduction_decode(struct weft_introduction *introduction, const void *data,
 				     size_t len)
 {
-	struct weft_greeting greeting;
-	const char *fault = weft_greeting_decode(&greeting, data, len);
+	struct weft_handshake handshake;
+	const char *fault = weft_handshake_decode(&handshake, data, len);
 	const uint8_t *at;
 
 	if (fault)
 		return fault;
-	if (greeting.kind != WEFT_GREETING_DGRAM || greeting.user_len < WEFT_INTRODUCTION_BYTES)
+	if (handshake.kind != WEFT_HANDSHAKE_DGRAM || handshake.user_len < WEFT_INTRODUCTION_BYTES)
 		return "a greeting that is not a datagram endpoint's";
-	at = greeting.user;
+	at = handshake.user;
 	introduction->qp_number = (uint32_t)weft_get(&at, 4);
 	introduction->port = (uint16_t)weft_get(&at, 2);
 	introduction->lid = (uint16_t)weft_get(&at, 2);

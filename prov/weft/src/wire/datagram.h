@@ -2,7 +2,7 @@
 #ifndef WEFT_WIRE_DATAGRAM_H
 #define WEFT_WIRE_DATAGRAM_H
 
-#include "wire/greeting.h"
+#include "wire/handshake.h"
 
 enum {
 	WEFT_INTRODUCTION_BYTES = 8,
@@ -15,9 +15,9 @@ struct weft_introduction {
 	uint16_t lid; /* 0 on Ethernet */
 };
 
-/* Writes a whole greeting, and returns its length. */
+/* Writes a whole handshake, and returns its length. */
 size_t weft_introduction_encode(const struct weft_introduction *introduction,
-				uint8_t out[WEFT_GREETING_MAX]);
+				uint8_t out[WEFT_HANDSHAKE_MAX]);
 
 /* The input may be padded. Returns NULL, or else what is wrong with it. */
 const char *weft_introduction_decode(struct weft_introduction *introduction, const void *data,

@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 {
 	struct fi_rma_iov segments[WEFT_SEGMENTS_MAX];
-	struct weft_packet packet, quick;
+	struct weft_packet packet, fast;
 	const char *fault = weft_packet_decode(&packet, segments, data, len);
 	unsigned flags = 0;
 	uint8_t out[256];
@@ -14,11 +14,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	if (len >= WEFT_HEADER_BYTES)
 		flags = weft_packet_flags(data) & (WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
 	if (len >= WEFT_HEADER_BYTES &&
-	    weft_packet_decode_short(&quick, flags, data, (uint32_t)len)) {
+	    weft_packet_decode_short(&fast, flags, data, (uint32_t)len)) {
 		REQUIRE(!fault && packet.type == WEFT_PACKET_EAGER);
-		REQUIRE(packet.flags == flags && packet.number == quick.body_len);
-		REQUIRE(packet.word == quick.word && packet.data == quick.data);
-		REQUIRE(packet.body == quick.body && packet.body_len == quick.body_len);
+		REQUIRE(packet.flags == flags && packet.number == fast.body_len);
+		REQUIRE(packet.word == fast.word && packet.data == fast.data);
+		REQUIRE(packet.body == fast.body && packet.body_len == fast.body_len);
 	}
 	if (fault)
 		return 0;

@@ -2,7 +2,7 @@
 #include "base/settings.h"
 #include "base/log.h"
 #include "fuzz.h"
-#include "wire/greeting.h"
+#include "wire/handshake.h"
 
 struct fi_provider weft_provider;
 static char *text;

@@ -1,0 +1,97 @@
+/* How operations end: CQ entries, counts and hooks. */
+#include "api/completion/report.h"
+#include "base/log.h"
+
+#define TARGET_FLAGS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+void weft_report_count(struct weft_ep *ep, void *context, uint64_t flags, int err)
+{
+	if (flags & WEFT_HOOKED) {
+		struct weft_hook *hook = context;
+
+		hook->done(hook, err);
+		return;
+	}
+	if (ep->closing)
+		return;
+	for (size_t i = 0; i < WEFT_COUNTERS; i++) {
+		if ((flags & weft_counter_flags[i]) && ep->counters[i]) {
+			weft_cntr_count(ep->counters[i], err);
+			return;
+		}
+	}
+}
+
+void weft_report_sent_counted(struct weft_ep *ep, void *context, uint64_t flags)
+{
+	weft_report_write_sent(ep, context, flags);
+	weft_report_count(ep, context, flags, 0);
+}
+
+void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+				  uint64_t flags, fi_addr_t source)
+{
+	weft_report_count(ep, entry->op_context, flags, 0);
+	if (!(flags & WEFT_HOOKED))
+		weft_report_write_received(ep, *entry, flags, source);
+}
+
+void weft_report_stranger(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
+			  uint64_t flags, const union weft_addr *name)
+{
+	struct weft_cq_error error = { *entry, .err = -FI_EADDRNOTAVAIL, .detail = name,
+				       .detail_len = weft_addr_len(name) };
+
+	if (flags & ep->counted)
+		weft_report_count(ep, entry->op_context, flags, 0);
+	if (!(flags & WEFT_HOOKED) && ((flags | ep->rx_always) & ep->rx_allowed))
+		weft_cq_write_error(ep->rx_cq, &error);
+}
+
+static void write_error(struct weft_ep *ep, const struct weft_cq_error *error)
+{
+	bool target = error->entry.flags & TARGET_FLAGS;
+	struct weft_cq *cq = target ? ep->rx_cq : ep->tx_cq;
+	struct weft_cq_error shown = *error;
+
+	ep->stats.errors++;
+	shown.entry.flags &= WEFT_KIND_FLAGS | (target ? FI_MULTI_RECV | FI_REMOTE_CQ_DATA : 0);
+	if (cq)
+		weft_cq_write_error(cq, &shown);
+	else
+		weft_info("an operation failed, with no CQ to tell: %s", fi_strerror(-error->err));
+}
+
+void weft_report_error(struct weft_ep *ep, const struct weft_cq_error *error)
+{
+	/* The entry comes first, so that whoever sees the count finds it. */
+	if (!(error->entry.flags & WEFT_HOOKED) && !ep->closing)
+		write_error(ep, error);
+	weft_report_count(ep, error->entry.op_context, error->entry.flags, error->err);
+}
+
+void weft_report_failure(struct weft_ep *ep, void *context, uint64_t flags, int err,
+			 const struct ibv_wc *wc)
+{
+	struct weft_cq_error error = {
+		.entry = { .op_context = context, .flags = flags & ~FI_REMOTE_CQ_DATA },
+		.err = err,
+		.status = wc ? (int)wc->status : 0,
+		.vendor_err = wc ? wc->vendor_err : 0,
+	};
+
+	weft_report_error(ep, &error);
+}
+
+void weft_report_slot(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+{
+	if (unlikely(err))
+		weft_report_failure(slot->owner, slot->context, slot->flags, err, wc);
+	else
+		weft_report_sent(slot->owner, slot->context, slot->flags);
+}
+
+const struct ibv_wc *weft_report_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	return weft_report_run(wc, end, weft_report_slot, weft_report_context);
+}

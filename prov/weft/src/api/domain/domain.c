@@ -1,0 +1,293 @@
+/* The domain: opens the device, and hands the opening of everything else to its module. */
+#include "api/domain/domain.h"
+#include "base/compat.h"
+#include "base/hostlock.h"
+#include "base/log.h"
+#include "api/ep/calls.h"
+#include "coll/collective.h"
+#include "api/domain/mr.h"
+#include "api/info/attrs.h"
+#include "api/domain/stx.h"
+#include "api/completion/trigger.h"
+#include "api/domain/unsupported.h"
+#include <stdlib.h>
+
+static struct weft_domain *domain_of(struct fid_domain *fid)
+{
+	return weft_container(fid, struct weft_domain, fid);
+}
+
+static void domain_free(struct weft_domain *domain)
+{
+	weft_triggers_destroy(&domain->triggers);
+	weft_region_events_destroy(&domain->region_events);
+	weft_hash_destroy(&domain->regions);
+	pthread_mutex_destroy(&domain->region_lock);
+	pthread_mutex_destroy(&domain->wake_lock);
+	weft_lock_destroy(&domain->lock);
+	fi_freeinfo(domain->info);
+	free(domain);
+}
+
+static int domain_close(struct fid *fid)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
+	unsigned users = atomic_load(&domain->users);
+	struct weft_eq *eq = domain->eq;
+
+	if (users) {
+		weft_warn("cannot close a domain with %u objects open on it", users);
+		return -FI_EBUSY;
+	}
+	weft_cache_close(domain->cache);
+	weft_device_close(&domain->device);
+	weft_hostlock_close();
+	if (eq) {
+		weft_eq_forget(eq, fid);
+		atomic_fetch_sub(&eq->users, 1);
+	}
+	atomic_fetch_sub(&domain->fabric->users, 1);
+	domain_free(domain);
+	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *bound, uint64_t flags)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
+	struct weft_eq *eq, *none = NULL;
+
+	if (!bound || bound->fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	if (flags & ~WEFT_REG_MR) {
+		weft_warn("bind an EQ to a domain with no flags, or with FI_REG_MR");
+		return -FI_EBADFLAGS;
+	}
+	eq = weft_container(bound, struct weft_eq, fid.fid);
+	if (!atomic_compare_exchange_strong(&domain->eq, &none, eq))
+		return -FI_EINVAL;
+	domain->reports_regions = flags & WEFT_REG_MR;
+	atomic_fetch_add(&eq->users, 1);
+	return 0;
+}
+
+static void domain_notify(struct weft_device *device, int err, int event)
+{
+	struct weft_domain *domain = weft_container(device, struct weft_domain, device);
+	struct weft_eq *eq = domain->eq;
+
+	if (eq && err)
+		weft_eq_add_error(eq, &domain->fid.fid, err, WEFT_EQ_DEVICE_EVENT + event, NULL, 0);
+}
+
+bool weft_domain_keeps_order(const struct weft_domain *domain, const struct fi_info *info)
+{
+	return !domain->device_atomics || weft_info_flavor(info) == WEFT_MSG_PLAIN ||
+	       !weft_attrs_orders_atomics(info);
+}
+
+int weft_domain_check(const struct weft_domain *domain, const struct fi_info *info)
+{
+	int err = weft_info_check(info, &domain->port);
+
+	if (err || weft_domain_keeps_order(domain, info))
+		return err;
+	weft_warn("msg_order asks for order among atomics, which this domain was opened without; "
+		  "open the domain with the same fi_info");
+	return -FI_EINVAL;
+}
+
+static int domain_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
+			   void *context)
+{
+	int err = ep ? weft_domain_check(domain_of(fid), info) : -FI_EINVAL;
+
+	return err ? err : weft_constructors.endpoint(domain_of(fid), info, ep, context);
+}
+
+static int domain_endpoint2(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep,
+			    uint64_t flags, void *context)
+{
+	return flags ? -FI_EBADFLAGS : domain_endpoint(fid, info, ep, context);
+}
+
+static int domain_scalable_ep(struct fid_domain *fid, struct fi_info *info, struct fid_ep **sep,
+			      void *context)
+{
+	int err = sep ? weft_domain_check(domain_of(fid), info) : -FI_EINVAL;
+
+	return err ? err : weft_constructors.scalable(domain_of(fid), info, sep, context);
+}
+
+static int domain_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **srx,
+			  void *context)
+{
+	struct weft_domain *domain = domain_of(fid);
+	struct fi_info info = *domain->info;
+	int err;
+
+	if (attr)
+		info.rx_attr = attr;
+	err = srx ? weft_domain_check(domain, &info) : -FI_EINVAL;
+	if (err)
+		return err;
+	if (!domain->port.limits.max_srq_wr) {
+		weft_warn("%s has no shared receive queues", domain->port.device);
+		return -FI_ENOSYS;
+	}
+	return weft_constructors.shared_rx(domain, info.rx_attr, srx, context);
+}
+
+static int domain_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **cq,
+			  void *context)
+{
+	domain_of(fid)->serial_in_use = true;
+	return weft_cq_open(fid, attr, cq, context);
+}
+
+static int domain_cntr_open(struct fid_domain *fid, struct fi_cntr_attr *attr,
+			    struct fid_cntr **cntr, void *context)
+{
+	domain_of(fid)->serial_in_use = true;
+	return weft_cntr_open(fid, attr, cntr, context);
+}
+
+static int domain_poll_open(struct fid_domain *fid, struct fi_poll_attr *attr,
+			    struct fid_poll **set)
+{
+	return -FI_ENOSYS;
+}
+
+static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum fi_op op,
+			       struct fi_atomic_attr *attr, uint64_t flags)
+{
+	struct weft_domain *domain = domain_of(fid);
+	enum weft_atomic_form form = WEFT_ATOMIC_PLAIN;
+	int err;
+
+	if (!attr)
+		return -FI_EINVAL;
+	if (flags & FI_TAGGED)
+		return -FI_EOPNOTSUPP;
+	if (flags == FI_FETCH_ATOMIC)
+		form = WEFT_ATOMIC_FETCH;
+	else if (flags == FI_COMPARE_ATOMIC)
+		form = WEFT_ATOMIC_COMPARE;
+	else if (flags)
+		return -FI_EBADFLAGS;
+	err = weft_calls_atomic_valid(domain, weft_info_flavor(domain->info), datatype, op, form,
+				      &attr->count);
+	if (!err)
+		attr->size = weft_arith_size(datatype);
+	return err;
+}
+
+static struct fi_ops domain_fid_ops =
+	WEFT_FID_OPS(domain_close, domain_bind, weft_mr_map_control, weft_no_ops_open);
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = weft_av_open,
+	.cq_open = domain_cq_open,
+	.endpoint = domain_endpoint,
+	.scalable_ep = domain_scalable_ep,
+	.cntr_open = domain_cntr_open,
+	.poll_open = domain_poll_open,
+	.stx_ctx = weft_stx_open,
+	.srx_ctx = domain_srx_ctx,
+	.query_atomic = domain_query_atomic,
+	.query_collective = weft_collective_query,
+	.endpoint2 = domain_endpoint2,
+};
+
+static void choose_rules(struct weft_domain *domain, const struct fi_info *info)
+{
+	const struct fi_domain_attr *attr = info->domain_attr;
+
+	domain->automatic = attr->data_progress == FI_PROGRESS_AUTO;
+	domain->serial = attr->threading == FI_THREAD_DOMAIN && !domain->automatic;
+	domain->trust_desc = attr->mr_mode & FI_MR_LOCAL || info->mode & WEFT_LOCAL_MR ||
+			     domain->fabric->fid.api_version >= WEFT_API_TRUE_DESC;
+	domain->device_atomics = domain->port.limits.atomics && !weft_attrs_orders_atomics(info);
+}
+
+static int open_device(struct weft_domain *domain)
+{
+	int err;
+
+	domain->device.notify = domain_notify;
+	err = weft_device_open(&domain->device, &domain->port);
+	if (err)
+		return err;
+	err = weft_cache_open(&domain->cache, &domain->device);
+	if (err)
+		weft_device_close(&domain->device);
+	return err;
+}
+
+int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
+		     void *context)
+{
+	struct weft_domain *domain;
+	struct weft_port port;
+	int err = result ? weft_info_port(info, &port) : -FI_EINVAL;
+
+	if (!err)
+		err = weft_info_check(info, &port);
+	if (err)
+		return err;
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return -FI_ENOMEM;
+	domain->fid.fid = (struct fid){ FI_CLASS_DOMAIN, context, &domain_fid_ops };
+	domain->fid.ops = &domain_ops;
+	domain->fid.mr = &weft_mr_ops;
+	domain->fabric = weft_container(fabric, struct weft_fabric, fid);
+	domain->port = port;
+	choose_rules(domain, info);
+	weft_lock_init(&domain->lock, domain->serial);
+	pthread_mutex_init(&domain->wake_lock, NULL);
+	pthread_mutex_init(&domain->region_lock, NULL);
+	weft_hash_init(&domain->regions);
+	weft_region_events_init(&domain->region_events);
+	weft_triggers_init(&domain->triggers);
+	domain->info = fi_dupinfo(info);
+	err = domain->info ? open_device(domain) : -FI_ENOMEM;
+	if (err) {
+		domain_free(domain);
+		return err;
+	}
+	atomic_fetch_add(&domain->fabric->users, 1);
+	*result = &domain->fid;
+	return 0;
+}
+
+void weft_domain_expect_threads(struct weft_domain *domain)
+{
+	if (domain->serial && !domain->serial_in_use)
+		domain->serial = false;
+}
+
+int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine)
+{
+	struct weft_engine_attr attr = {
+		.lock = domain->serial ? &domain->lock : NULL,
+		.srq_depth = srq_depth,
+		.automatic = domain->automatic,
+		.after = weft_trigger_serve,
+	};
+
+	domain->serial_in_use = true;
+	return weft_engine_open(engine, &domain->device, &attr);
+}
+
+int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
+			     const char *purpose, const char *setting)
+{
+	int err = weft_region_alloc(region, &domain->device, len);
+
+	if (err && weft_cache_trim())
+		err = weft_region_alloc(region, &domain->device, len);
+	if (err)
+		weft_region_explain(&domain->device, err, len, purpose, setting);
+	return err;
+}

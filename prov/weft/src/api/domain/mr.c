@@ -1,0 +1,294 @@
+/* Registers the application's memory, and finds regions by key for what the target's CPU does. */
+#include "api/domain/mr.h"
+#include "base/compat.h"
+#include "base/log.h"
+#include "api/completion/cntr.h"
+#include "api/completion/eq.h"
+#include "api/domain/unsupported.h"
+#include "wire/bytes.h"
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+/* These say what the memory is for, and grant nothing. */
+#define PURPOSES (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE)
+/* Layers use the providers' own bits for advice, such as not to cache. */
+#define HARMLESS_FLAGS (FI_RMA_EVENT | FI_HMEM_HOST_ALLOC | 0xfULL << 60)
+
+/* A raw key is the device's key, little-endian. */
+enum { RAW_KEY_BYTES = sizeof(uint32_t) };
+
+struct weft_mr {
+	struct fid_mr fid;
+	struct weft_region region;
+	struct weft_domain *domain;
+	struct weft_hash_node node; /* in the domain's regions, unless it is empty */
+	struct weft_cntr *cntr;
+	struct weft_region_party events;
+};
+
+void weft_mr_lock(struct weft_domain *domain)
+{
+	pthread_mutex_lock(&domain->region_lock);
+}
+
+void weft_mr_unlock(struct weft_domain *domain)
+{
+	pthread_mutex_unlock(&domain->region_lock);
+}
+
+static struct weft_mr *find(struct weft_domain *domain, uint64_t key)
+{
+	struct weft_hash_node *node = weft_hash_find(&domain->regions, key);
+
+	return node ? weft_container(node, struct weft_mr, node) : NULL;
+}
+
+bool weft_mr_grants(struct weft_domain *domain, uint64_t key, uint64_t addr, size_t len,
+		    uint64_t access)
+{
+	const struct weft_mr *mr = find(domain, key);
+
+	/* Devices don't look at the key of an empty transfer either. */
+	return !len || (mr && !(access & ~mr->region.access) && addr == (uintptr_t)addr &&
+			weft_region_holds(&mr->region, (uintptr_t)addr, len));
+}
+
+void weft_mr_count_write(struct weft_domain *domain, uint64_t key)
+{
+	const struct weft_mr *mr = find(domain, key);
+
+	if (mr && mr->cntr)
+		weft_cntr_count(mr->cntr, false);
+}
+
+static void set_findable(struct weft_mr *mr, bool findable)
+{
+	if (!mr->region.len)
+		return;
+	weft_mr_lock(mr->domain);
+	if (findable)
+		weft_hash_insert(&mr->domain->regions, &mr->node, mr->fid.key);
+	else
+		weft_hash_remove(&mr->domain->regions, &mr->node);
+	weft_mr_unlock(mr->domain);
+}
+
+static int mr_close(struct fid *fid)
+{
+	struct weft_mr *mr = weft_container(fid, struct weft_mr, fid.fid);
+	int err;
+
+	/* First, because the device may give the key to another region at once. */
+	set_findable(mr, false);
+	err = weft_region_close(&mr->region, &mr->domain->device);
+	if (err) {
+		weft_warn("cannot close a memory region: %s; revoke any key lent from it first",
+			  fi_strerror(-err));
+		set_findable(mr, true);
+		return err;
+	}
+	weft_region_events_leave(&mr->domain->region_events, &mr->events);
+	if (mr->domain->reports_regions)
+		weft_eq_forget(mr->domain->eq, fid);
+	if (mr->cntr)
+		atomic_fetch_sub(&mr->cntr->users, 1);
+	atomic_fetch_sub(&mr->domain->users, 1);
+	free(mr);
+	return 0;
+}
+
+static int bind_counter(struct weft_mr *mr, struct weft_cntr *cntr, uint64_t flags)
+{
+	int err;
+
+	if (flags != FI_REMOTE_WRITE) {
+		weft_warn("a counter on a memory region counts FI_REMOTE_WRITE only");
+		return -FI_EBADFLAGS;
+	}
+	if (cntr->domain != mr->domain)
+		return -FI_EDOMAIN;
+	if (mr->cntr) {
+		weft_warn("the memory region already has a counter");
+		return -FI_EINVAL;
+	}
+	mr->events.counter = &cntr->progress;
+	err = weft_region_events_join(&mr->domain->region_events, &mr->events);
+	if (err)
+		return err;
+	atomic_fetch_add(&cntr->users, 1);
+	weft_mr_lock(mr->domain);
+	mr->cntr = cntr;
+	weft_mr_unlock(mr->domain);
+	return 0;
+}
+
+static int mr_bind(struct fid *fid, struct fid *bound, uint64_t flags)
+{
+	struct weft_mr *mr = weft_container(fid, struct weft_mr, fid.fid);
+
+	switch (bound ? bound->fclass : FI_CLASS_UNSPEC) {
+	case FI_CLASS_CNTR:
+		return bind_counter(mr, weft_container(bound, struct weft_cntr, fid.fid), flags);
+	case FI_CLASS_EP:
+	case FI_CLASS_SEP:
+		return 0; /* a region already serves every endpoint of its domain */
+	default:
+		return -FI_EINVAL;
+	}
+}
+
+static int give_raw_key(const struct weft_mr *mr, const struct fi_mr_raw_attr *attr)
+{
+	uint8_t *at = attr->raw_key;
+	size_t room;
+
+	if (attr->flags)
+		return -FI_EBADFLAGS;
+	if (!attr->key_size)
+		return -FI_EINVAL;
+	room = *attr->key_size;
+	*attr->key_size = RAW_KEY_BYTES;
+	if (room < RAW_KEY_BYTES)
+		return -FI_ETOOSMALL;
+	if (!at || !attr->base_addr)
+		return -FI_EINVAL;
+	weft_put(&at, mr->fid.key, RAW_KEY_BYTES);
+	*attr->base_addr = mr->region.start;
+	return 0;
+}
+
+static int mr_control(struct fid *fid, int command, void *arg)
+{
+	switch (command) {
+	case FI_ENABLE:
+		return 0; /* regions start enabled */
+	case FI_GET_RAW_MR:
+		return arg ? give_raw_key(weft_container(fid, struct weft_mr, fid.fid), arg) :
+			     -FI_EINVAL;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static int map_raw_key(const struct fi_mr_map_raw *map)
+{
+	const uint8_t *at = map->raw_key;
+
+	if (map->flags)
+		return -FI_EBADFLAGS;
+	if (!at || !map->key)
+		return -FI_EINVAL;
+	if (map->key_size != RAW_KEY_BYTES) {
+		weft_warn("a raw key has %d bytes, not %zu; pass the size that fi_mr_raw_attr gave",
+			  RAW_KEY_BYTES, map->key_size);
+		return -FI_EINVAL;
+	}
+	*map->key = weft_get(&at, RAW_KEY_BYTES);
+	return 0;
+}
+
+int weft_mr_map_control(struct fid *domain, int command, void *arg)
+{
+	if (command != FI_MAP_RAW_MR && command != FI_UNMAP_KEY)
+		return -FI_ENOSYS;
+	if (!arg)
+		return -FI_EINVAL;
+	return command == FI_MAP_RAW_MR ? map_raw_key(arg) : 0; /* a mapped key holds nothing */
+}
+
+static struct fi_ops mr_fid_ops = WEFT_FID_OPS(mr_close, mr_bind, mr_control, weft_no_ops_open);
+
+static int check(const void *buf, size_t len, uint64_t access, uint64_t offset, uint64_t flags)
+{
+	if (flags & ~HARMLESS_FLAGS) {
+		weft_warn("cannot register memory with flags %#" PRIx64,
+			  (uint64_t)(flags & ~HARMLESS_FLAGS));
+		return -FI_EBADFLAGS;
+	}
+	if (access & ~(ACCESS | PURPOSES))
+		weft_warn("cannot register memory with access %#" PRIx64, access);
+	else if (offset)
+		weft_warn("cannot register memory with an offset; it is reserved and must be 0");
+	else if (len && (!buf || (uintptr_t)buf + len < len))
+		weft_warn("cannot register %zu bytes at %p: no such memory", len, buf);
+	else
+		return 0;
+	return -FI_EINVAL;
+}
+
+static int pin(struct weft_mr *mr, const void *buf, size_t len, uint64_t access)
+{
+	struct weft_device *device = &mr->domain->device;
+	int err = weft_region_open(&mr->region, device, buf, len, access);
+
+	if (err && weft_cache_trim())
+		err = weft_region_open(&mr->region, device, buf, len, access);
+	if (err)
+		weft_region_explain(device, err, len, "a memory region", NULL);
+	return err;
+}
+
+static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset,
+		  uint64_t requested_key, uint64_t flags, struct fid_mr **result, void *context)
+{
+	int err = result ? check(buf, len, access, offset, flags) : -FI_EINVAL;
+	struct weft_mr *mr;
+
+	if (err)
+		return err;
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return -FI_ENOMEM;
+	mr->domain = weft_container(fid, struct weft_domain, fid.fid);
+	err = pin(mr, buf, len, access & ACCESS);
+	if (err) {
+		free(mr);
+		return err;
+	}
+	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &mr_fid_ops };
+	mr->fid.mem_desc = &mr->region;
+	mr->fid.key = mr->region.rkey;
+	set_findable(mr, true);
+	atomic_fetch_add(&mr->domain->users, 1);
+	*result = &mr->fid;
+	if (mr->domain->reports_regions)
+		err = weft_eq_add(mr->domain->eq, FI_MR_COMPLETE, &mr->fid.fid, context, 0);
+	if (err)
+		mr_close(&mr->fid.fid);
+	return err;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **result,
+		   void *context)
+{
+	if (count > 1 || (count && !iov)) {
+		weft_warn("cannot register %zu buffers as one region: mr_iov_limit is 1", count);
+		return -FI_EINVAL;
+	}
+	return mr_reg(fid, count ? iov->iov_base : NULL, count ? iov->iov_len : 0, access, offset,
+		      requested_key, flags, result, context);
+}
+
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **result)
+{
+	const struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
+
+	if (!attr)
+		return -FI_EINVAL;
+	if (domain->fabric->fid.api_version >= WEFT_API_MR_MODE_BITS && attr->auth_key_size) {
+		weft_warn("cannot register memory with an authorization key");
+		return -FI_EINVAL;
+	}
+	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
+		       attr->requested_key, flags, result, attr->context);
+}
+
+struct fi_ops_mr weft_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

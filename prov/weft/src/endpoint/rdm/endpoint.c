@@ -1,0 +1,197 @@
+/* An RDM endpoint's life: named, enabled and closed. */
+#include "endpoint/rdm/endpoint.h"
+#include "base/settings.h"
+#include "endpoint/rdm/peer.h"
+#include "endpoint/rdm/rdm.h"
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+static void on_tick(struct weft_work *work)
+{
+	struct weft_rdm *rdm = weft_container(work, struct weft_rdm, tick);
+
+	weft_list_each (&rdm->peers, struct weft_peer, link, peer)
+		weft_peer_tick(peer);
+}
+
+static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
+{
+	struct weft_rdm *rdm = weft_container(user, struct weft_rdm, av_user);
+
+	weft_lock_enter(rdm->framed.ep.lock);
+	weft_peer_forget_routes(rdm, index);
+	weft_lock_leave(rdm->framed.ep.lock);
+}
+
+static int start_listening(struct weft_rdm *rdm)
+{
+	int err;
+
+	if (!rdm->listener.id)
+		return rdm->ctx_index >= WEFT_FIRST_TX_INDEX ? 0 : -FI_EOPBADSTATE;
+	rdm->listener.handler = weft_peer_on_request;
+	rdm->listener.tclass = rdm->tclass;
+	err = weft_cm_move(&rdm->listener, &rdm->framed.ep.engine->cm);
+	if (!err)
+		err = weft_cm_listen(&rdm->listener, WEFT_LISTEN_BACKLOG);
+	if (err)
+		weft_cm_close(&rdm->listener);
+	return err;
+}
+
+static int enable(struct weft_ep *ep)
+{
+	struct weft_rdm *rdm = weft_rdm_of(ep);
+	int err;
+
+	rdm->framed.context_bits = ep->av->context_bits;
+	err = weft_framed_start(&rdm->framed, weft_settings.rx_buffers);
+	if (err)
+		return err;
+	weft_lock_enter(ep->lock);
+	err = start_listening(rdm);
+	if (!err)
+		weft_engine_tick(ep->engine, &rdm->tick);
+	weft_lock_leave(ep->lock);
+	if (err) {
+		weft_framed_stop(&rdm->framed);
+		weft_ep_stop(ep);
+		return err;
+	}
+	weft_av_attach(ep->av, &rdm->av_user);
+	return 0;
+}
+
+static enum weft_unacked unacked(void *arg)
+{
+	enum weft_unacked most = WEFT_UNACKED_NONE;
+	struct weft_rdm *rdm = arg;
+
+	weft_list_each (&rdm->peers, struct weft_peer, link, peer) {
+		enum weft_unacked own = weft_conn_unacked(&peer->conn);
+
+		most = own > most ? own : most;
+	}
+	return most;
+}
+
+static void stop(struct weft_rdm *rdm)
+{
+	struct weft_ep *ep = &rdm->framed.ep;
+
+	weft_engine_linger(ep->engine, unacked, rdm);
+	weft_av_detach(ep->av, &rdm->av_user);
+	weft_lock_enter(ep->lock);
+	weft_cm_close(&rdm->listener);
+	weft_work_cancel(&rdm->tick);
+	while (!weft_list_empty(&rdm->peers))
+		weft_peer_close(weft_list_first(&rdm->peers, struct weft_peer, link));
+	weft_lock_leave(ep->lock);
+	weft_framed_stop(&rdm->framed);
+}
+
+static void close_rdm(struct weft_ep *ep)
+{
+	struct weft_rdm *rdm = weft_rdm_of(ep);
+
+	if (ep->enabled)
+		stop(rdm);
+	weft_cm_close(&rdm->listener);
+	weft_hash_destroy(&rdm->directory);
+	weft_ep_destroy(ep);
+	free(rdm->framed.routes);
+	free(rdm->contacted);
+	free(rdm);
+}
+
+static int rdm_setname(struct fid *fid, void *addr, size_t len)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_rdm *rdm = weft_rdm_of(ep);
+	union weft_addr name;
+	int err;
+
+	if (ep->enabled || rdm->parent)
+		return -FI_EOPBADSTATE;
+	err = addr ? weft_ep_choose_name(ep, addr, len, &name) : -FI_EINVAL;
+	return err ? err : weft_cm_rebind(&rdm->listener, NULL, false, &rdm->name, &name);
+}
+
+static int rdm_getname(struct fid *fid, void *addr, size_t *len)
+{
+	return weft_addr_get(&weft_rdm_of(weft_ep_of(fid))->name, addr, len);
+}
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = rdm_setname,
+	.getname = rdm_getname,
+};
+
+const struct weft_ep_class weft_rdm_class = {
+	.transmit = weft_framed_transmit,
+	.receive = weft_framed_receive,
+	.cancel = weft_framed_cancel,
+	.route = weft_framed_route,
+	.admits = weft_framed_admits,
+	.room = weft_framed_room,
+	.count = weft_framed_count,
+	.enable = enable,
+	.tune = weft_framed_tune,
+	.close = close_rdm,
+	.cm = &cm_ops,
+};
+
+static uint64_t new_instance(const struct weft_rdm *rdm)
+{
+	uint64_t instance;
+
+	if (getrandom(&instance, sizeof(instance), GRND_NONBLOCK) == sizeof(instance))
+		return instance;
+	return (uint64_t)getpid() << 40 ^ (uint64_t)weft_now_ms() << 16 ^ (uintptr_t)rdm;
+}
+
+int weft_rdm_alloc(struct weft_rdm **allocated, const struct weft_ep_class *class,
+		   struct weft_domain *domain, const struct fi_info *info, size_t fclass,
+		   void *context)
+{
+	struct weft_rdm *rdm = calloc(1, sizeof(*rdm));
+	int err = rdm ? weft_ep_init(&rdm->framed.ep, class, domain, info, fclass, context) :
+			-FI_ENOMEM;
+
+	if (err) {
+		free(rdm);
+		return err;
+	}
+	rdm->framed.index_mask = UINT64_MAX;
+	rdm->framed.dial = weft_peer_dial;
+	rdm->instance = new_instance(rdm);
+	rdm->tclass = weft_info_tclass(rdm->framed.ep.info);
+	rdm->av_user.forget = on_address_removed;
+	weft_hash_init(&rdm->directory);
+	weft_list_init(&rdm->peers);
+	weft_work_init(&rdm->tick, on_tick);
+	*allocated = rdm;
+	return 0;
+}
+
+int weft_rdm_open(struct weft_domain *domain, struct fi_info *info, struct fid_ep **fid,
+		  void *context)
+{
+	struct weft_rdm *rdm;
+	struct weft_ep *ep;
+	int err = weft_rdm_alloc(&rdm, &weft_rdm_class, domain, info, FI_CLASS_EP, context);
+
+	if (err)
+		return err;
+	ep = &rdm->framed.ep;
+	err = weft_ep_choose_name(ep, info->src_addr, info->src_addrlen, &rdm->name);
+	if (!err)
+		err = weft_cm_open_bound(&rdm->listener, NULL, false, &rdm->name, NULL);
+	if (err)
+		weft_ep_close(ep);
+	else
+		*fid = &ep->handle.fid;
+	return err;
+}

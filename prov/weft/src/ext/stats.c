@@ -1,0 +1,76 @@
+/* An endpoint's statistics, for the extension and for the log. */
+#include "ext/stats.h"
+#include "base/log.h"
+#include <inttypes.h>
+#include <string.h>
+
+static void collect(struct weft_ep *ep, struct fi_weft_stats *stats)
+{
+	struct weft_post_counts posts;
+
+	if (ep->lock)
+		weft_lock_enter(ep->lock);
+	*stats = ep->stats;
+	posts = ep->post_counts;
+	if (ep->enabled && ep->class->count)
+		ep->class->count(ep, stats, &posts);
+	if (ep->lock)
+		weft_lock_leave(ep->lock);
+
+	stats->posts = posts.posts;
+	stats->requests = posts.requests;
+	stats->longest_chain = posts.longest_chain;
+	weft_cache_counts(ep->domain->cache, &stats->cache_hits, &stats->cache_misses);
+	stats->pinned_bytes = ep->domain->device.pinned;
+}
+
+static int stats_read(struct fid_ep *fid, struct fi_weft_stats *stats, size_t size)
+{
+	struct fi_weft_stats all;
+
+	if (!fid || !stats)
+		return -FI_EINVAL;
+	collect(weft_handle_of(fid)->ep, &all);
+	memset(stats, 0, size);
+	memcpy(stats, &all, weft_min(size, sizeof(all)));
+	return 0;
+}
+
+struct fi_weft_stats_ops weft_stats_ops = { .size = sizeof(weft_stats_ops), .read = stats_read };
+
+static void log_traffic(const char *name, struct fi_weft_traffic traffic)
+{
+	if (traffic.messages)
+		weft_warn("stats: %s: %" PRIu64 " messages, %" PRIu64 " bytes", name,
+			  traffic.messages, traffic.bytes);
+}
+
+void weft_stats_log(struct weft_ep *ep)
+{
+	struct fi_weft_stats s;
+
+	collect(ep, &s);
+	weft_warn("stats: endpoint %p on %s: %" PRIu64 " connects, %" PRIu64 " reconnects, %" PRIu64
+		  " errors",
+		  (void *)ep, ep->domain->device.name, s.connects, s.reconnects, s.errors);
+	log_traffic("eager", s.eager);
+	log_traffic("rendezvous", s.rendezvous);
+	log_traffic("copied", s.copied);
+	log_traffic("received", s.received);
+	log_traffic("write", s.write);
+	log_traffic("read", s.read);
+	log_traffic("device_atomic", s.device_atomic);
+	log_traffic("target_atomic", s.target_atomic);
+	weft_warn("stats: posts: %" PRIu64 ", of %" PRIu64 " requests; longest chain %" PRIu64,
+		  s.posts, s.requests, s.longest_chain);
+	weft_warn("stats: FI_EAGAIN: send queue %" PRIu64 ", receive queue %" PRIu64
+		  ", credit %" PRIu64 ", connecting %" PRIu64,
+		  s.again_send_queue, s.again_receive_queue, s.again_credit, s.again_connecting);
+	weft_warn("stats: SRQ: %" PRIu64 " refills, low water %" PRIu64
+		  "; unexpected peak: %" PRIu64 " messages, %" PRIu64 " bytes",
+		  s.srq_refills, s.srq_low_water, s.unexpected_peak_messages,
+		  s.unexpected_peak_bytes);
+	weft_warn("stats: domain: %" PRIu64 " cache hits, %" PRIu64 " misses, %" PRIu64
+		  " bytes pinned",
+		  s.cache_hits, s.cache_misses, s.pinned_bytes);
+}

@@ -1,0 +1,35 @@
+/*
+ * Pins the application's buffers for the length of a transfer, and keeps a bounded set of them
+ * registered for the next one. It never serves pages that have since been released or replaced.
+ * Any thread may use it, from under a lock or not, but it is opened and closed outside.
+ */
+#ifndef WEFT_MEM_CACHE_H
+#define WEFT_MEM_CACHE_H
+
+#include "transport/verbs/region.h"
+
+enum weft_pin_use {
+	WEFT_PIN_SOURCE, /* the device reads it; it may be read-only */
+	WEFT_PIN_SINK, /* the device writes it */
+	WEFT_PIN_EXPOSED, /* peers may read exactly these bytes by the region's rkey; never kept */
+};
+
+struct weft_cache;
+
+int weft_cache_open(struct weft_cache **cache, struct weft_device *device);
+void weft_cache_close(struct weft_cache *cache);
+
+/* Returns an error, silently, if the memory can't be pinned even with every idle entry dropped. */
+int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
+		   struct weft_region **region);
+void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region);
+
+/*
+ * Drops the idle entries of every cache in the process, to make room under the locked-memory limit.
+ * Returns whether room has been made since the last call.
+ */
+bool weft_cache_trim(void);
+
+void weft_cache_counts(struct weft_cache *cache, uint64_t *hits, uint64_t *misses);
+
+#endif

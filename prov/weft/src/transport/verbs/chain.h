@@ -1,0 +1,105 @@
+/*
+ * Requests that wait for one post. An engine has one chain, for one send queue at a time.
+ *
+ * The fast path to post with or without FI_MORE: if weft_chain_entry gives a link, build the request
+ * in it, all but wr_id and next, then call weft_chain_add.
+ */
+#ifndef WEFT_TRANSPORT_VERBS_CHAIN_H
+#define WEFT_TRANSPORT_VERBS_CHAIN_H
+
+#include "base/buffers.h"
+#include "base/settings.h"
+#include "transport/verbs/sendq.h"
+
+struct weft_entry {
+	struct ibv_send_wr wr;
+	struct ibv_sge sge[WEFT_SEND_SGES];
+	uint8_t data[WEFT_INLINE_SIZE_MAX]; /* since the caller may reuse its buffer at once */
+};
+
+struct weft_chain {
+	struct weft_entry *next;
+	bool awaited; /* somebody waits for a request that no signal covers yet */
+	bool stale; /* a tick has seen it */
+	struct weft_entry entries[WEFT_CHAIN_REQUESTS];
+};
+
+struct weft_chain *weft_chain_alloc(void);
+/* For weft_chain_add. */
+int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, uint64_t flags);
+
+static inline bool weft_chain_full(const struct weft_chain *chain)
+{
+	return chain->next == &chain->entries[WEFT_CHAIN_REQUESTS];
+}
+
+/* NULL if the request must go the general path. `ordered` is as for weft_sendq_clear. */
+WEFT_INLINE struct weft_entry *weft_chain_entry(struct weft_sendq *queue, bool ordered)
+{
+	const struct weft_engine *engine = queue->engine;
+	struct weft_chain *chain = engine->chain;
+
+	if (unlikely(queue->posted >= queue->limit || (ordered && queue->after_atomic)))
+		return NULL;
+	if (engine->chained == queue)
+		return likely(!weft_chain_full(chain)) ? chain->next : NULL;
+	return likely(!engine->chained) ? chain->next : NULL;
+}
+
+/* Makes it a request for `len` bytes: of a registered buffer; or inline, those in link->data. */
+WEFT_INLINE void weft_entry_point(struct weft_entry *entry, enum ibv_wr_opcode opcode,
+				 unsigned send_flags, const void *buf, size_t len, uint32_t lkey)
+{
+	entry->sge[0] = (struct ibv_sge){ (uintptr_t)buf, (uint32_t)len, lkey };
+	entry->wr.sg_list = entry->sge;
+	entry->wr.num_sge = 1;
+	entry->wr.opcode = opcode;
+	entry->wr.send_flags = send_flags;
+}
+
+WEFT_INLINE void weft_entry_inline(struct weft_entry *entry, enum ibv_wr_opcode opcode, size_t len)
+{
+	weft_entry_point(entry, opcode, IBV_SEND_INLINE, entry->data, len, 0);
+}
+
+WEFT_INLINE bool weft_entry_takes_a_receive(const struct weft_entry *entry)
+{
+	return entry->wr.opcode == IBV_WR_SEND || entry->wr.opcode == IBV_WR_SEND_WITH_IMM ||
+	       entry->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+}
+
+/* For nic/: adds the next link to the queue's own chain. */
+WEFT_INLINE void weft_chain_append(struct weft_sendq *queue, struct weft_entry *entry,
+				   weft_done *done, void *context, uint64_t flags)
+{
+	struct weft_chain *chain = queue->engine->chain;
+	bool may_stall = weft_entry_takes_a_receive(entry) && queue->may_stall;
+	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags & ~FI_MORE);
+
+	/* One completion stands for all before it, unless it would wait on the peer's application.
+	 */
+	if (may_stall && chain->awaited) {
+		entry[-1].wr.send_flags |= IBV_SEND_SIGNALED;
+		chain->awaited = false;
+	}
+	if (!(flags & WEFT_SILENT))
+		chain->awaited = true;
+	entry->wr.wr_id = (uintptr_t)slot;
+	entry->wr.next = &entry[1].wr;
+	entry->wr.send_flags |= slot->signal;
+	chain->next = entry + 1;
+}
+
+/* Has the effect and the results of weft_sendq_post. */
+WEFT_INLINE int weft_chain_add(struct weft_sendq *queue, struct weft_entry *entry, weft_done *done,
+			       void *context, uint64_t flags)
+{
+	if (!queue->engine->chained)
+		return weft_chain_start(queue, done, context, flags);
+	weft_chain_append(queue, entry, done, context, flags);
+	if (!(flags & FI_MORE))
+		weft_sendq_flush(queue->engine);
+	return 0;
+}
+
+#endif

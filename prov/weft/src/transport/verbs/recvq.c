@@ -1,0 +1,224 @@
+/* Opens a receive queue and posts its chains. */
+#include "transport/verbs/recvq.h"
+#include "base/log.h"
+#include "transport/verbs/status.h"
+#include <stdlib.h>
+
+static const struct ibv_wc unposted, flushed = { .status = IBV_WC_WR_FLUSH_ERR };
+
+static void init_entry(struct weft_recv *recv)
+{
+	recv->wr.wr_id = (uintptr_t)&recv->slot;
+	recv->wr.sg_list = recv->sge;
+}
+
+static void flush_work(struct weft_work *work)
+{
+	weft_recvq_flush(weft_container(work, struct weft_recvq, flush));
+}
+
+static void ignore(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+{
+}
+
+/* The device might yet complete the old entry, so a new one takes its place and it goes deaf. */
+void weft_recvq_give_up(struct weft_recvq *queue, size_t index)
+{
+	struct weft_recv *old = queue->entries[index], *recv = malloc(sizeof(*recv));
+
+	if (!recv)
+		return;
+	*recv = *old;
+	init_entry(recv);
+	queue->entries[index] = recv;
+	old->slot.done = ignore;
+	old->slot.reap = weft_reap_one;
+	old->slot.next = queue->audit.lost;
+	queue->audit.lost = &old->slot;
+	recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
+}
+
+static int create_srq(struct weft_recvq *queue)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = (uint32_t)queue->depth,
+						    .max_sge = (uint32_t)queue->max_sge } };
+	struct weft_device *device = queue->engine->device;
+	int err;
+
+	queue->srq = ibv_create_srq(device->pd, &attr);
+	if (queue->srq)
+		return 0;
+	err = weft_status_errno();
+	weft_warn("cannot create a shared receive queue of %zu entries on %s: %s; check ulimit -l",
+		  queue->depth, device->name, fi_strerror(-err));
+	return err;
+}
+
+int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
+		    size_t max_sge, bool shared, weft_done *done, void *owner)
+{
+	int err = -FI_ENOMEM;
+
+	*queue = (struct weft_recvq){
+		.chain_end = &queue->chain,
+		.depth = depth,
+		.max_sge = max_sge,
+		.engine = engine,
+		.entries = calloc(depth, sizeof(void *)),
+		.block = calloc(depth, sizeof(*queue->block)),
+	};
+	weft_work_init(&queue->flush, flush_work);
+	weft_work_init(&queue->audit.tick, NULL);
+	weft_list_init(&queue->pairs);
+	if (queue->entries && queue->block) {
+		for (size_t i = depth; i--;) {
+			struct weft_recv *recv = queue->entries[i] = &queue->block[i];
+
+			recv->slot = (struct weft_slot){ .done = done,
+							 .reap = weft_reap_one,
+							 .owner = owner };
+			recv->queue = queue;
+			init_entry(recv);
+			weft_recvq_release(queue, &recv->slot);
+		}
+		queue->ended = 0;
+		err = shared ? create_srq(queue) : 0;
+	}
+	if (err)
+		weft_recvq_close(queue);
+	return err;
+}
+
+static void free_entry(const struct weft_recvq *queue, struct weft_recv *recv)
+{
+	if ((uintptr_t)recv - (uintptr_t)queue->block >= queue->depth * sizeof(*recv))
+		free(recv);
+}
+
+void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap)
+{
+	for (size_t i = 0; i < queue->depth; i++)
+		queue->entries[i]->slot.reap = reap;
+}
+
+void weft_recvq_close(struct weft_recvq *queue)
+{
+	if (!queue->engine)
+		return;
+	weft_work_cancel(&queue->flush);
+	weft_work_cancel(&queue->audit.tick);
+	if (queue->srq)
+		ibv_destroy_srq(queue->srq);
+	for (size_t i = 0; queue->entries && queue->audit.lost && i < queue->depth; i++)
+		free_entry(queue, queue->entries[i]);
+	while (queue->audit.lost) {
+		struct weft_slot *slot = queue->audit.lost;
+
+		queue->audit.lost = slot->next;
+		free_entry(queue, weft_recv_of(slot));
+	}
+	free(queue->entries);
+	free(queue->block);
+	*queue = (struct weft_recvq){ 0 };
+}
+
+static int explain(const struct weft_recvq *queue, int result)
+{
+	int err = weft_status_post(result);
+
+	if (err != -FI_EAGAIN)
+		weft_warn("%s refused a receive: %s; check its buffers",
+			  queue->engine->device->name, fi_strerror(-err));
+	return err;
+}
+
+int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result)
+{
+	weft_recvq_release(queue, &recv->slot);
+	queue->posted--;
+	queue->ended--;
+	return explain(queue, result);
+}
+
+/* These never reached the device, so they must count as neither posted nor ended. */
+WEFT_COLD static void fail_rest(struct weft_recvq *queue, struct ibv_recv_wr *bad, int result)
+{
+	int err = explain(queue, result);
+
+	for (const struct ibv_recv_wr *wr = bad; wr; wr = wr->next)
+		queue->posted--;
+	while (bad) {
+		struct weft_recv *recv = weft_container(bad, struct weft_recv, wr);
+
+		bad = bad->next;
+		queue->ended--;
+		recv->slot.done(&recv->slot, &unposted, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
+	}
+}
+
+void weft_recvq_flush(struct weft_recvq *queue)
+{
+	struct ibv_recv_wr *first = queue->chain, *bad = NULL;
+	int result;
+
+	if (!queue->chained)
+		return;
+	*queue->chain_end = NULL;
+	queue->chain_end = &queue->chain;
+	queue->chained = 0;
+	if (queue->srq)
+		result = ibv_post_srq_recv(queue->srq, first, &bad);
+	else
+		result = ibv_post_recv(queue->qp, first, &bad);
+	if (unlikely(result))
+		fail_rest(queue, bad ? bad : first, result);
+}
+
+int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t flags)
+{
+	if (!queue->chained && !(flags & FI_MORE))
+		return weft_recvq_ring(queue, recv);
+	weft_recvq_chain(queue, recv);
+	if (flags & FI_MORE)
+		weft_engine_retry(queue->engine, &queue->flush);
+	else
+		weft_recvq_flush(queue);
+	return 0;
+}
+
+/* Programs cancel in the order of posting, or against it, so look both ways from the last one. */
+bool weft_recvq_holds(struct weft_recvq *queue, const void *context)
+{
+	for (size_t i = 0; i < queue->depth; i++) {
+		size_t step = i % 2 ? (i + 1) / 2 : queue->depth - i / 2;
+		size_t index = (queue->last_found + step) % queue->depth;
+		const struct weft_recv *recv = queue->entries[index];
+
+		if (recv->order != WEFT_RECV_IDLE && recv->slot.context == context) {
+			queue->last_found = index;
+			return true;
+		}
+	}
+	return false;
+}
+
+void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp)
+{
+	queue->qp = qp;
+	queue->free = NULL;
+	for (size_t i = queue->depth; i--;) {
+		queue->entries[i]->slot.next = queue->free;
+		queue->free = &queue->entries[i]->slot;
+	}
+}
+
+void weft_recvq_abandon(struct weft_recvq *queue)
+{
+	for (size_t i = 0; i < queue->depth; i++) {
+		struct weft_recv *recv = queue->entries[i];
+
+		if (recv->order != WEFT_RECV_IDLE)
+			recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
+	}
+	queue->free = NULL;
+}

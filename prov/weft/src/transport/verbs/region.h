@@ -1,0 +1,39 @@
+/* Registered memory. A descriptor (fi_mr_desc) is a pointer to a struct weft_region. */
+#ifndef WEFT_TRANSPORT_VERBS_REGION_H
+#define WEFT_TRANSPORT_VERBS_REGION_H
+
+#include "transport/verbs/device.h"
+
+struct weft_region {
+	uint32_t lkey, rkey;
+	uintptr_t start;
+	size_t len;
+	uint64_t access;
+	bool bindable; /* windows can be bound to it */
+	struct ibv_mr *mr; /* NULL for an empty region */
+};
+
+/*
+ * `access` holds libfabric's bits: FI_RECV and FI_READ let the device write locally; FI_REMOTE_READ
+ * and FI_REMOTE_WRITE let peers in, the latter for atomics too.
+ * Logs nothing, since some callers have another way.
+ */
+int weft_region_open(struct weft_region *region, struct weft_device *device, const void *buf,
+		     size_t len, uint64_t access);
+int weft_region_close(struct weft_region *region, struct weft_device *device);
+
+/* Maps and registers zeroed memory of our own, which the device may write. */
+int weft_region_alloc(struct weft_region *region, struct weft_device *device, size_t len);
+void weft_region_free(struct weft_region *region, struct weft_device *device);
+
+/* Logs why `len` bytes for `purpose` could not be pinned. `setting`, if any, would ask for less. */
+void weft_region_explain(struct weft_device *device, int err, size_t len, const char *purpose,
+			 const char *setting);
+
+static inline bool weft_region_holds(const struct weft_region *region, uintptr_t start, size_t len)
+{
+	return start >= region->start && len <= region->len &&
+	       start - region->start <= region->len - len;
+}
+
+#endif
