@@ -112,6 +112,9 @@ struct fi_weft_stats {
 	uint64_t connects;
 	uint64_t reconnects;
 	uint64_t errors; /* operations that ended in an error entry */
+	uint64_t shm_channels; /* connections made through shared memory */
+	uint64_t shm_requests; /* packets and accesses on them, which `requests` leaves out */
+	uint64_t shm_bytes;
 };
 
 struct fi_weft_stats_ops {

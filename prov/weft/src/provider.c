@@ -5,8 +5,9 @@
 #include "config.h"
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/msg/msg.h"
-#include "proto/framed.h"
 #include "endpoint/rdm/rdm.h"
+#include "proto/framed.h"
+#include "transport/verbs/verbs.h"
 
 static int open_endpoint(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			 void *context)
@@ -49,6 +50,8 @@ const struct weft_constructors weft_constructors = {
 	.shared_rx = open_shared_rx,
 	.passive = weft_passive_open,
 };
+
+struct weft_transports weft_transports = { .device = &weft_verbs };
 
 struct fi_provider weft_provider = {
 	.name = "weft",

@@ -1,7 +1,7 @@
 /* Checks a CQ's store of entries and errors, and waiting on CQs and counters, with no engine. */
 #include "api/completion/cq.h"
-#include "base/compat.h"
 #include "api/completion/cntr.h"
+#include "base/compat.h"
 #include "unit.h"
 #include <poll.h>
 #include <signal.h>

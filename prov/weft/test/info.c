@@ -1,8 +1,8 @@
 /* Checks what fi_getinfo answers to hints and addresses, on made-up ports. */
 #include "api/info/info.h"
+#include "api/info/hints.h"
 #include "base/compat.h"
 #include "base/settings.h"
-#include "api/info/hints.h"
 #include "log.h"
 #include "ports.h"
 #include <rdma/fi_ext_weft.h>

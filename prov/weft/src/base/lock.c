@@ -42,6 +42,14 @@ void weft_lock_drop_mutex(struct weft_lock *lock)
 	pthread_mutex_unlock(&lock->mutex);
 }
 
+bool weft_lock_is_held(struct weft_lock *lock)
+{
+	if (atomic_load(&lock->inside) || pthread_mutex_trylock(&lock->mutex))
+		return true;
+	pthread_mutex_unlock(&lock->mutex);
+	return false;
+}
+
 /*
  * With no barrier to be had, time has to do: a processor holds a store back for far less than this,
  * and not at all across an interrupt.

@@ -8,6 +8,7 @@
 #ifndef WEFT_BASE_LOCK_H
 #define WEFT_BASE_LOCK_H
 
+#include "base/assert.h"
 #include "base/util.h"
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,6 +28,9 @@ void weft_lock_destroy(struct weft_lock *lock);
 
 void weft_lock_take_mutex(struct weft_lock *lock);
 void weft_lock_drop_mutex(struct weft_lock *lock);
+
+/* For asserts: whether any thread holds it. */
+bool weft_lock_is_held(struct weft_lock *lock);
 
 /* For the service thread. */
 void weft_lock_seize(struct weft_lock *lock);

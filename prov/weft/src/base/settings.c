@@ -18,7 +18,7 @@ enum { VALUE_SIZE = 256 };
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, .connect_timeout = 3600, \
+		.peer_timeout = 15, .connect_timeout = 3600, .shm = true, \
 	}
 
 static const struct weft_settings defaults = DEFAULTS;
@@ -37,7 +37,7 @@ struct setting {
 #define FIELD(name) #name, offsetof(struct weft_settings, name)
 
 static const struct setting table[] = {
-	{ FIELD(device), NAMES, 0, 0, "Use only these RDMA devices" },
+	{ FIELD(device), NAMES, 0, 0, "Use only these RDMA devices, or shm for none" },
 	{ FIELD(iface), NAMES, 0, 0, "Use only the addresses of these network interfaces" },
 	{ FIELD(gid_index), CHOICE, 0, 255, "Use only the address that has this GID index" },
 	{ FIELD(tclass), CHOICE, 0, 255, "IP traffic class byte, in place of the application's" },
@@ -58,6 +58,7 @@ static const struct setting table[] = {
 	{ FIELD(peer_timeout), SECONDS, 1, 86400, "Time until an unreachable peer is given up" },
 	{ FIELD(connect_timeout), SECONDS, 1, 86400,
 	  "Time that a stopped process on a live host may take to answer a request to connect" },
+	{ FIELD(shm), SWITCH, 0, 0, "Let RDM peers on one host use shared memory" },
 	{ FIELD(layering), SWITCH, 0, 0, "Let ofi_rxm and ofi_rxd run on top of weft" },
 	{ FIELD(stats), SWITCH, 0, 0, "Log each endpoint's statistics at close, at level warn" },
 };
@@ -153,7 +154,8 @@ static struct words range(const struct setting *setting)
 			"names with commas between, to 255 characters; default: all"
 		};
 	if (setting->kind == SWITCH)
-		return (struct words){ "yes or no; default: no" };
+		return *(const bool *)field ? (struct words){ "yes or no; default: yes" } :
+					      (struct words){ "yes or no; default: no" };
 	snprintf(words.text, sizeof(words.text), "%.24s to %.24s; default: %.24s",
 		 amount(setting, setting->least).text,
 		 setting->most == ANY_SIZE ? "any size" : most.text,

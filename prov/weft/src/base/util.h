@@ -2,6 +2,7 @@
 #ifndef WEFT_BASE_UTIL_H
 #define WEFT_BASE_UTIL_H
 
+#include <errno.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
@@ -30,6 +31,15 @@ static inline size_t weft_min(size_t a, size_t b)
 static inline size_t weft_max(size_t a, size_t b)
 {
 	return a > b ? a : b;
+}
+
+/* After a call that failed and set errno. Never 0, and never -FI_EAGAIN. */
+static inline int weft_errno(void)
+{
+	/* To libfabric's callers EAGAIN means "drive progress and retry", which wouldn't help. */
+	if (errno == EAGAIN)
+		return -FI_ENOMEM;
+	return errno > 0 ? -errno : -FI_EIO;
 }
 
 static inline int64_t weft_now_ms(void)

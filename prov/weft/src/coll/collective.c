@@ -1,8 +1,8 @@
 /* The collective calls: checks each, and gives its schedule to the group. */
 #include "coll/collective.h"
+#include "api/ep/submit.h"
 #include "base/log.h"
 #include "coll/join.h"
-#include "api/ep/submit.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -152,7 +152,7 @@ static ssize_t start(struct fid_ep *fid, struct call call)
 		return weft_submit_refuse(ep, err);
 	weft_lock_enter(ep->lock);
 	err = add_to_group(ep, &call, call.count * size);
-	weft_sendq_flush(ep->engine);
+	weft_loop_flush(ep->loop);
 	weft_lock_leave(ep->lock);
 	return err;
 }

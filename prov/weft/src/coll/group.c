@@ -4,8 +4,8 @@
  * waits without end.
  */
 #include "coll/group.h"
-#include "api/ep/calls.h"
 #include "api/completion/report.h"
+#include "api/ep/calls.h"
 #include "wire/collective.h"
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +29,7 @@ static void note(struct weft_group *group, int err)
 static void advance_later(struct weft_group *group)
 {
 	if (!group->ep->closing)
-		weft_engine_defer(group->ep->engine, &group->advance);
+		weft_loop_defer(group->ep->loop, &group->advance);
 }
 
 static void on_sent(struct weft_hook *hook, int err)

@@ -3,9 +3,9 @@
  * from their addresses, and from how often it has joined just these before.
  */
 #include "coll/join.h"
-#include "base/log.h"
 #include "api/av/av_set.h"
 #include "api/domain/unsupported.h"
+#include "base/log.h"
 #include "wire/collective.h"
 #include <stdlib.h>
 
@@ -97,7 +97,7 @@ static void drive_joins(struct weft_work *work)
 	struct weft_ep *ep = groups->watch.ep;
 
 	if (groups->joining && !ep->closing)
-		weft_engine_poll(ep->engine);
+		weft_loop_poll(ep->loop);
 	else
 		weft_work_cancel(work);
 }
@@ -156,7 +156,7 @@ static int start_join(struct weft_group *group, uint64_t hash, void *context)
 	ep->users++;
 	weft_group_init(group);
 	weft_hash_insert(&ep->groups->open, &group->node, group->fid.fi_addr);
-	weft_engine_tick(ep->engine, &ep->groups->tick);
+	weft_loop_tick(ep->loop, &ep->groups->tick);
 	weft_group_add(group, op);
 	return 0;
 }

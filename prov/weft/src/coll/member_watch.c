@@ -43,7 +43,7 @@ static void on_keepalive(struct weft_hook *hook, int err)
 
 	member->err = err;
 	if (!ep->closing)
-		weft_engine_defer(ep->engine, &member->tell);
+		weft_loop_defer(ep->loop, &member->tell);
 }
 
 /* An empty write needs only the member's device, so one that is merely busy passes. */
@@ -90,7 +90,7 @@ static struct member *member_at(struct weft_member_watch *watch, fi_addr_t addr)
 	weft_work_init(&member->tell, tell);
 	weft_hash_insert(&watch->by_address, &member->node, addr);
 	weft_list_append(&watch->members, &member->link);
-	weft_engine_tick(watch->ep->engine, &member->tick);
+	weft_loop_tick(watch->ep->loop, &member->tick);
 	return member;
 }
 

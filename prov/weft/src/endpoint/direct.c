@@ -1,6 +1,7 @@
 /* Turns a transfer on registered buffers into one work request. */
 #include "endpoint/direct.h"
 #include "base/log.h"
+#include "transport/verbs/status.h"
 
 static int fill(struct ibv_sge *sge, const struct weft_buffers *buffers, bool keyed)
 {
@@ -23,10 +24,10 @@ static int fill(struct ibv_sge *sge, const struct weft_buffers *buffers, bool ke
 }
 
 int weft_direct_gather(struct ibv_send_wr *wr, struct ibv_sge *sge,
-		       const struct weft_buffers *buffers, const struct weft_sendq *queue,
+		       const struct weft_buffers *buffers, const struct weft_qp *qp,
 		       bool may_inline)
 {
-	bool inlined = may_inline && buffers->len <= queue->max_inline;
+	bool inlined = may_inline && buffers->len <= qp->channel.caps.inline_size;
 
 	wr->sg_list = sge;
 	wr->num_sge = (int)buffers->count;
@@ -61,18 +62,26 @@ int weft_direct_receive(struct weft_ep *ep, struct weft_recvq *queue, const stru
 	return err;
 }
 
-int weft_direct_post(struct weft_ep *ep, struct weft_sendq *queue, struct ibv_send_wr *wr,
+int weft_direct_post(struct weft_ep *ep, struct weft_qp *qp, struct ibv_send_wr *wr,
 		     const struct weft_xfer *xfer)
 {
 	int err;
 
 	/* The caller may only be reading another CQ, or none, while it injects. */
-	if (!weft_sendq_room(queue))
-		weft_engine_poll(ep->engine);
-	err = weft_sendq_post(queue, wr, weft_report_slot, xfer->context,
+	if (!weft_channel_room(&qp->channel))
+		weft_loop_poll(ep->loop);
+	err = weft_sendq_post(qp, wr, weft_report_slot, xfer->context,
 			      weft_report_silence(ep, xfer->flags));
 	ep->stats.again_send_queue += err == -FI_EAGAIN;
 	return err;
+}
+
+void weft_direct_report_failure(struct weft_ep *ep, const struct weft_slot *slot,
+				const struct ibv_wc *wc, int err)
+{
+	struct weft_status status = weft_status_of(wc);
+
+	weft_report_failure(ep, slot->context, slot->flags, err, &status);
 }
 
 int weft_direct_cancel(struct weft_recvq *queue, void *context)

@@ -6,27 +6,13 @@
 	"libfabric's own verbs;ofi_rxm can't talk to weft: start such a peer with " \
 	"weft-run --as-verbs"
 
-int weft_handshake_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_addr *source,
-		       const union weft_addr *dest, const struct weft_handshake *handshake)
-{
-	uint8_t data[WEFT_HANDSHAKE_MAX];
-
-	return weft_cm_connect(cm, qp, source, dest, data, weft_handshake_encode(handshake, data));
-}
-
-int weft_handshake_accept(struct weft_cm *cm, struct weft_qp *qp, const struct weft_handshake *handshake)
-{
-	uint8_t data[WEFT_HANDSHAKE_MAX];
-
-	return weft_cm_accept(cm, qp, data, weft_handshake_encode(handshake, data));
-}
-
-int weft_handshake_refuse(struct weft_cm *cm, struct weft_handshake refusal)
+int weft_handshake_refuse(const struct weft_transport *transport, void *request,
+			  struct weft_handshake refusal)
 {
 	uint8_t data[WEFT_HANDSHAKE_MAX];
 
 	refusal.kind = WEFT_HANDSHAKE_REFUSAL;
-	return weft_cm_reject(cm, data, weft_handshake_encode(&refusal, data));
+	return transport->reject(request, data, weft_handshake_encode(&refusal, data));
 }
 
 /* Returns 0, or the reason to refuse. */
@@ -49,21 +35,20 @@ static enum weft_refusal check(const struct weft_cm_event *event, enum weft_hand
 	return 0;
 }
 
-bool weft_handshake_read_request(const struct weft_cm_event *event, enum weft_handshake_kind kind,
-			     struct weft_handshake *handshake)
+bool weft_handshake_read_request(const struct weft_transport *transport,
+				 const struct weft_cm_event *event, enum weft_handshake_kind kind,
+				 struct weft_handshake *handshake)
 {
-	enum weft_refusal reason;
-	union weft_addr peer;
+	enum weft_refusal reason = check(event, kind, &event->from, handshake);
 
-	weft_cm_peer(event->request, &peer);
-	reason = check(event, kind, &peer, handshake);
 	if (reason)
-		weft_handshake_refuse(event->request, (struct weft_handshake){ .reason = reason });
+		weft_handshake_refuse(transport, event->request,
+				      (struct weft_handshake){ .reason = reason });
 	return !reason;
 }
 
 bool weft_handshake_read_answer(const struct weft_cm_event *event, enum weft_handshake_kind kind,
-			    const union weft_addr *peer, struct weft_handshake *handshake)
+				const union weft_addr *peer, struct weft_handshake *handshake)
 {
 	return !check(event, kind, peer, handshake);
 }
@@ -75,7 +60,8 @@ bool weft_handshake_read_refusal(const struct weft_cm_event *event, struct weft_
 	       refusal->kind == WEFT_HANDSHAKE_REFUSAL;
 }
 
-bool weft_handshake_refused_by_stranger(const struct weft_cm_event *event, const union weft_addr *peer)
+bool weft_handshake_refused_by_stranger(const struct weft_cm_event *event,
+					const union weft_addr *peer)
 {
 	const uint8_t *data = event->data;
 	size_t blank = 0;

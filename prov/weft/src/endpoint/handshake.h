@@ -1,29 +1,29 @@
-/* Handshakes and refusals over a connection identifier. Under the lock of its channel. */
+/* Handshakes and refusals as any transport carries them. Under the lock. */
 #ifndef WEFT_ENDPOINT_HANDSHAKE_H
 #define WEFT_ENDPOINT_HANDSHAKE_H
 
-#include "transport/verbs/cm/cm.h"
+#include "transport/transport.h"
 #include "wire/handshake.h"
 
-int weft_handshake_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_addr *source,
-		       const union weft_addr *dest, const struct weft_handshake *handshake);
-int weft_handshake_accept(struct weft_cm *cm, struct weft_qp *qp, const struct weft_handshake *handshake);
-
 /* `refusal` needs no kind. */
-int weft_handshake_refuse(struct weft_cm *cm, struct weft_handshake refusal);
+int weft_handshake_refuse(const struct weft_transport *transport, void *request,
+			  struct weft_handshake refusal);
 
-/* Reads a request's handshake. If it is not of this kind, logs why, refuses it and returns false. */
-bool weft_handshake_read_request(const struct weft_cm_event *event, enum weft_handshake_kind kind,
-			     struct weft_handshake *handshake);
+/* Reads a request's handshake. If it is not of this kind, logs why, refuses it and returns false.
+ */
+bool weft_handshake_read_request(const struct weft_transport *transport,
+				 const struct weft_cm_event *event, enum weft_handshake_kind kind,
+				 struct weft_handshake *handshake);
 
 /* Reads the handshake that accepted ours. If it is not of this kind, logs why and returns false. */
 bool weft_handshake_read_answer(const struct weft_cm_event *event, enum weft_handshake_kind kind,
-			    const union weft_addr *peer, struct weft_handshake *handshake);
+				const union weft_addr *peer, struct weft_handshake *handshake);
 
 /* Whether an event is a refusal by a weft listener. */
 bool weft_handshake_read_refusal(const struct weft_cm_event *event, struct weft_handshake *refusal);
 
 /* Of an event that holds no refusal of weft's: whether another kind of program refused. Logs it. */
-bool weft_handshake_refused_by_stranger(const struct weft_cm_event *event, const union weft_addr *peer);
+bool weft_handshake_refused_by_stranger(const struct weft_cm_event *event,
+					const union weft_addr *peer);
 
 #endif

@@ -20,21 +20,21 @@ int weft_extension_enter(struct weft_ep *ep, uint64_t flags, uint64_t allowed)
 ssize_t weft_extension_leave(struct weft_ep *ep, int ret)
 {
 	if (ret == -FI_EAGAIN)
-		weft_engine_poll(ep->engine);
+		weft_loop_poll(ep->loop);
 	else if (ret)
-		weft_sendq_flush(ep->engine);
+		weft_loop_flush(ep->loop);
 	weft_lock_leave(ep->lock);
 	if (ret == -FI_EAGAIN)
 		weft_realtime_give_way();
 	return ret;
 }
 
-int weft_extension_reserve(struct weft_ep *ep, struct weft_sendq *queue, size_t requests)
+int weft_extension_reserve(struct weft_ep *ep, struct weft_channel *channel, size_t requests)
 {
-	if (weft_sendq_room(queue) >= requests)
+	if (weft_channel_room(channel) >= requests)
 		return 0;
 	/* The queue need not be full, so all that it holds may be unsignalled. */
-	weft_sendq_keepalive(queue);
+	channel->transport->keepalive(channel);
 	ep->stats.again_send_queue++;
 	return -FI_EAGAIN;
 }
@@ -43,7 +43,7 @@ int weft_extension_check_region(const struct weft_ep *ep, const char *call,
 				const struct weft_region *region, const void *buf, size_t len,
 				bool written)
 {
-	if (!region || !region->mr || region->mr->pd != ep->domain->device.pd ||
+	if (!region || region->pd != &ep->domain->device->pd ||
 	    !weft_region_holds(region, (uintptr_t)buf, len)) {
 		weft_warn(
 			"%s: the %zu bytes at %p are not in the region given; register them in the "

@@ -3,14 +3,13 @@
 #include "base/log.h"
 #include "base/pool.h"
 #include "ext/extension.h"
-#include "transport/verbs/window.h"
 #include <stdlib.h>
 
 struct loan {
 	struct weft_hash_node node; /* by key, until the revoke is posted */
 	fi_addr_t addr;
-	struct weft_qp *qp; /* valid while `window` is */
-	struct weft_window *window; /* NULL once the key has ended with its queue pair */
+	struct weft_channel *channel; /* valid while `window` is */
+	struct weft_window *window; /* NULL once the key has ended with its channel */
 	void *context; /* of the revoke */
 };
 
@@ -62,57 +61,62 @@ static int check_terms(const struct weft_ep *ep, const struct fi_weft_loan *term
 
 static int lend(struct weft_ep *ep, const struct fi_weft_loan *terms, uint64_t *key, uint64_t flags)
 {
-	struct weft_qp *qp;
+	struct weft_channel *channel;
+	struct weft_region *region;
 	struct loan *loan;
 	int ret;
 
-	if ((ret = check_terms(ep, terms)) || (ret = ep->class->route(ep, terms->addr, &qp)) ||
-	    (ret = weft_extension_reserve(ep, &qp->sendq, 1)))
+	if ((ret = check_terms(ep, terms)) || (ret = ep->class->route(ep, terms->addr, &channel)) ||
+	    (ret = weft_extension_reserve(ep, channel, 1)))
 		return ret;
 	loan = loan_alloc(ep);
 	if (!loan)
 		return -FI_ENOMEM;
-	ret = weft_window_get(qp, &loan->window);
+	ret = channel->transport->get_window(channel, &loan->window);
 	if (ret)
 		goto free_loan;
-	ret = weft_window_bind(qp, loan->window, fi_mr_desc(terms->mr), terms->buf, terms->len,
-			       terms->access, weft_report_slot, terms->context,
-			       weft_report_silence(ep, flags | FI_RMA));
+	region = fi_mr_desc(terms->mr);
+	ret = channel->transport->bind_window(
+		channel, loan->window,
+		&(struct weft_loan){ region, terms->buf, terms->len, terms->access },
+		weft_report_slot, terms->context, weft_report_silence(ep, flags | FI_RMA));
 	if (ret)
 		goto put_window;
 	loan->addr = terms->addr;
-	loan->qp = qp;
+	loan->channel = channel;
 	loan->window->watcher = &loan->window;
+	loan->window->lender = region;
+	region->loans++;
 	*key = loan->window->key;
 	weft_hash_insert(&ep->lender->loans, &loan->node, *key);
 	return 0;
 
 put_window:
-	weft_window_put(qp, loan->window, false);
+	channel->transport->put_window(channel, loan->window, false);
 free_loan:
 	weft_pool_put(&ep->lender->pool, loan);
 	return ret;
 }
 
 static void loan_end(struct weft_ep *ep, struct loan *loan, uint64_t flags, int err,
-		     const struct ibv_wc *wc)
+		     const struct weft_status *status)
 {
 	if (err)
-		weft_report_failure(ep, loan->context, flags, err, wc);
+		weft_report_failure(ep, loan->context, flags, err, status);
 	else
 		weft_report_sent(ep, loan->context, flags);
 	weft_pool_put(&ep->lender->pool, loan);
 }
 
-static void revoke_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void revoke_done(struct weft_slot *slot, const struct weft_status *status, int err)
 {
 	struct loan *loan = slot->context;
 
-	weft_window_put(weft_qp_of(slot->sendq), loan->window, !err);
-	loan_end(slot->owner, loan, slot->flags, err, wc);
+	slot->channel->transport->put_window(slot->channel, loan->window, !err);
+	loan_end(slot->owner, loan, slot->flags, err, status);
 }
 
-/* The key of a loan that ended with its queue pair may be given out again. The live one goes first.
+/* The key of a loan that ended with its channel may be given out again. The live one goes first.
  */
 static struct loan *loan_find(const struct weft_ep *ep, uint64_t key)
 {
@@ -127,7 +131,7 @@ static struct loan *loan_find(const struct weft_ep *ep, uint64_t key)
 static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t flags)
 {
 	struct loan *loan = loan_find(ep, key);
-	struct weft_qp *routed = NULL;
+	struct weft_channel *routed = NULL;
 	bool reachable;
 	int ret;
 
@@ -138,19 +142,19 @@ static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t 
 	/* Routing waits for earlier operations that are still queued in software. */
 	if (loan->window && ep->class->route(ep, loan->addr, &routed) == -FI_EAGAIN)
 		return -FI_EAGAIN;
-	reachable = loan->window && loan->qp == routed;
-	if (reachable && (ret = weft_extension_reserve(ep, &routed->sendq, 1)))
+	reachable = loan->window && loan->channel == routed;
+	if (reachable && (ret = weft_extension_reserve(ep, routed, 1)))
 		return ret;
 
 	weft_hash_remove(&ep->lender->loans, &loan->node);
 	if (loan->window)
 		loan->window->watcher = NULL;
-	if (reachable &&
-	    !weft_window_revoke(routed, loan->window, revoke_done, loan, flags | FI_FENCE))
+	if (reachable && !routed->transport->revoke_window(routed, loan->window, revoke_done, loan,
+							   flags | FI_FENCE))
 		return 0;
 	/* Nothing can be posted: the connection has ended, or the peer has left the AV. */
 	if (loan->window)
-		weft_window_put(loan->qp, loan->window, false);
+		loan->channel->transport->put_window(loan->channel, loan->window, false);
 	loan_end(ep, loan, flags, 0, NULL);
 	return 0;
 }
@@ -180,7 +184,7 @@ int weft_keys_open(struct weft_ep *ep, void **ops)
 		.revoke = keys_revoke,
 	};
 
-	if (!ep->class->route || !ep->domain->device.limits.windows)
+	if (!ep->class->route || !ep->domain->port.limits.windows)
 		return -FI_ENOSYS;
 	*ops = &table;
 	return 0;

@@ -7,7 +7,7 @@
 /* For fi_open_ops. Returns -FI_ENOSYS if the endpoint or its device has no windows. */
 int weft_keys_open(struct weft_ep *ep, void **ops);
 
-/* Frees ep->lender, once the endpoint's queue pairs have stopped. */
+/* Frees ep->lender, once the endpoint's channels have stopped. */
 void weft_keys_close(struct weft_ep *ep);
 
 #endif

@@ -13,16 +13,14 @@ enum {
 	MAX_REQUESTS = 32, /* in one transfer: half of an RDM peer's send queue */
 };
 
-_Static_assert(MAX_REQUESTS <= (int)WEFT_CHAIN_REQUESTS, "a transfer fits one chain");
-
 struct transfer {
 	struct fi_weft_protected_msg msg;
 	struct weft_tuple *tuples; /* registered, with room for MAX_BLOCKS */
-	uint32_t tuples_lkey;
+	const struct weft_region *region; /* of those */
 	uint64_t flags;
 	size_t pending; /* requests that have not ended */
 	int err; /* of the first request that failed; the rest were only swept away */
-	struct ibv_wc failure;
+	struct weft_status failure;
 	struct transfer *next_free;
 };
 
@@ -44,7 +42,7 @@ void weft_protect_close(struct weft_ep *ep)
 		return;
 	for (struct slab *slab = ep->protector->slabs, *next; slab; slab = next) {
 		next = slab->next;
-		weft_region_free(&slab->tuples, &ep->domain->device);
+		weft_region_free(&slab->tuples);
 		free(slab);
 	}
 	free(ep->protector);
@@ -73,7 +71,7 @@ static int add_slab(struct weft_ep *ep)
 		return -FI_ENOMEM;
 	/* Only the first is needed, and so worth a log line. */
 	if (protector->slabs)
-		ret = weft_region_alloc(&slab->tuples, &ep->domain->device, len);
+		ret = weft_region_alloc(&slab->tuples, &ep->domain->device->pd, len);
 	else
 		ret = weft_domain_alloc_region(ep->domain, &slab->tuples, len, "protection tuples",
 					       NULL);
@@ -84,7 +82,7 @@ static int add_slab(struct weft_ep *ep)
 	tuples = (struct weft_tuple *)slab->tuples.start;
 	for (size_t i = 0; i < SLAB_TRANSFERS; i++) {
 		slab->transfers[i] = (struct transfer){ .tuples = tuples + i * MAX_BLOCKS,
-							.tuples_lkey = slab->tuples.lkey,
+							.region = &slab->tuples,
 							.next_free = protector->free };
 		protector->free = &slab->transfers[i];
 	}
@@ -141,68 +139,68 @@ static void transfer_release(struct weft_ep *ep, struct transfer *transfer)
 	ep->protector->free = transfer;
 }
 
-static void request_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void request_done(struct weft_slot *slot, const struct weft_status *status, int err)
 {
 	struct transfer *transfer = slot->context;
 
 	if (err && !transfer->err) {
 		transfer->err = err;
-		transfer->failure.status = wc->status;
-		transfer->failure.vendor_err = wc->vendor_err;
+		transfer->failure = status ? *status : (struct weft_status){ 0 };
 	}
 	transfer_release(slot->owner, transfer);
 }
 
 /* The remote bytes in order are pieces 0, 1, 2...: a block, its tuple, the next block. */
-static struct ibv_sge piece(const struct transfer *transfer, size_t index)
+static struct weft_sge piece(const struct transfer *transfer, size_t index)
 {
 	const struct fi_weft_protected_msg *msg = &transfer->msg;
-	const struct weft_region *data = msg->desc;
 	size_t block = index / 2;
 
 	if (index % 2)
-		return (struct ibv_sge){ (uintptr_t)&transfer->tuples[block], FI_WEFT_TUPLE_SIZE,
-					 transfer->tuples_lkey };
-	return (struct ibv_sge){ (uintptr_t)msg->buf + block * msg->block_size, msg->block_size,
-				 data->lkey };
+		return (struct weft_sge){ &transfer->tuples[block], FI_WEFT_TUPLE_SIZE,
+					  transfer->region };
+	return (struct weft_sge){ (char *)msg->buf + block * msg->block_size, msg->block_size,
+				  msg->desc };
 }
 
 /* The caller has seen to room. A post that fails all the same ends the transfer in an error. */
-static void transfer_post(struct transfer *transfer, struct weft_sendq *queue, size_t pieces,
+static void transfer_post(struct transfer *transfer, struct weft_channel *channel, size_t pieces,
 			  size_t width)
 {
 	uint64_t remote = transfer->msg.remote_addr, fence = transfer->flags & FI_FENCE;
-	struct ibv_sge sge[WEFT_SEND_SGES];
+	struct weft_sge sge[WEFT_SEND_SGES];
 	size_t next = 0;
-	int ret;
+	ssize_t ret;
 
 	do {
-		struct ibv_send_wr wr = {
-			.opcode = transfer->flags & FI_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-			.sg_list = sge,
-			.wr.rdma = { remote, (uint32_t)transfer->msg.key },
+		struct weft_request request = {
+			.opcode = transfer->flags & FI_READ ? WEFT_READ : WEFT_WRITE,
+			.sges = sge,
+			.remote = remote,
+			.key = transfer->msg.key,
+			.done = request_done,
+			.context = transfer,
 		};
 
-		while (next < pieces && (size_t)wr.num_sge < width) {
-			sge[wr.num_sge] = piece(transfer, next++);
-			remote += sge[wr.num_sge++].length;
+		while (next < pieces && request.count < width) {
+			sge[request.count] = piece(transfer, next++);
+			remote += sge[request.count++].len;
 		}
+		request.flags = fence | (next < pieces ? FI_MORE : transfer->flags & FI_MORE);
 		transfer->pending++;
-		ret = weft_sendq_post(
-			queue, &wr, request_done, transfer,
-			fence | (next < pieces ? FI_MORE : transfer->flags & FI_MORE));
+		ret = channel->transport->access(channel, &request);
 		fence = 0;
-	} while (!ret && next < pieces);
-	if (ret) {
+	} while (ret >= 0 && next < pieces);
+	if (ret < 0) {
 		transfer->pending--;
 		if (!transfer->err)
-			transfer->err = ret == -FI_EAGAIN ? -FI_EIO : ret;
+			transfer->err = ret == -FI_EAGAIN ? -FI_EIO : (int)ret;
 	}
 }
 
 static size_t width_of(const struct weft_ep *ep, bool read)
 {
-	const struct weft_limits *limits = &ep->domain->device.limits;
+	const struct weft_limits *limits = &ep->domain->port.limits;
 	size_t width = weft_min(WEFT_SEND_SGES, limits->max_sge);
 
 	return read ? weft_min(width, limits->max_sge_rd) : width;
@@ -247,26 +245,26 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 	size_t pieces, width;
 	struct transfer *transfer;
 	bool read = flags & FI_READ;
-	struct weft_qp *qp;
+	struct weft_channel *channel;
 	int ret;
 
-	if ((ret = check_msg(ep, msg, read)) || (ret = ep->class->route(ep, msg->addr, &qp)))
+	if ((ret = check_msg(ep, msg, read)) || (ret = ep->class->route(ep, msg->addr, &channel)))
 		return ret;
-	if (ep->class->admits && !ep->class->admits(qp, flags))
+	if (ep->class->admits && !ep->class->admits(channel, flags))
 		return -FI_EAGAIN;
 	pieces = 2 * (msg->len / msg->block_size);
-	width = weft_min(width_of(ep, read), qp->sendq.max_sge);
-	ret = weft_extension_reserve(ep, &qp->sendq, weft_max(1, (pieces + width - 1) / width));
+	width = weft_min(width_of(ep, read), read ? channel->caps.read_sges : channel->caps.sges);
+	ret = weft_extension_reserve(ep, channel, weft_max(1, (pieces + width - 1) / width));
 	if (ret || (ret = transfer_take(ep, &transfer)))
 		return ret;
 
 	/* One reference is ours: a refused chain ends its requests before the post returns. */
-	*transfer = (struct transfer){ *msg, transfer->tuples, transfer->tuples_lkey, flags,
-				       .pending = 1 };
+	*transfer =
+		(struct transfer){ *msg, transfer->tuples, transfer->region, flags, .pending = 1 };
 	if (!read)
 		weft_tuples_make(msg, transfer->tuples);
 	weft_traffic_add(read ? &ep->stats.read : &ep->stats.write, msg->len);
-	transfer_post(transfer, &qp->sendq, pieces, width);
+	transfer_post(transfer, channel, pieces, width);
 	transfer_release(ep, transfer);
 	return 0;
 }

@@ -7,7 +7,7 @@
 /* For fi_open_ops. Returns -FI_ENOSYS without ISA-L, or if the endpoint can't do RMA. */
 int weft_protect_open(struct weft_ep *ep, void **ops);
 
-/* Frees ep->protector, once the endpoint's queue pairs have stopped. */
+/* Frees ep->protector, once the endpoint's channels have stopped. */
 void weft_protect_close(struct weft_ep *ep);
 
 #endif

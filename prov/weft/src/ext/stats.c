@@ -20,8 +20,11 @@ static void collect(struct weft_ep *ep, struct fi_weft_stats *stats)
 	stats->posts = posts.posts;
 	stats->requests = posts.requests;
 	stats->longest_chain = posts.longest_chain;
+	stats->shm_channels = posts.shm_channels;
+	stats->shm_requests = posts.shm_requests;
+	stats->shm_bytes = posts.shm_bytes;
 	weft_cache_counts(ep->domain->cache, &stats->cache_hits, &stats->cache_misses);
-	stats->pinned_bytes = ep->domain->device.pinned;
+	stats->pinned_bytes = ep->domain->device->pd.pinned;
 }
 
 static int stats_read(struct fid_ep *fid, struct fi_weft_stats *stats, size_t size)
@@ -52,7 +55,7 @@ void weft_stats_log(struct weft_ep *ep)
 	collect(ep, &s);
 	weft_warn("stats: endpoint %p on %s: %" PRIu64 " connects, %" PRIu64 " reconnects, %" PRIu64
 		  " errors",
-		  (void *)ep, ep->domain->device.name, s.connects, s.reconnects, s.errors);
+		  (void *)ep, ep->domain->port.device, s.connects, s.reconnects, s.errors);
 	log_traffic("eager", s.eager);
 	log_traffic("rendezvous", s.rendezvous);
 	log_traffic("copied", s.copied);
@@ -63,6 +66,10 @@ void weft_stats_log(struct weft_ep *ep)
 	log_traffic("target_atomic", s.target_atomic);
 	weft_warn("stats: posts: %" PRIu64 ", of %" PRIu64 " requests; longest chain %" PRIu64,
 		  s.posts, s.requests, s.longest_chain);
+	if (s.shm_channels)
+		weft_warn("stats: shared memory: %" PRIu64 " connections, %" PRIu64
+			  " requests, %" PRIu64 " bytes",
+			  s.shm_channels, s.shm_requests, s.shm_bytes);
 	weft_warn("stats: FI_EAGAIN: send queue %" PRIu64 ", receive queue %" PRIu64
 		  ", credit %" PRIu64 ", connecting %" PRIu64,
 		  s.again_send_queue, s.again_receive_queue, s.again_credit, s.again_connecting);

@@ -27,7 +27,7 @@ enum watching { NOT_YET, WATCHING, UNABLE };
 
 struct weft_cache {
 	pthread_mutex_t lock; /* not held while the device registers or deregisters */
-	struct weft_device *device;
+	struct weft_pd *pd;
 	struct weft_monitor_reader reader;
 	struct weft_watch tick;
 	_Atomic enum watching watching;
@@ -63,7 +63,7 @@ static uintptr_t end_of(const struct entry *entry)
 
 static void destroy(struct weft_cache *cache, struct entry *entry)
 {
-	weft_region_close(&entry->region, cache->device);
+	weft_region_close(&entry->region);
 	free(entry);
 }
 
@@ -258,10 +258,10 @@ static bool may_keep(struct weft_cache *cache, uintptr_t start, size_t len, stru
 static int open_region(struct weft_cache *cache, struct weft_region *region, uintptr_t start,
 		       size_t len, uint64_t access)
 {
-	int err = weft_region_open(region, cache->device, (void *)start, len, access);
+	int err = weft_region_open(region, cache->pd, (void *)start, len, access);
 
 	if (err && err != -FI_EFAULT && weft_cache_trim())
-		err = weft_region_open(region, cache->device, (void *)start, len, access);
+		err = weft_region_open(region, cache->pd, (void *)start, len, access);
 	return err;
 }
 
@@ -382,7 +382,7 @@ static size_t byte_limit(void)
 	return weft_min(weft_settings.mr_cache_size, limit.rlim_cur / 2);
 }
 
-int weft_cache_open(struct weft_cache **result, struct weft_device *device)
+int weft_cache_open(struct weft_cache **result, struct weft_pd *pd)
 {
 	struct weft_cache *cache = calloc(1, sizeof(*cache));
 	int err;
@@ -390,7 +390,7 @@ int weft_cache_open(struct weft_cache **result, struct weft_device *device)
 	if (!cache)
 		return -FI_ENOMEM;
 	pthread_mutex_init(&cache->lock, NULL);
-	cache->device = device;
+	cache->pd = pd;
 	cache->max_count = weft_settings.mr_cache_count;
 	cache->max_bytes = byte_limit();
 	cache->page_size = (size_t)sysconf(_SC_PAGESIZE);

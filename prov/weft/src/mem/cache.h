@@ -6,7 +6,7 @@
 #ifndef WEFT_MEM_CACHE_H
 #define WEFT_MEM_CACHE_H
 
-#include "transport/verbs/region.h"
+#include "mem/region.h"
 
 enum weft_pin_use {
 	WEFT_PIN_SOURCE, /* the device reads it; it may be read-only */
@@ -16,7 +16,7 @@ enum weft_pin_use {
 
 struct weft_cache;
 
-int weft_cache_open(struct weft_cache **cache, struct weft_device *device);
+int weft_cache_open(struct weft_cache **cache, struct weft_pd *pd);
 void weft_cache_close(struct weft_cache *cache);
 
 /* Returns an error, silently, if the memory can't be pinned even with every idle entry dropped. */

@@ -37,7 +37,7 @@ static struct weft_unexpected *keep(struct weft_conn *conn, const struct weft_me
 			"lower FI_WEFT_UNEXPECTED_MAX",
 			weft_addr_str(&conn->origin->name), conn->rx->unexpected_bytes);
 		conn->input = WEFT_INPUT_DEAF;
-		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+		weft_channel_fail(conn->channel, -FI_ENOMEM);
 		weft_report_failure(conn->ep, NULL, FI_RECV, -FI_ENOMEM, NULL);
 	}
 	return unexpected;
@@ -62,7 +62,8 @@ static const char *on_offer(struct weft_conn *conn, const struct weft_packet *pa
 		weft_receive_deliver(conn->rx, receive, &message, packet->segments);
 		weft_flow_charge(conn, 1);
 	} else if ((unexpected = keep(conn, &message))) {
-		memcpy(weft_unexpected_body(unexpected), packet->segments, weft_message_body_len(&message));
+		memcpy(weft_unexpected_body(unexpected), packet->segments,
+		       weft_message_body_len(&message));
 		queue(conn, unexpected, 1);
 	}
 	return NULL;
@@ -104,11 +105,13 @@ static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
 		weft_buffers_scatter(&assembly->receive->buffers, assembly->offset, packet->body,
 				     packet->body_len);
 	else
-		memcpy((char *)weft_unexpected_body(assembly->unexpected) + assembly->offset, packet->body,
-		       packet->body_len);
+		memcpy((char *)weft_unexpected_body(assembly->unexpected) + assembly->offset,
+		       packet->body, packet->body_len);
 	assembly->offset += packet->body_len;
 	if (assembly->offset == assembly->message.len)
 		finish_assembly(conn, packet->type == WEFT_PACKET_MORE);
+	else
+		weft_conn_watch(conn);
 }
 
 static const char *on_eager(struct weft_conn *conn, const struct weft_packet *packet)
@@ -170,35 +173,21 @@ static const struct handler {
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 };
 
-static void handle(struct weft_conn *conn, const void *data, const struct ibv_wc *wc)
+void weft_arrive_one(const struct weft_arrival *arrival)
 {
+	struct weft_conn *conn = weft_conn_of(arrival->channel);
 	struct fi_rma_iov segments[WEFT_SEGMENTS_MAX];
 	struct weft_packet packet;
 	const char *fault;
 
 	if (conn->input == WEFT_INPUT_DEAF)
 		return;
-	fault = wc->opcode == IBV_WC_RECV ?
-			weft_packet_decode(&packet, segments, data, wc->byte_len) :
-			"a write with immediate data";
+	fault = arrival->len ? weft_packet_decode(&packet, segments, arrival->data, arrival->len) :
+			       "something that is no packet";
 	if (!fault && handlers[packet.type].starts && conn->input == WEFT_INPUT_ASSEMBLING)
 		fault = "an operation in the middle of a message";
 	if (!fault)
 		fault = handlers[packet.type].handle(conn, &packet);
 	if (fault)
 		weft_conn_reject(conn, fault);
-}
-
-void weft_arrive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
-{
-	struct weft_rx *rx = slot->owner;
-	struct weft_qp *qp = err ? NULL : weft_qp_find(rx->engine, wc->qp_num);
-
-	if (qp)
-		handle(weft_conn_of(qp), slot->context, wc);
-	weft_recvq_recycle(&rx->recvq, slot);
-	if (unlikely(err))
-		weft_engine_retry(rx->engine, &rx->recvq.flush);
-	else
-		weft_rx_top_up(rx);
 }

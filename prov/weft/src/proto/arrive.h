@@ -1,12 +1,13 @@
-/* Packets as they come off an rx context's SRQ. */
+/* Packets as they arrive on any rail. */
 #ifndef WEFT_PROTO_ARRIVE_H
 #define WEFT_PROTO_ARRIVE_H
 
 #include "proto/conn.h"
 
-/* The `done` of the rx context's buffers, and their `reap`, which is the fast path. */
-weft_done weft_arrive;
-weft_reap weft_arrive_reap;
+/* For the rails. It takes runs of short messages itself, and leaves each other packet to the next.
+ */
+weft_deliver weft_arrive;
+void weft_arrive_one(const struct weft_arrival *arrival);
 
 /* Ends the message that a stopped connection was in the middle of. */
 void weft_arrive_abandon(struct weft_conn *conn);

@@ -20,25 +20,15 @@ struct run {
 	struct weft_conn *creditor; /* who is due credits, if anyone */
 };
 
-/* NULL unless that connection is between messages. */
-WEFT_INLINE struct weft_conn *sender_of(const struct weft_rx *rx, const struct ibv_wc *wc)
-{
-	struct weft_qp *qp = weft_qp_find(rx->engine, wc->qp_num);
-
-	return likely(qp && !weft_conn_of(qp)->input) ? weft_conn_of(qp) : NULL;
-}
-
 /* Returns false, having done nothing, if the packet is not such a message. */
-WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct ibv_wc *wc,
+WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct weft_arrival *at,
 			 unsigned packet_flags)
 {
 	struct weft_receive *receive;
 	struct weft_posted *posted;
 	struct weft_packet packet;
 
-	if (unlikely(wc->opcode != IBV_WC_RECV ||
-		     !weft_packet_decode_short(&packet, packet_flags, weft_slot_of(wc)->context,
-					       wc->byte_len)))
+	if (unlikely(!weft_packet_decode_short(&packet, packet_flags, at->data, (uint32_t)at->len)))
 		return false;
 	posted = weft_match_find_posted(run->match, packet.word, run->source);
 	if (unlikely(!posted))
@@ -58,81 +48,79 @@ WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct i
 	return true;
 }
 
-/* Compiled for each kind of short message. Returns the first completion that it left. */
-WEFT_INLINE const struct ibv_wc *deliver_run(struct run *run, struct weft_conn *conn,
-					     const struct ibv_wc *wc, const struct ibv_wc *end,
-					     unsigned packet_flags)
+/* Compiled for each kind of short message. Returns the first arrival that it left. */
+WEFT_INLINE const struct weft_arrival *deliver_run(struct run *run, struct weft_conn *conn,
+						   const struct weft_arrival *at,
+						   const struct weft_arrival *end,
+						   unsigned packet_flags)
 {
 	run->match = &run->rx->match[packet_flags & WEFT_PACKET_TAGGED];
 	run->shown = FI_RECV | (packet_flags & WEFT_PACKET_TAGGED ? FI_TAGGED : FI_MSG) |
 		     (packet_flags & WEFT_PACKET_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
-	while (likely(deliver(run, conn, wc, packet_flags))) {
-		wc++;
+	while (likely(deliver(run, conn, at, packet_flags))) {
+		at++;
 		/* Repaying may end other operations, so it waits until the CQ has these entries. */
 		if (weft_flow_due(conn)) {
 			run->creditor = conn;
 			break;
 		}
-		if (!weft_reap_goes_on(wc, end, weft_arrive_reap))
+		if (at == end)
 			break;
-		if (wc->qp_num == wc[-1].qp_num)
+		if (at->channel == conn->channel)
 			continue;
-		conn = sender_of(run->rx, wc);
-		if (unlikely(!conn || conn->ep != run->ep))
+		conn = weft_conn_of(at->channel);
+		if (unlikely(conn->input || conn->ep != run->ep))
 			break;
 		run->source = conn->origin->source.index;
 	}
-	return wc;
+	return at;
 }
 
-WEFT_INLINE const struct ibv_wc *deliver_any_run(struct run *run, struct weft_conn *conn,
-						 const struct ibv_wc *wc, const struct ibv_wc *end)
+WEFT_INLINE const struct weft_arrival *deliver_any_run(struct run *run, struct weft_conn *conn,
+						       const struct weft_arrival *at,
+						       const struct weft_arrival *end)
 {
-	switch (weft_packet_flags(weft_slot_of(wc)->context)) {
+	switch (weft_packet_flags(at->data)) {
 	case 0:
-		return deliver_run(run, conn, wc, end, 0);
+		return deliver_run(run, conn, at, end, 0);
 	case WEFT_PACKET_HAS_DATA:
-		return deliver_run(run, conn, wc, end, WEFT_PACKET_HAS_DATA);
+		return deliver_run(run, conn, at, end, WEFT_PACKET_HAS_DATA);
 	case WEFT_PACKET_TAGGED:
-		return deliver_run(run, conn, wc, end, WEFT_PACKET_TAGGED);
+		return deliver_run(run, conn, at, end, WEFT_PACKET_TAGGED);
 	case WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA:
-		return deliver_run(run, conn, wc, end, WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
+		return deliver_run(run, conn, at, end, WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
 	default:
-		return wc;
+		return at;
 	}
 }
 
-const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
+/* Takes a run from the first of `most` arrivals, and returns its length, which may be 0. */
+WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most)
 {
-	struct weft_rx *rx = weft_slot_of(wc)->owner;
-	struct weft_conn *conn = sender_of(rx, wc);
+	struct weft_conn *conn = weft_conn_of(first->channel);
 	struct fi_cq_tagged_entry entry;
-	const struct ibv_wc *left;
-	struct weft_ep *ep;
+	struct weft_ep *ep = conn->ep;
 	struct run run;
 	size_t count;
 	bool direct;
 
-	if (unlikely(!conn || conn->ep->closing))
-		return weft_reap_one(wc, end);
-	ep = conn->ep;
-	weft_origin_refresh(rx);
+	if (unlikely(conn->input || ep->closing))
+		return 0;
+	weft_origin_refresh(conn->rx);
 
 	/* Entries go straight into the CQ if it allows; or else a run is one message. */
-	direct = ep->rx_allowed && !(ep->counted & FI_RECV) &&
-		 weft_cq_is_fast(ep->rx_cq, (size_t)(end - wc));
+	direct = ep->rx_allowed && !(ep->counted & FI_RECV) && weft_cq_is_fast(ep->rx_cq, most);
 	run = (struct run){
-		.rx = rx,
+		.rx = conn->rx,
 		.ep = ep,
 		.source = conn->origin->source.index,
 		.wanted = ep->rx_always ? FI_RECV : FI_COMPLETION,
 		.to = direct ? ep->rx_cq->write : (char *)&entry,
 		.stride = direct ? ep->rx_cq->stride : sizeof(entry),
 	};
-	left = deliver_any_run(&run, conn, wc, direct ? end : wc + 1);
-	count = (size_t)(left - wc);
+	count = (size_t)(deliver_any_run(&run, conn, first, first + (direct ? most : 1)) - first);
 	if (!count)
-		return weft_reap_one(wc, end);
+		return 0;
 
 	if (likely(direct))
 		weft_cq_wrote(ep->rx_cq, run.to, count);
@@ -141,9 +129,21 @@ const struct ibv_wc *weft_arrive_reap(const struct ibv_wc *wc, const struct ibv_
 					  &conn->origin->name);
 	ep->stats.received.messages += count;
 	ep->stats.received.bytes += run.bytes;
-	weft_recvq_recycle_run(&rx->recvq, wc, count);
-	weft_rx_top_up(rx);
 	if (unlikely(run.creditor))
 		weft_flow_repay(run.creditor);
-	return left;
+	return count;
+}
+
+void weft_arrive(void *receiver, const struct weft_arrival *arrivals, size_t count)
+{
+	do {
+		size_t taken = take_run(arrivals, count);
+
+		if (unlikely(!taken)) {
+			weft_arrive_one(arrivals);
+			taken = 1;
+		}
+		arrivals += taken;
+		count -= taken;
+	} while (count);
 }

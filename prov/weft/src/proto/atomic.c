@@ -1,7 +1,6 @@
 /* Atomics that the target's CPU does: the request, and its execution. */
 #include "proto/atomic.h"
 #include "base/log.h"
-#include "api/domain/mr.h"
 #include "proto/fence.h"
 #include "proto/flow.h"
 #include "proto/post.h"
@@ -22,21 +21,22 @@ int weft_atomic_step(struct weft_op *op)
 	};
 	size_t operands = xfer->op == FI_ATOMIC_READ ? 0 : xfer->len;
 	size_t comparands = xfer->form == WEFT_ATOMIC_COMPARE ? xfer->len : 0;
-	struct weft_outgoing out;
+	struct weft_tx tx;
+	uint8_t *body;
 	int err;
 
 	if (weft_atomic_is_for_device(op))
 		return weft_atomic_step_device(op);
 	if (!conn->credits)
 		return WEFT_AWAIT_PEER;
-	err = weft_post_start(&out, conn, &packet, operands + comparands);
+	err = weft_post_start(conn, &tx, &packet, operands + comparands, &body);
 	if (err)
 		return err;
 	if (operands)
-		weft_buffers_gather(&xfer->local, 0, out.body, operands);
+		weft_buffers_gather(&xfer->local, 0, body, operands);
 	if (comparands)
-		weft_buffers_gather(&xfer->compare, 0, out.body + operands, comparands);
-	err = weft_post_for_op(&out, op, xfer->flags & FI_MORE);
+		weft_buffers_gather(&xfer->compare, 0, body + operands, comparands);
+	err = weft_post_finish(op, &tx, xfer->flags & FI_MORE);
 	if (err)
 		return err;
 	weft_flow_spend_answered(conn, 1);
@@ -74,8 +74,8 @@ static bool granted(struct weft_domain *domain, const struct request *request)
 	for (size_t i = 0; i < request->packet->segment_count; i++) {
 		const struct fi_rma_iov *segment = &request->packet->segments[i];
 
-		if (segment->len &&
-		    !weft_mr_grants(domain, segment->key, segment->addr, segment->len, access))
+		if (segment->len && !weft_pd_grants(&domain->device->pd, segment->key,
+						    segment->addr, segment->len, access))
 			return false;
 	}
 	return true;
@@ -108,11 +108,11 @@ static enum weft_outcome execute(struct weft_conn *conn, const struct request *r
 		return WEFT_OUTCOME_OK;
 	if (domain->device_atomics && weft_atomic_suits_device(request->datatype))
 		return WEFT_OUTCOME_UNSUPPORTED;
-	weft_mr_lock(domain);
+	weft_pd_lock(&domain->device->pd);
 	allowed = granted(domain, request);
 	if (allowed)
 		apply(request, result);
-	weft_mr_unlock(domain);
+	weft_pd_unlock(&domain->device->pd);
 	if (!allowed) {
 		weft_warn("refusing an atomic from %s; check its key, its address and the region's "
 			  "access",

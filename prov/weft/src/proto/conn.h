@@ -1,6 +1,7 @@
 /*
- * One connection that speaks weft's packets. Its owner connects `qp`; operations may be queued
- * before that is done. When it fails, each of them ends in an error. Under the lock.
+ * One connection that speaks weft's packets. Its owner opens, connects and closes the channel;
+ * operations may be queued before that is up. When it fails, each of them ends in an error. Under
+ * the lock.
  */
 #ifndef WEFT_PROTO_CONN_H
 #define WEFT_PROTO_CONN_H
@@ -29,13 +30,19 @@ struct weft_assembly {
 	size_t offset;
 };
 
-/* Anything shorter goes inline, by a fast path. */
-struct weft_short_limits {
+/* Anything shorter can be a single post. */
+struct weft_sizes {
 	size_t send, write;
 };
 
+/* What one copy of proto/transmit.h may do. All is zero unless that copy serves the channel. */
+struct weft_shortcuts {
+	struct weft_sizes any, injected;
+	bool atomics;
+};
+
 struct weft_conn {
-	struct weft_qp qp;
+	struct weft_channel *channel;
 	struct weft_ep *ep;
 	struct weft_rx *rx;
 	struct weft_origin *origin;
@@ -43,9 +50,7 @@ struct weft_conn {
 	unsigned credits; /* that we may spend */
 	unsigned owed, held; /* that the peer has spent: to give back, and to hold back for now */
 
-	/* What the fast paths may do, once the params are known. */
-	struct weft_short_limits short_limits, inject_limits;
-	bool short_atomics;
+	struct weft_shortcuts shortcuts[WEFT_PATHS];
 
 	struct weft_params params; /* the peer's, narrowed to what we can send */
 	struct weft_list urgent; /* operations that answer the peer, and so need no credit */
@@ -54,27 +59,34 @@ struct weft_conn {
 	struct weft_list offers; /* sends that await DONE */
 	struct weft_list streams; /* receives that await chunks, in order */
 	size_t unfinished, backlogged; /* the application's operations */
-	size_t bounces; /* borrowed */
 	bool pumping, crediting;
 	struct weft_fence fence;
 	bool binding; /* the backlog's first waits for the send queue to empty, so none may pass */
-	struct weft_work pump;
+	struct weft_work pump, watch;
 	struct weft_assembly assembly;
 	struct weft_list throttle_link;
-	void (*ended)(struct weft_conn *conn, int err); /* after a failure; may free it */
+	bool stopping; /* its channel has been told to, and is not done yet */
+	uint64_t errors_before; /* the endpoint's, when that began */
 };
 
-/* `name` is the peer's, as address vectors hold it. */
+/* `name` is the peer's, as address vectors hold it. Give it a channel before anything but a close.
+ */
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
-		   const union weft_addr *name, void (*ended)(struct weft_conn *conn, int err));
+		   const union weft_addr *name);
 
-/* Gives one that has never been up a new queue pair. If that fails, so does the connection. */
-int weft_conn_renew(struct weft_conn *conn);
+/* What to open a channel with, and the taking of that channel. It must never have been up. */
+struct weft_channel_attr weft_conn_channel_attr(struct weft_conn *conn,
+						void (*failed)(struct weft_work *on_failure));
+void weft_conn_use(struct weft_conn *conn, struct weft_channel *channel);
 
-/* Ends everything on it, without calling `ended`. Not from a slot's `done`. May be repeated. */
+/* For `failed`: returns whether the channel has stopped. If not, `failed` will be called again. */
+bool weft_conn_stop(struct weft_conn *conn);
+
+/* Once that has stopped: ends everything on it. May be repeated. The second also logs why. */
 void weft_conn_close(struct weft_conn *conn);
+void weft_conn_end(struct weft_conn *conn);
 
-/* The params to greet a peer with, and the taking of the peer's. */
+/* The parameters to tell a peer, and the taking of the peer's. */
 struct weft_params weft_conn_params(const struct weft_conn *conn);
 void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params);
 
@@ -84,22 +96,26 @@ void weft_conn_tune(struct weft_conn *conn);
 /* Drops the connection over something that the peer sent. */
 void weft_conn_reject(struct weft_conn *conn, const char *fault);
 
-/* At each tick: probes a peer that we are waiting on. */
-void weft_conn_tick(struct weft_conn *conn);
-
 enum weft_unacked weft_conn_unacked(struct weft_conn *conn);
 
 /* The error for operations that a failure swept away. */
 int weft_conn_error(const struct weft_conn *conn);
 
-static inline struct weft_conn *weft_conn_of(struct weft_qp *qp)
+static inline struct weft_conn *weft_conn_of(const struct weft_channel *channel)
 {
-	return weft_container(qp, struct weft_conn, qp);
+	return channel->user;
 }
 
 static inline bool weft_conn_up(const struct weft_conn *conn)
 {
-	return !(conn->qp.sendq.holds & WEFT_HOLD_DOWN);
+	return weft_channel_up(conn->channel);
+}
+
+/* Call on starting to wait for the peer: has it sent keepalives for as long as that lasts. */
+static inline void weft_conn_watch(struct weft_conn *conn)
+{
+	if (weft_list_empty(&conn->watch.link))
+		weft_loop_tick(conn->rx->loop, &conn->watch);
 }
 
 /* Whether a packet has arrived on one that has never been up. */

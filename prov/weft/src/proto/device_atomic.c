@@ -1,51 +1,34 @@
 /* Atomics that the target's device does, an element at a time: directly, or by compare-and-swap. */
 #include "base/log.h"
-#include "endpoint/direct.h"
 #include "proto/atomic.h"
 #include "proto/post.h"
 #include "proto/rma.h"
 
 enum { ELEMENT = sizeof(uint64_t) };
 
-static void cell_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
-{
-	struct weft_cell *cell = slot->context;
-	struct weft_op *op = cell->context;
-
-	if (cell->result && !err)
-		memcpy(cell->result, &cell->value, ELEMENT);
-	weft_staging_put_cell(&op->conn->rx->staging, cell);
-	weft_post_ended(op, wc, err);
-}
-
 /* Posts for the element that the operation has come to. The old value goes to `result`. */
 static int post(struct weft_op *op, unsigned device_op, uint64_t operand, uint64_t compare,
 		void *result, uint64_t flags)
 {
-	struct weft_staging *staging = &op->conn->rx->staging;
 	const struct fi_rma_iov *remote = op->xfer.remote;
-	struct ibv_sge sge;
-	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1 };
+	struct weft_sge sge = { result, ELEMENT, NULL };
+	struct weft_request request = { weft_opcode_of_atomic(device_op),
+					&sge,
+					.count = 1,
+					.operand = operand,
+					.compare = compare,
+					.flags = flags };
 	size_t offset = op->offset;
-	struct weft_cell *cell;
-	int err;
+	ssize_t taken;
 
-	/* Slow peers may hold every cell, but each no more than its send queue takes. */
-	if (!weft_sendq_room(&op->conn->qp.sendq) ||
-	    (!staging->free_cells && !weft_staging_grow_cells(staging)))
-		return -FI_EAGAIN;
-	cell = staging->free_cells;
-	sge = (struct ibv_sge){ (uintptr_t)&cell->value, ELEMENT, cell->lkey };
 	while (offset >= remote->len)
 		offset -= remote++->len;
-	weft_direct_atomic(&wr, device_op, operand, compare, remote->addr + offset, remote->key);
-	staging->free_cells = cell->next;
-	cell->result = result;
-	cell->context = op;
-	err = weft_post_request(op, &wr, cell_done, cell, flags);
-	if (err)
-		weft_staging_put_cell(staging, cell);
-	return err;
+	request.remote = remote->addr + offset;
+	request.key = remote->key;
+	taken = weft_post_access(op, &request);
+	if (taken == -FI_ENOBUFS)
+		return -FI_EAGAIN;
+	return taken < 0 ? (int)taken : 0;
 }
 
 static void load(const struct weft_op *op, uint64_t *operand, uint64_t *compare)
@@ -110,7 +93,7 @@ static int step_swap(struct weft_op *op)
 
 static int check(const struct weft_op *op)
 {
-	if (!op->conn->rx->domain->device.limits.atomics) {
+	if (!op->conn->channel->caps.atomics) {
 		weft_warn("%s leaves 64-bit atomics to devices, and ours has none; have it ask for "
 			  "FI_ORDER_ATOMIC_WAW, which gives them to its CPU",
 			  weft_addr_str(&op->conn->origin->name));

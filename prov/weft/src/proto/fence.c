@@ -8,13 +8,12 @@
 /* `mark` is how many requests must have ended, or -1 until that is known. */
 static bool pass(struct weft_conn *conn, int64_t *mark)
 {
-	struct weft_sendq *sendq = &conn->qp.sendq;
-	int64_t in_flight = (int64_t)(sendq->depth - weft_sendq_room(sendq));
+	struct weft_channel *channel = conn->channel;
 
 	if (*mark < 0)
-		*mark = sendq->posted;
-	if (sendq->posted - in_flight < *mark) {
-		weft_sendq_keepalive(sendq);
+		*mark = channel->posted;
+	if (channel->posted - (int64_t)weft_channel_in_flight(channel) < *mark) {
+		channel->transport->keepalive(channel);
 		return false;
 	}
 	return conn->unfinished == conn->backlogged;
@@ -37,7 +36,7 @@ static void answered(struct weft_op *op)
 		return;
 	conn->fence.asking = false;
 	weft_conn_tune(conn);
-	weft_engine_defer(conn->rx->engine, &conn->pump);
+	weft_loop_defer(conn->rx->loop, &conn->pump);
 }
 
 /* The question is an atomic read of nothing, which every release answers. */
@@ -50,13 +49,11 @@ static int post_question(struct weft_op *op)
 		.number = weft_packet_atomic(FI_ATOMIC_READ, FI_UINT64, WEFT_ATOMIC_FETCH),
 		.segments = &nothing,
 	};
-	struct weft_outgoing out;
-	int err = weft_post_start(&out, op->conn, &packet, 0);
+	struct weft_tx tx;
+	uint8_t *body;
+	int err = weft_post_start(op->conn, &tx, &packet, 0, &body);
 
-	if (err)
-		return err;
-	out.solicits = true;
-	return weft_post_for_op(&out, op, 0);
+	return err ? err : weft_post_finish(op, &tx, WEFT_URGENT);
 }
 
 static int ask(struct weft_conn *conn)
@@ -102,10 +99,10 @@ int weft_fence_admit(struct weft_op *op)
 	return 0;
 }
 
-/* The device's own fence covers the earlier requests. */
-bool weft_framed_admits(struct weft_qp *qp, uint64_t flags)
+/* The channel's own fence covers the earlier requests. */
+bool weft_framed_admits(struct weft_channel *channel, uint64_t flags)
 {
-	struct weft_conn *conn = weft_conn_of(qp);
+	struct weft_conn *conn = weft_conn_of(channel);
 
 	if (flags & FI_FENCE) {
 		if (conn->unfinished)

@@ -6,16 +6,15 @@
 
 static void end(struct weft_op *op)
 {
-	struct ibv_wc wc = { .status = op->status, .vendor_err = op->vendor_err };
 	struct weft_conn *conn = op->conn;
 
-	if (!conn->qp.error)
+	if (!conn->channel->error)
 		weft_post_control(conn, WEFT_PACKET_DONE, op->fetch.message.offer,
 				  op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
 	weft_op_unpin(op, 0);
 	weft_origin_refresh(conn->rx);
 	weft_receive_finish(conn->rx, op->fetch.receive, &op->fetch.message, op->err,
-			    op->err ? &wc : NULL);
+			    op->err ? &op->status : NULL);
 }
 
 static int step_pull(struct weft_op *op)
@@ -23,7 +22,7 @@ static int step_pull(struct weft_op *op)
 	struct weft_packet packet = { .type = WEFT_PACKET_PULL,
 				      .number = op->fetch.message.offer,
 				      .word = op->xfer.len };
-	int err = weft_post_packet(op, &packet, 0, 0, 0);
+	int err = weft_post_packet(op, &packet, 0);
 
 	if (!err)
 		weft_op_await(op, &op->conn->streams);
@@ -43,7 +42,7 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 	op = weft_op_alloc(conn, offer->segment_count ? weft_rma_step_transfer : step_pull, end,
 			   FI_RMA | FI_READ);
 	if (!op) {
-		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+		weft_channel_fail(conn->channel, -FI_ENOMEM);
 		weft_receive_finish(rx, receive, offer, -FI_ENOMEM, NULL);
 		return;
 	}

@@ -15,7 +15,7 @@ static bool overspent(struct weft_conn *conn)
 static int step_credit(struct weft_op *op)
 {
 	struct weft_packet packet = { .type = WEFT_PACKET_CREDIT, .number = op->conn->owed };
-	int err = weft_post_packet(op, &packet, 0, 0, 0);
+	int err = weft_post_packet(op, &packet, 0);
 
 	if (!err) {
 		op->conn->owed = 0;
@@ -34,7 +34,7 @@ void weft_flow_repay(struct weft_conn *conn)
 	if (op) {
 		conn->crediting = true;
 		weft_list_append(&conn->urgent, &op->link);
-		weft_engine_defer(conn->rx->engine, &conn->pump);
+		weft_loop_defer(conn->rx->loop, &conn->pump);
 	}
 }
 

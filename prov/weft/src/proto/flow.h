@@ -1,6 +1,7 @@
 /*
  * Credits, which bound what a peer can make us keep. They go back as its packets are handled,
- * except while the rx context is over its cap: then those for kept messages go back as these are taken.
+ * except while the rx context is over its cap: then those for kept messages go back as these are
+ * taken.
  */
 #ifndef WEFT_PROTO_FLOW_H
 #define WEFT_PROTO_FLOW_H

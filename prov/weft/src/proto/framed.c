@@ -1,36 +1,16 @@
-/* The general path of every call on an endpoint that speaks weft's packets. */
+/* Starts and stops an endpoint that speaks weft's packets, and serves its calls but the transmits.
+ */
 #include "proto/framed.h"
 #include "base/settings.h"
-#include "proto/atomic.h"
+#include "proto/op.h"
 #include "proto/receive.h"
-#include "proto/rma.h"
-#include "proto/send.h"
 #include <stdlib.h>
 
-/* So that a first contact needs no progress, while what closing must deliver stays bounded. */
-enum { INJECTS_WHILE_CONNECTING = 32 };
-
-/* A server has a connected endpoint for each client, and a read of their CQ polls one engine. */
-static struct weft_cq *cq_to_share(const struct weft_ep *ep)
-{
-	if (ep->flavor != WEFT_MSG_FRAMED)
-		return NULL;
-	return ep->rx_cq ? ep->rx_cq : ep->tx_cq;
-}
-
-int weft_framed_start(struct weft_framed *framed, size_t buffers)
+int weft_framed_start_with(struct weft_framed *framed, struct weft_rx *rx)
 {
 	struct weft_ep *ep = &framed->ep;
-	struct weft_rx *rx;
-	int err = 0;
+	int err = weft_ep_start(ep, rx->loop);
 
-	if (ep->srx)
-		rx = weft_framed_of(ep->srx)->rx;
-	else
-		err = weft_rx_open(&rx, ep->domain, buffers, cq_to_share(ep));
-	if (err)
-		return err;
-	err = weft_ep_start(ep, rx->engine);
 	if (err) {
 		if (!ep->srx)
 			weft_rx_close(rx);
@@ -46,6 +26,15 @@ int weft_framed_start(struct weft_framed *framed, size_t buffers)
 		weft_lock_leave(ep->lock);
 	}
 	return 0;
+}
+
+int weft_framed_start(struct weft_framed *framed, size_t buffers)
+{
+	struct weft_ep *ep = &framed->ep;
+	struct weft_rx *rx = ep->srx ? weft_framed_of(ep->srx)->rx : NULL;
+	int err = rx ? 0 : weft_rx_open(&rx, ep->domain, buffers, ep->shm);
+
+	return err ? err : weft_framed_start_with(framed, rx);
 }
 
 void weft_framed_stop(struct weft_framed *framed)
@@ -65,65 +54,6 @@ void weft_framed_stop(struct weft_framed *framed)
 	weft_lock_leave(ep->lock);
 	if (!ep->srx)
 		weft_rx_close(rx);
-}
-
-static int find(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
-{
-	*conn = weft_framed_conn(framed, addr);
-	return *conn && !(*conn)->qp.error ? 0 : framed->dial(framed, addr, conn);
-}
-
-/* Returns the count of the reason why this transmit can't be taken now, or NULL if it can. */
-static uint64_t *obstacle(struct weft_conn *conn, const struct weft_xfer *xfer)
-{
-	struct fi_weft_stats *stats = &conn->ep->stats;
-	bool owed = xfer->flags & WEFT_OWED;
-
-	if (xfer->flags & WEFT_HOOKED)
-		return NULL;
-	if (conn->unfinished < conn->ep->info->tx_attr->size && !owed)
-		return NULL;
-	if (!weft_conn_up(conn))
-		return owed && conn->backlogged < INJECTS_WHILE_CONNECTING ?
-			       NULL :
-			       &stats->again_connecting;
-	if (!conn->credits && (conn->backlogged || !(xfer->flags & FI_RMA)))
-		return &stats->again_credit;
-	return owed && !conn->backlogged ? NULL : &stats->again_send_queue;
-}
-
-static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer, uint64_t **why)
-{
-	weft_step *step = xfer->flags & FI_RMA ? weft_rma_step : weft_atomic_step;
-	struct weft_conn *conn;
-	int err = find(framed, xfer->addr, &conn);
-
-	*why = NULL;
-	if (err)
-		return err;
-	if (xfer->flags & FI_SEND) {
-		err = weft_send_now(conn, xfer);
-		if (err != -FI_EAGAIN)
-			return err;
-		step = weft_send_step;
-	}
-	*why = obstacle(conn, xfer);
-	return *why ? -FI_EAGAIN : weft_op_submit(conn, xfer, step);
-}
-
-ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
-{
-	uint64_t *why;
-	int err = try_transmit(weft_framed_of(ep), xfer, &why);
-
-	if (likely(!why))
-		return err;
-	/* The caller may only be reading another CQ, or none, while it injects. */
-	weft_engine_poll(ep->engine);
-	err = try_transmit(weft_framed_of(ep), xfer, &why);
-	if (why)
-		++*why;
-	return err;
 }
 
 /* A shared context has no CQ, so what concerns no message goes to its first endpoint's. */
@@ -157,10 +87,10 @@ int weft_framed_cancel(struct weft_ep *ep, void *context)
 	return 0;
 }
 
-int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
+int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel)
 {
 	struct weft_conn *conn;
-	int err = find(weft_framed_of(ep), addr, &conn);
+	int err = weft_framed_find(weft_framed_of(ep), addr, &conn);
 
 	if (err)
 		return err;
@@ -168,7 +98,7 @@ int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
 		++*(weft_conn_up(conn) ? &ep->stats.again_send_queue : &ep->stats.again_connecting);
 		return -FI_EAGAIN;
 	}
-	*qp = &conn->qp;
+	*channel = conn->channel;
 	return 0;
 }
 
@@ -182,7 +112,7 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 	weft_rx_count(rx, stats);
 	weft_list_each (&weft_framed_of(ep)->origins, struct weft_origin, link, origin)
 		if (origin->conn)
-			weft_sendq_count(&origin->conn->qp.sendq, posts);
+			origin->conn->channel->transport->count(origin->conn->channel, posts);
 }
 
 /* Receives are queued in software, so they have no limit but memory. */
@@ -219,7 +149,7 @@ static const struct weft_ep_class srx_class = {
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable_srx,
-	.tune = weft_framed_tune,
+	.tune = weft_framed_tune_receives,
 	.close = close_srx,
 };
 

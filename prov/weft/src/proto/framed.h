@@ -23,8 +23,12 @@ struct weft_framed {
 	struct weft_list member;
 };
 
-/* Opens an rx context of that many buffers, or joins ep.srx's; then weft_ep_start. With no lock held. */
+/* Opens an rx context of that many buffers, or joins ep.srx's; then weft_ep_start. With no lock
+ * held. */
 int weft_framed_start(struct weft_framed *framed, size_t buffers);
+
+/* The same with an rx context that has been opened for it. On error that has been closed. */
+int weft_framed_start_with(struct weft_framed *framed, struct weft_rx *rx);
 
 /* Undoes that, if it was done, once its connections are closed. With no lock held. */
 void weft_framed_stop(struct weft_framed *framed);
@@ -33,16 +37,12 @@ void weft_framed_stop(struct weft_framed *framed);
 ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer);
 ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer);
 int weft_framed_cancel(struct weft_ep *ep, void *context);
-int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
-bool weft_framed_admits(struct weft_qp *qp, uint64_t flags);
+int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel);
+bool weft_framed_admits(struct weft_channel *channel, uint64_t flags);
 void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts);
 size_t weft_framed_room(struct weft_ep *ep, bool receive);
-void weft_framed_tune(struct weft_handle *handle);
-void weft_framed_tune_msg(struct weft_handle *handle); /* a part of that */
-
-/* For the send queue of each connection. */
-weft_reap weft_framed_reap;
+void weft_framed_tune_receives(struct weft_handle *handle);
 
 int weft_framed_srx_open(struct weft_domain *domain, const struct fi_rx_attr *attr,
 			 struct fid_ep **srx, void *context);
@@ -65,6 +65,14 @@ WEFT_INLINE struct weft_conn *weft_framed_conn(const struct weft_framed *framed,
 	size_t index = weft_framed_index(framed, addr);
 
 	return likely(index < framed->route_count) ? framed->routes[index] : NULL;
+}
+
+/* Finds or starts a connection that takes operations. */
+static inline int weft_framed_find(struct weft_framed *framed, fi_addr_t addr,
+				   struct weft_conn **conn)
+{
+	*conn = weft_framed_conn(framed, addr);
+	return *conn && !(*conn)->channel->error ? 0 : framed->dial(framed, addr, conn);
 }
 
 #endif

@@ -101,8 +101,8 @@ void weft_match_unqueue(struct weft_match *match, struct weft_queued *queued);
 void weft_match_resort(struct weft_match *match, struct weft_queued *queued);
 
 /* The oldest message that this receive matches, still queued; or NULL. */
-struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t tag,
-					     uint64_t ignore, fi_addr_t source);
+struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t tag, uint64_t ignore,
+					   fi_addr_t source);
 
 /* The uncommon case of weft_match_find_posted. */
 struct weft_posted *weft_match_find_posted_slow(struct weft_match *match, uint64_t tag,
@@ -123,7 +123,7 @@ WEFT_INLINE size_t *weft_mask_tally(struct weft_mask *mask, fi_addr_t source)
 }
 
 WEFT_INLINE struct weft_queued *weft_queued_of(struct weft_list *link,
-						 const struct weft_index *index)
+					       const struct weft_index *index)
 {
 	return weft_container(link - index->number, struct weft_queued, links);
 }

@@ -135,8 +135,8 @@ void weft_match_resort(struct weft_match *match, struct weft_queued *queued)
 	}
 }
 
-struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t tag,
-					     uint64_t ignore, fi_addr_t source)
+struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t tag, uint64_t ignore,
+					   fi_addr_t source)
 {
 	const struct weft_posted posted = { .tag = tag, .ignore = ignore, .source = source };
 	const struct weft_index *index =

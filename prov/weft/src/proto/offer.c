@@ -1,16 +1,18 @@
 /* The sending side of a rendezvous. */
 #include "proto/flow.h"
 #include "proto/post.h"
+#include "proto/receive.h"
 #include "proto/rendezvous.h"
-#include "proto/send.h"
 
 static void put_windows(struct weft_op *op, bool revoked)
 {
+	struct weft_channel *channel = op->conn->channel;
+
 	while (op->offer.window_count) {
 		struct weft_window *window = op->offer.windows[--op->offer.window_count];
 
 		if (window)
-			weft_window_put(&op->conn->qp, window, revoked);
+			channel->transport->put_window(channel, window, revoked);
 	}
 }
 
@@ -30,17 +32,22 @@ static bool lend(struct weft_op *op, size_t index)
 {
 	const struct iovec *iov = &op->xfer.local.iov[index];
 	struct weft_window **window = &op->offer.windows[index];
-	struct weft_qp *qp = &op->conn->qp;
+	struct weft_channel *channel = op->conn->channel;
+	bool fits = channel->caps.windows && iov->iov_len <= WEFT_WINDOW_MAX;
 	struct weft_region *region;
 
 	*window = NULL;
 	op->offer.window_count = index + 1;
 	op->xfer.remote[index] = (struct fi_rma_iov){ (uintptr_t)iov->iov_base, iov->iov_len, 0 };
-	if (qp->sendq.engine->device->limits.windows && iov->iov_len <= WEFT_WINDOW_MAX) {
+	if (!channel->caps.pins) {
+		op->regions[index] = NULL;
+		return fits && !channel->transport->get_window(channel, window);
+	}
+	if (fits) {
 		region = weft_op_pin(op, index, iov->iov_len, WEFT_PIN_SOURCE);
 		if (!region)
 			return false;
-		if (region->bindable && !weft_window_get(qp, window))
+		if (region->bindable && !channel->transport->get_window(channel, window))
 			return true;
 		weft_op_unpin(op, index);
 	}
@@ -68,16 +75,20 @@ static void lend_all(struct weft_op *op)
 
 static int bind_all(struct weft_op *op)
 {
+	struct weft_channel *channel = op->conn->channel;
+
 	for (; op->offset < op->offer.window_count; op->offset++) {
 		struct weft_window *window = op->offer.windows[op->offset];
 		const struct iovec *iov = &op->xfer.local.iov[op->offset];
+		struct weft_loan loan = { op->regions[op->offset], iov->iov_base, iov->iov_len,
+					  FI_REMOTE_READ };
 		int err;
 
 		if (!window)
 			continue;
-		err = weft_window_bind(&op->conn->qp, window, op->regions[op->offset],
-				       iov->iov_base, iov->iov_len, FI_REMOTE_READ,
-				       weft_post_control_done, NULL, FI_MORE | WEFT_SILENT);
+		err = channel->transport->bind_window(channel, window, &loan,
+						      weft_post_control_done, NULL,
+						      FI_MORE | WEFT_SILENT);
 		op->conn->binding = err == -FI_EAGAIN;
 		if (err)
 			return weft_post_result(op->conn, err);
@@ -94,7 +105,7 @@ static int step_offer(struct weft_op *op)
 	const struct weft_xfer *xfer = &op->xfer;
 	struct weft_packet packet = {
 		.type = WEFT_PACKET_OFFER,
-		.flags = weft_send_flags(xfer),
+		.flags = weft_packet_flags_of(xfer->flags),
 		.segment_count = (uint8_t)xfer->remote_count,
 		.word = xfer->tag,
 		.data = xfer->flags & FI_REMOTE_CQ_DATA ? xfer->data : 0,
@@ -108,7 +119,7 @@ static int step_offer(struct weft_op *op)
 	while (weft_hash_find(&rx->offers, rx->next_offer))
 		rx->next_offer++;
 	packet.number = rx->next_offer++;
-	err = weft_post_packet(op, &packet, 0, 0, xfer->flags & FI_MORE);
+	err = weft_post_packet(op, &packet, xfer->flags & FI_MORE);
 	if (err)
 		return err;
 	weft_flow_spend(conn, 1);
@@ -146,15 +157,12 @@ static int step_chunks(struct weft_op *op)
 				      .number = (uint32_t)op->offer.node.key };
 
 	while (op->offset < op->offer.wanted) {
-		size_t left = op->offer.wanted - op->offset;
-		size_t len = weft_post_piece_len(op->conn, &packet, left);
 		int err;
 
 		packet.word = op->offset;
-		err = weft_post_packet(op, &packet, op->offset, len, len < left ? FI_MORE : 0);
+		err = weft_post_piece(op, &packet, op->offer.wanted, 0);
 		if (err)
 			return err;
-		op->offset += len;
 	}
 	return 0;
 }
@@ -177,6 +185,8 @@ const char *weft_rendezvous_on_pull(struct weft_conn *conn, const struct weft_pa
 
 static int step_revoke(struct weft_op *op)
 {
+	struct weft_channel *channel = op->conn->channel;
+
 	for (; op->offset < op->offer.window_count; op->offset++) {
 		struct weft_window *window = op->offer.windows[op->offset];
 		int err;
@@ -184,7 +194,7 @@ static int step_revoke(struct weft_op *op)
 		if (!window)
 			continue;
 		op->holds++;
-		err = weft_window_revoke(&op->conn->qp, window, weft_post_op_done, op, 0);
+		err = channel->transport->revoke_window(channel, window, weft_post_op_done, op, 0);
 		if (err) {
 			op->holds--;
 			return weft_post_result(op->conn, err);

@@ -30,7 +30,7 @@ struct weft_op *weft_op_control(struct weft_conn *conn, weft_step *step, uint64_
 	struct weft_op *op = weft_op_alloc(conn, step, NULL, flags);
 
 	if (!op)
-		weft_qp_fail(&conn->qp, -FI_ENOMEM);
+		weft_channel_fail(conn->channel, -FI_ENOMEM);
 	return op;
 }
 
@@ -42,13 +42,12 @@ void *weft_op_space(struct weft_op *op, size_t len)
 	return op->copy;
 }
 
-void weft_op_fail(struct weft_op *op, int err, const struct ibv_wc *wc)
+void weft_op_fail(struct weft_op *op, int err, const struct weft_status *status)
 {
 	if (op->err)
 		return;
 	op->err = err;
-	op->status = wc ? wc->status : IBV_WC_SUCCESS;
-	op->vendor_err = wc ? wc->vendor_err : 0;
+	op->status = status ? *status : (struct weft_status){ 0 };
 }
 
 void weft_op_release(struct weft_op *op)
@@ -71,19 +70,18 @@ void weft_op_report(struct weft_op *op)
 
 	conn->unfinished--;
 	weft_framed_of(conn->ep)->unfinished--;
-	if (likely(!op->err)) {
+	if (likely(!op->err))
 		weft_report_sent(conn->ep, op->xfer.context, op->xfer.flags);
-	} else {
-		struct ibv_wc wc = { .status = op->status, .vendor_err = op->vendor_err };
-
-		weft_report_failure(conn->ep, op->xfer.context, op->xfer.flags, op->err, &wc);
-	}
+	else
+		weft_report_failure(conn->ep, op->xfer.context, op->xfer.flags, op->err,
+				    &op->status);
 }
 
 void weft_op_await(struct weft_op *op, struct weft_list *list)
 {
 	op->holds++;
 	weft_list_append(list, &op->awaiting);
+	weft_conn_watch(op->conn);
 }
 
 void weft_op_stop_awaiting(struct weft_op *op)
@@ -163,14 +161,14 @@ void weft_op_pump(struct weft_conn *conn)
 	conn->pumping = true;
 	result = step_all(conn);
 	conn->pumping = false;
-	weft_sendq_hold(&conn->qp.sendq, WEFT_HOLD_OWNER, conn->backlogged);
+	weft_channel_hold(conn->channel, WEFT_HOLD_OWNER, conn->backlogged);
 	weft_work_cancel(&conn->pump);
 	if (result)
-		weft_sendq_flush(conn->rx->engine);
+		weft_loop_flush(conn->rx->loop);
 	if (result == -FI_EAGAIN)
-		weft_engine_retry(conn->rx->engine, &conn->pump);
+		weft_loop_retry(conn->rx->loop, &conn->pump);
 	else if (result == WEFT_AWAIT_PEER)
-		weft_engine_park(conn->rx->engine, &conn->pump);
+		weft_loop_park(conn->rx->loop, &conn->pump);
 }
 
 void weft_op_urge(struct weft_op *op)
@@ -218,6 +216,7 @@ int weft_op_submit(struct weft_conn *conn, const struct weft_xfer *xfer, weft_st
 	conn->unfinished++;
 	weft_framed_of(conn->ep)->unfinished++;
 	conn->backlogged++;
+	weft_conn_watch(conn);
 	weft_list_append(&conn->backlog, &op->link);
 	weft_op_pump(conn);
 	/* It is the last in line, so it still waits if anything does. */
@@ -245,8 +244,7 @@ static void cancel(struct weft_op *op)
 
 bool weft_op_cancel(struct weft_rx *rx, const struct weft_ep *ep, void *context)
 {
-	weft_multimap_each (&rx->backlogged, (uintptr_t)context, struct weft_op, by_context,
-			    op) {
+	weft_multimap_each (&rx->backlogged, (uintptr_t)context, struct weft_op, by_context, op) {
 		if (!op->started && op->conn->ep == ep) {
 			cancel(op);
 			return true;

@@ -7,11 +7,9 @@
 #define WEFT_PROTO_OP_H
 
 #include "base/multimap.h"
-#include "transport/verbs/window.h"
 #include "proto/conn.h"
 
 enum {
-	WEFT_INLINE_MAX = 512,
 	WEFT_COPY_MAX = WEFT_INJECT_SIZE,
 	WEFT_AWAIT_PEER = 1, /* from a step: call again when credits or an answer have come */
 };
@@ -30,13 +28,12 @@ struct weft_op {
 	struct weft_conn *conn;
 	weft_step *step;
 	void (*end)(struct weft_op *op); /* reports it; NULL for a control packet */
-	unsigned holds; /* one for each of those lists, and for each request that the device has */
+	unsigned holds; /* one for each of those lists, and for each request that is in flight */
 	bool started; /* it has posted something */
 	bool cancellable; /* it is in the rx context's `backlogged` */
 	struct weft_multimap_node by_context;
 	int err;
-	uint32_t vendor_err;
-	enum ibv_wc_status status;
+	struct weft_status status; /* with `err` */
 	size_t offset; /* how far the step has come */
 	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 until known */
 	void *copy; /* from the rx context's pool of copies */
@@ -91,8 +88,8 @@ void weft_op_pump(struct weft_conn *conn);
 void weft_op_await(struct weft_op *op, struct weft_list *list);
 void weft_op_stop_awaiting(struct weft_op *op);
 
-/* Keeps the first error. `wc` may be NULL. */
-void weft_op_fail(struct weft_op *op, int err, const struct ibv_wc *wc);
+/* Keeps the first error. `status` may be NULL. */
+void weft_op_fail(struct weft_op *op, int err, const struct weft_status *status);
 void weft_op_release(struct weft_op *op);
 
 /* Reports one of the application's transmits. */

@@ -20,8 +20,7 @@ static void resolve(struct weft_rx *rx, struct weft_origin *origin)
 static void resolve_all(struct weft_rx *rx)
 {
 	for (size_t i = 0; i <= rx->origins.mask; i++) {
-		weft_list_each (&rx->origins.buckets[i], struct weft_origin, by_name.link,
-				origin)
+		weft_list_each (&rx->origins.buckets[i], struct weft_origin, by_name.link, origin)
 			resolve(rx, origin);
 	}
 }
@@ -42,8 +41,8 @@ void weft_origin_catch_up(struct weft_rx *rx)
 		resolve_all(rx);
 }
 
-struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep,
-				     struct weft_conn *conn, const union weft_addr *name)
+struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep, struct weft_conn *conn,
+				     const union weft_addr *name)
 {
 	struct weft_origin *origin = malloc(sizeof(*origin));
 

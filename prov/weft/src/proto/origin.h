@@ -15,8 +15,8 @@ struct weft_origin {
 	struct weft_list link; /* among the endpoint's */
 };
 
-struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep,
-				     struct weft_conn *conn, const union weft_addr *name);
+struct weft_origin *weft_origin_open(struct weft_rx *rx, struct weft_ep *ep, struct weft_conn *conn,
+				     const union weft_addr *name);
 
 /* Frees it, if it has neither a connection nor messages. */
 void weft_origin_tidy(struct weft_rx *rx, struct weft_origin *origin);

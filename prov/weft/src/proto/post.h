@@ -1,41 +1,28 @@
 /*
- * Posts work requests and packets for a connection. Each call posts nothing unless it returns 0;
- * -FI_EAGAIN is for want of a slot or a bounce buffer. Under the lock.
+ * Posts the packets and accesses of operations. Each call posts nothing unless it succeeds, and
+ * returns what a step does. Under the lock.
  */
 #ifndef WEFT_PROTO_POST_H
 #define WEFT_PROTO_POST_H
 
 #include "proto/op.h"
 
-/* A packet being built: inline if it is short enough, or else in a bounce buffer. */
-struct weft_outgoing {
-	struct weft_conn *conn;
-	struct weft_bounce *bounce;
-	uint8_t *start, *body;
-	size_t size;
-	bool solicits; /* may be set, to have the peer poll even if its application doesn't */
-	uint8_t space[WEFT_INLINE_MAX];
-};
+/* Encodes the header, and leaves *body for the caller to fill. weft_post_finish must follow. */
+int weft_post_start(struct weft_conn *conn, struct weft_tx *tx, const struct weft_packet *packet,
+		    size_t body_len, uint8_t **body);
 
-/* Encodes the header and leaves `body` for the caller to fill. One of the two below must follow. */
-int weft_post_start(struct weft_outgoing *out, struct weft_conn *conn,
-		    const struct weft_packet *packet, size_t body_len);
+/* Sends it as part of `op`. `flags` are FI_MORE, FI_FENCE and WEFT_URGENT. */
+int weft_post_finish(struct weft_op *op, struct weft_tx *tx, uint64_t flags);
 
-/* Sends it as part of `op`. `flags` are FI_MORE and FI_FENCE. */
-int weft_post_for_op(struct weft_outgoing *out, struct weft_op *op, uint64_t flags);
-
-/* Sends it as the whole of one of the application's operations. */
-int weft_post_for_xfer(struct weft_outgoing *out, const struct weft_xfer *xfer);
+/* Sends a packet of `op` with no body. */
+int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint64_t flags);
 
 /*
- * How many of `left` bytes this packet should carry. That is only what goes inline while slow peers
- * hold every bounce buffer and no more can be pinned.
+ * Sends one with as many of the bytes of xfer.local from op->offset to `end` as there is room for,
+ * and advances op->offset. `last_flags` are for the packet that reaches the end.
  */
-size_t weft_post_piece_len(struct weft_conn *conn, const struct weft_packet *packet, size_t left);
-
-/* Sends a packet of `op` whose body is `len` bytes from `offset` in xfer.local. */
-int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, size_t offset,
-		     size_t len, uint64_t flags);
+int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
+		    uint64_t last_flags);
 
 /* Sends a control packet with no body, now or as soon as it can. */
 void weft_post_control(struct weft_conn *conn, enum weft_packet_type type, uint32_t number,
@@ -44,27 +31,17 @@ void weft_post_control(struct weft_conn *conn, enum weft_packet_type type, uint3
 /* The step of a control operation whose packet is op->control and whose body is xfer.local. */
 weft_step weft_post_step_control;
 
-/* Posts a request that holds `op` until `done`, which must end with weft_post_ended. */
-int weft_post_request(struct weft_op *op, struct ibv_send_wr *wr, weft_done *done, void *context,
-		      uint64_t flags);
-void weft_post_ended(struct weft_op *op, const struct ibv_wc *wc, int err);
+/*
+ * Posts an access that holds `op`, and returns how many bytes it took. Its flags are FI_MORE or
+ * none. It may also give -FI_ENOBUFS, as a transport does.
+ */
+ssize_t weft_post_access(struct weft_op *op, struct weft_request *request);
 
-/* What to return from a step for the result of weft_sendq_post: a refusal fails the connection. */
+/* What to return from a step for the result of a post: a refusal fails the connection. */
 int weft_post_result(struct weft_conn *conn, int err);
 
-/*
- * `done` for requests whose context is: an operation; a bounce buffer, whose own context is an
- * operation and whose `len` bytes, if any, go to `offset` in xfer.local; nothing; the
- * application's.
- */
-weft_done weft_post_op_done, weft_post_bounce_done, weft_post_control_done, weft_post_xfer_done;
-
-/* Whether it has no bounce buffer and can get none, so that it would wait on other peers. */
-bool weft_post_starved(struct weft_conn *conn);
-
-/* Returns NULL if the connection must wait for one of those that it has, or is starved. */
-struct weft_bounce *weft_post_borrow(struct weft_conn *conn);
-void weft_post_give_back(struct weft_conn *conn, struct weft_bounce *bounce);
+/* `done` for requests whose context is an operation that they hold; and for those with none. */
+weft_done weft_post_op_done, weft_post_control_done;
 
 /* The error that a peer's outcome stands for. */
 int weft_post_outcome_error(uint64_t outcome);

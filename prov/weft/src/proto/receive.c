@@ -37,7 +37,8 @@ static struct weft_ep *heir(struct weft_rx *rx, struct weft_ep *closing)
 }
 
 void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
-			 const struct weft_message *message, int err, const struct ibv_wc *wc)
+			 const struct weft_message *message, int err,
+			 const struct weft_status *status)
 {
 	uint64_t flags = receive->flags & ~WEFT_PART;
 	struct weft_cq_error error = { .entry = describe(message, receive->context, flags) };
@@ -68,8 +69,8 @@ void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 	error.entry.len = err ? 0 : room;
 	error.entry.flags |= flags & WEFT_HOOKED;
 	error.overflow = err ? 0 : message->len - room;
-	error.status = wc ? (int)wc->status : 0;
-	error.vendor_err = wc ? wc->vendor_err : 0;
+	error.status = status ? status->code : 0;
+	error.vendor_err = status ? status->vendor_err : 0;
 	weft_report_error(ep, &error);
 }
 
@@ -159,7 +160,7 @@ struct weft_receive *weft_receive_take(struct weft_rx *rx, const struct weft_mes
 }
 
 static struct weft_unexpected *find_queued(struct weft_rx *rx, struct weft_match *match,
-				      const struct weft_posted *posted)
+					   const struct weft_posted *posted)
 {
 	struct weft_queued *queued;
 
@@ -170,7 +171,8 @@ static struct weft_unexpected *find_queued(struct weft_rx *rx, struct weft_match
 	return queued ? weft_container(queued, struct weft_unexpected, queued) : NULL;
 }
 
-static void consume(struct weft_rx *rx, struct weft_receive *receive, struct weft_unexpected *unexpected)
+static void consume(struct weft_rx *rx, struct weft_receive *receive,
+		    struct weft_unexpected *unexpected)
 {
 	weft_receive_deliver(rx, receive, &unexpected->message, weft_unexpected_body(unexpected));
 	weft_unexpected_free(rx, unexpected);
@@ -183,8 +185,7 @@ static void post(struct weft_rx *rx, struct weft_match *match, struct weft_recei
 		weft_receive_track(rx, receive);
 }
 
-void weft_receive_post(struct weft_rx *rx, struct weft_match *match,
-		       struct weft_receive *receive)
+void weft_receive_post(struct weft_rx *rx, struct weft_match *match, struct weft_receive *receive)
 {
 	struct weft_unexpected *unexpected = find_queued(rx, match, &receive->posted);
 
@@ -194,8 +195,8 @@ void weft_receive_post(struct weft_rx *rx, struct weft_match *match,
 		post(rx, match, receive);
 }
 
-static void post_multi(struct weft_rx *rx, struct weft_match *match,
-		       struct weft_receive *whole, size_t least)
+static void post_multi(struct weft_rx *rx, struct weft_match *match, struct weft_receive *whole,
+		       size_t least)
 {
 	struct weft_unexpected *unexpected;
 
@@ -214,7 +215,8 @@ static void post_multi(struct weft_rx *rx, struct weft_match *match,
 }
 
 /* Tells the application of a message that it hasn't received, and drops it with FI_DISCARD. */
-static void show(struct weft_rx *rx, struct weft_unexpected *unexpected, const struct weft_xfer *xfer)
+static void show(struct weft_rx *rx, struct weft_unexpected *unexpected,
+		 const struct weft_xfer *xfer)
 {
 	const struct weft_message *message = &unexpected->message;
 	const struct weft_origin *origin = message->origin;
@@ -235,7 +237,7 @@ static void peek(struct weft_rx *rx, struct weft_ep *ep, const struct weft_xfer 
 	struct weft_match *match = &rx->match[weft_space_of(xfer->flags)];
 	struct weft_unexpected *unexpected;
 
-	weft_engine_poll(rx->engine);
+	weft_loop_poll(rx->loop);
 	unexpected = find_queued(rx, match, &posted);
 	if (!unexpected) {
 		struct weft_cq_error error = { .entry = { .op_context = xfer->context,
@@ -253,8 +255,7 @@ static void peek(struct weft_rx *rx, struct weft_ep *ep, const struct weft_xfer 
 	show(rx, unexpected, xfer);
 }
 
-static struct weft_receive *make(struct weft_rx *rx, const struct weft_xfer *xfer,
-				 fi_addr_t source)
+static struct weft_receive *make(struct weft_rx *rx, const struct weft_xfer *xfer, fi_addr_t source)
 {
 	struct weft_receive *receive = weft_pool_get(&rx->receives);
 

@@ -37,20 +37,20 @@ void weft_receive_track(struct weft_rx *rx, struct weft_receive *receive);
 void weft_receive_unpost(struct weft_rx *rx, struct weft_receive *receive);
 
 /* Takes the receive that this message is for, or returns NULL. */
-struct weft_receive *weft_receive_take(struct weft_rx *rx,
-				       const struct weft_message *message);
+struct weft_receive *weft_receive_take(struct weft_rx *rx, const struct weft_message *message);
 
 /* Gives a message, with its body, to a receive that has been taken. */
 void weft_receive_deliver(struct weft_rx *rx, struct weft_receive *receive,
 			  const struct weft_message *message, const void *body);
 
-/* Reports and frees a receive that has been taken, and filled unless `err`. `wc` may be NULL. */
+/* Reports and frees a receive that has been taken, and filled unless `err`. `status` may be NULL.
+ */
 void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
-			 const struct weft_message *message, int err, const struct ibv_wc *wc);
+			 const struct weft_message *message, int err,
+			 const struct weft_status *status);
 
 /* Posts a filled-in receive that is not FI_MULTI_RECV, or gives it a waiting message. */
-void weft_receive_post(struct weft_rx *rx, struct weft_match *match,
-		       struct weft_receive *receive);
+void weft_receive_post(struct weft_rx *rx, struct weft_match *match, struct weft_receive *receive);
 
 /* The `room` of one that is not tracked. */
 static inline ssize_t weft_receive_room(const struct weft_receive *receive)
@@ -71,6 +71,13 @@ static inline unsigned weft_space_of(uint64_t flags)
 	if (flags & FI_COLLECTIVE)
 		return WEFT_PACKET_COLLECTIVE;
 	return flags & FI_TAGGED ? WEFT_PACKET_TAGGED : 0;
+}
+
+/* All the packet flags that a message takes from its operation. */
+static inline uint8_t weft_packet_flags_of(uint64_t flags)
+{
+	return (uint8_t)(weft_space_of(flags) |
+			 (flags & FI_REMOTE_CQ_DATA ? WEFT_PACKET_HAS_DATA : 0));
 }
 
 #endif

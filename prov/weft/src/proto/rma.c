@@ -1,4 +1,4 @@
-/* Cuts a read or write into work requests, and sends and takes notices. */
+/* Cuts a read or write into requests, and sends and takes notices. */
 #include "proto/rma.h"
 #include "api/domain/mr.h"
 #include "proto/flow.h"
@@ -9,17 +9,20 @@ static bool reads(const struct weft_op *op)
 	return op->xfer.flags & FI_READ;
 }
 
-/* Registering costs more than copying what fits one bounce buffer. */
+/* Registering costs more than copying a little. */
+static bool is_worth_pinning(const struct weft_op *op)
+{
+	const struct weft_channel_caps *caps = &op->conn->channel->caps;
+
+	return caps->pins && (op->xfer.len > caps->copy_size ||
+			      (op->conn->rx->domain->trust_desc && op->xfer.local.desc[0]));
+}
+
 static void pin_all(struct weft_op *op)
 {
 	const struct weft_buffers *local = &op->xfer.local;
-	const struct weft_rx *rx = op->conn->rx;
-	size_t left = op->xfer.len;
 
-	if (left <= rx->staging.bounce_size && !(rx->domain->trust_desc && local->desc[0]) &&
-	    !(reads(op) && weft_post_starved(op->conn)))
-		return;
-	for (size_t i = 0; left; i++) {
+	for (size_t i = 0, left = op->xfer.len; left; i++) {
 		size_t len = weft_min(left, local->iov[i].iov_len);
 
 		weft_op_pin(op, i, len, reads(op) ? WEFT_PIN_SINK : WEFT_PIN_SOURCE);
@@ -27,89 +30,49 @@ static void pin_all(struct weft_op *op)
 	}
 }
 
-/* Aims `wr` at the remote byte that the operation has come to. Returns how many follow it there. */
-static size_t aim(const struct weft_op *op, struct ibv_send_wr *wr)
+/* Posts from where the operation has come to, as far as one buffer at each end reaches. */
+static ssize_t post_piece(struct weft_op *op)
 {
-	const struct fi_rma_iov *remote = op->xfer.remote;
-	size_t offset = op->offset;
+	const struct weft_xfer *xfer = &op->xfer;
+	const struct fi_rma_iov *remote = xfer->remote;
+	size_t offset = op->offset, local_offset = offset;
+	struct weft_sge sge = { 0 };
+	struct weft_request request = { reads(op) ? WEFT_READ : WEFT_WRITE, &sge,
+					.count = xfer->len != 0 };
 
-	while (op->xfer.len && offset >= remote->len)
-		offset -= remote++->len;
-	wr->opcode = reads(op) ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
-	wr->wr.rdma.remote_addr = remote->addr + offset;
-	wr->wr.rdma.rkey = (uint32_t)remote->key;
-	return weft_min(remote->len - offset, op->xfer.len - op->offset);
-}
+	if (xfer->len) {
+		size_t index = weft_buffers_seek(&xfer->local, &local_offset);
+		const struct iovec *iov = &xfer->local.iov[index];
 
-static uint64_t more_after(const struct weft_op *op, size_t len)
-{
-	return op->offset + len < op->xfer.len ? FI_MORE : op->xfer.flags & FI_MORE;
-}
-
-static int post_bounced(struct weft_op *op, struct ibv_send_wr *wr, size_t *len)
-{
-	struct weft_bounce *bounce = weft_post_borrow(op->conn);
-	int err;
-
-	if (!bounce)
-		return -FI_EAGAIN;
-	*len = weft_min(*len, op->conn->rx->staging.bounce_size);
-	bounce->context = op;
-	bounce->offset = op->offset;
-	if (reads(op))
-		bounce->len = *len;
-	else
-		weft_buffers_gather(&op->xfer.local, op->offset, bounce->data, *len);
-	*wr->sg_list = (struct ibv_sge){ (uintptr_t)bounce->data, (uint32_t)*len, bounce->lkey };
-	err = weft_post_request(op, wr, weft_post_bounce_done, bounce, more_after(op, *len));
-	if (err)
-		weft_post_give_back(op->conn, bounce);
-	return err;
-}
-
-static int post_piece(struct weft_op *op, size_t *len)
-{
-	struct weft_sendq *sendq = &op->conn->qp.sendq;
-	struct ibv_sge sge;
-	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = op->xfer.len != 0 };
-	size_t offset = op->offset, index;
-	const struct weft_region *region;
-	const struct iovec *iov;
-
-	*len = aim(op, &wr);
-	if (!wr.num_sge)
-		return weft_post_request(op, &wr, weft_post_op_done, op, more_after(op, 0));
-	index = weft_buffers_seek(&op->xfer.local, &offset);
-	iov = &op->xfer.local.iov[index];
-	*len = weft_min(*len,
-			weft_min(iov->iov_len - offset, sendq->engine->device->limits.max_message));
-	region = index < op->region_count ? op->regions[index] : NULL;
-	if (!reads(op) && !region && sendq->max_inline && *len > sendq->max_inline &&
-	    weft_post_starved(op->conn))
-		*len = sendq->max_inline;
-	sge = (struct ibv_sge){ (uintptr_t)iov->iov_base + offset, (uint32_t)*len, 0 };
-	if (!reads(op) && *len <= sendq->max_inline)
-		wr.send_flags = IBV_SEND_INLINE;
-	else if (region)
-		sge.lkey = region->lkey;
-	else
-		return post_bounced(op, &wr, len);
-	return weft_post_request(op, &wr, weft_post_op_done, op, more_after(op, *len));
+		while (offset >= remote->len)
+			offset -= remote++->len;
+		sge.addr = (char *)iov->iov_base + local_offset;
+		sge.len = weft_min(weft_min(remote->len - offset, iov->iov_len - local_offset),
+				   xfer->len - op->offset);
+		sge.region = index < op->region_count ? op->regions[index] : NULL;
+	}
+	request.remote = remote->addr + offset;
+	request.key = remote->key;
+	request.flags = op->offset + sge.len < xfer->len ? FI_MORE : xfer->flags & FI_MORE;
+	return weft_post_access(op, &request);
 }
 
 int weft_rma_step_transfer(struct weft_op *op)
 {
-	if (!weft_sendq_room(&op->conn->qp.sendq))
+	if (!weft_channel_room(op->conn->channel))
 		return -FI_EAGAIN;
-	if (!op->offset && !op->region_count)
+	if (!op->offset && !op->region_count && is_worth_pinning(op))
 		pin_all(op);
 	do {
-		size_t len;
-		int err = post_piece(op, &len);
+		ssize_t taken = post_piece(op);
 
-		if (err)
-			return err;
-		op->offset += len;
+		if (taken == -FI_ENOBUFS && !op->region_count) {
+			pin_all(op);
+			taken = post_piece(op);
+		}
+		if (taken < 0)
+			return taken == -FI_ENOBUFS ? -FI_EAGAIN : (int)taken;
+		op->offset += (size_t)taken;
 	} while (op->offset < op->xfer.len);
 	return 0;
 }
@@ -138,7 +101,7 @@ int weft_rma_step_notice(struct weft_op *op)
 	if (!op->conn->credits)
 		return WEFT_AWAIT_PEER;
 	/* A send can't pass a write, but it can pass a read or an atomic. */
-	err = weft_post_packet(op, &packet, 0, 0,
+	err = weft_post_packet(op, &packet,
 			       (xfer->flags & FI_MORE) | (atomic || reads(op) ? FI_FENCE : 0));
 	weft_flow_spend(op->conn, !err);
 	return err;
@@ -167,18 +130,18 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 	struct weft_ep *ep = conn->ep;
 
 	if ((ep->caps & FI_RMA_EVENT) && (kind & FI_REMOTE_WRITE)) {
-		weft_mr_lock(ep->domain);
+		weft_pd_lock(&ep->domain->device->pd);
 		for (size_t i = 0; i < packet->segment_count; i++) {
 			const struct fi_rma_iov *segment = &packet->segments[i];
 			bool again = false;
 
 			for (size_t j = 0; j < i; j++)
 				again |= packet->segments[j].key == segment->key;
-			if (!again && weft_mr_grants(ep->domain, segment->key, segment->addr,
-						     segment->len, FI_REMOTE_WRITE))
+			if (!again && weft_pd_grants(&ep->domain->device->pd, segment->key,
+						     segment->addr, segment->len, FI_REMOTE_WRITE))
 				weft_mr_count_write(ep->domain, segment->key);
 		}
-		weft_mr_unlock(ep->domain);
+		weft_pd_unlock(&ep->domain->device->pd);
 	}
 	if (packet->flags & WEFT_PACKET_HAS_DATA) {
 		weft_origin_refresh(conn->rx);

@@ -1,4 +1,5 @@
-/* Reads and writes, straight on the device, and the notices that tell a target of them. */
+/* Reads and writes, which need no call at the target, and the notices that tell a target of them.
+ */
 #ifndef WEFT_PROTO_RMA_H
 #define WEFT_PROTO_RMA_H
 
@@ -7,7 +8,7 @@
 /* The first step of the application's reads and writes. */
 weft_step weft_rma_step;
 
-/* Moves xfer.len bytes between xfer.local and xfer.remote, through bounce buffers if it must. */
+/* Moves xfer.len bytes between xfer.local and xfer.remote. */
 weft_step weft_rma_step_transfer;
 
 /* The last step of an access that the device has made: a notice, if the target needs one. */

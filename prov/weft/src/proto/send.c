@@ -5,57 +5,20 @@
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 
-uint8_t weft_send_flags(const struct weft_xfer *xfer)
-{
-	return (uint8_t)(weft_space_of(xfer->flags) |
-			 (xfer->flags & FI_REMOTE_CQ_DATA ? WEFT_PACKET_HAS_DATA : 0));
-}
-
 static struct weft_packet first_packet(const struct weft_xfer *xfer)
 {
 	return (struct weft_packet){
 		.type = WEFT_PACKET_EAGER,
-		.flags = weft_send_flags(xfer),
+		.flags = weft_packet_flags_of(xfer->flags),
 		.number = (uint32_t)xfer->local.len,
 		.word = xfer->tag,
 		.data = xfer->flags & FI_REMOTE_CQ_DATA ? xfer->data : 0,
 	};
 }
 
-int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer)
-{
-	struct weft_packet packet = first_packet(xfer);
-	size_t len = xfer->local.len;
-	unsigned cost = weft_packet_cost(len);
-	struct weft_outgoing out;
-	int err;
-
-	if (!weft_conn_up(conn) || conn->backlogged || len > conn->params.eager_size ||
-	    weft_packet_size(&packet) + len > conn->params.packet_size || conn->credits < cost ||
-	    xfer->flags & (FI_FENCE | FI_MATCH_COMPLETE | FI_DELIVERY_COMPLETE))
-		return -FI_EAGAIN;
-	err = weft_post_start(&out, conn, &packet, len);
-	if (err)
-		return err;
-	weft_buffers_gather(&xfer->local, 0, out.body, len);
-	err = weft_post_for_xfer(&out, xfer);
-	if (err)
-		return err == -FI_ENOTCONN ? -FI_EAGAIN : err;
-	conn->credits -= cost;
-	weft_traffic_add(&conn->ep->stats.eager, len);
-	return 0;
-}
-
 static int send_piece(struct weft_op *op, const struct weft_packet *packet)
 {
-	size_t left = op->xfer.local.len - op->offset;
-	size_t len = weft_post_piece_len(op->conn, packet, left);
-	int err = weft_post_packet(op, packet, op->offset, len,
-				   len < left ? FI_MORE : op->xfer.flags & FI_MORE);
-
-	if (!err)
-		op->offset += len;
-	return err;
+	return weft_post_piece(op, packet, op->xfer.local.len, op->xfer.flags & FI_MORE);
 }
 
 static int step_rest(struct weft_op *op)

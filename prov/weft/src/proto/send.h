@@ -4,14 +4,8 @@
 
 #include "proto/op.h"
 
-/* Sends a message that needs one packet and no reply, with no operation. -FI_EAGAIN otherwise. */
-int weft_send_now(struct weft_conn *conn, const struct weft_xfer *xfer);
-
 /* The first step of any message. */
 weft_step weft_send_step;
-
-/* The packet flags of a message. */
-uint8_t weft_send_flags(const struct weft_xfer *xfer);
 
 /* Handles the reply to an eager message or an atomic. */
 const char *weft_send_on_reply(struct weft_conn *conn, const struct weft_packet *packet);

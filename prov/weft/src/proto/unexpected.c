@@ -35,12 +35,14 @@ void weft_unexpected_queue(struct weft_rx *rx, struct weft_unexpected *unexpecte
 static void loosen(struct weft_rx *rx, struct weft_unexpected *unexpected)
 {
 	if (unexpected->message.place == WEFT_QUEUED)
-		weft_match_unqueue(weft_message_match(rx, &unexpected->message), &unexpected->queued);
+		weft_match_unqueue(weft_message_match(rx, &unexpected->message),
+				   &unexpected->queued);
 	else if (unexpected->message.place == WEFT_CLAIMED)
 		weft_multimap_remove(&rx->claimed, &unexpected->claim);
 }
 
-void weft_unexpected_claim(struct weft_rx *rx, struct weft_unexpected *unexpected, const void *context)
+void weft_unexpected_claim(struct weft_rx *rx, struct weft_unexpected *unexpected,
+			   const void *context)
 {
 	loosen(rx, unexpected);
 	unexpected->message.place = WEFT_CLAIMED;
@@ -78,7 +80,7 @@ void weft_unexpected_purge(struct weft_rx *rx, struct weft_ep *ep)
 	while (!weft_list_empty(origins)) {
 		struct weft_origin *origin = weft_list_first(origins, struct weft_origin, link);
 
-		weft_unexpected_free(rx,
-			       weft_list_first(&origin->messages, struct weft_unexpected, sibling));
+		weft_unexpected_free(
+			rx, weft_list_first(&origin->messages, struct weft_unexpected, sibling));
 	}
 }

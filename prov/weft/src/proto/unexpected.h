@@ -45,13 +45,15 @@ static inline struct weft_match *weft_message_match(struct weft_rx *rx,
 }
 
 /* Makes an unpinned, loose copy with room for the body. Returns NULL when memory has run out. */
-struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx, const struct weft_message *message);
+struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx,
+					     const struct weft_message *message);
 
 /* Puts a loose one where receives will find it. */
 void weft_unexpected_queue(struct weft_rx *rx, struct weft_unexpected *unexpected);
 
 /* Sets one aside for the receive that has this context; finds it again, or returns NULL. */
-void weft_unexpected_claim(struct weft_rx *rx, struct weft_unexpected *unexpected, const void *context);
+void weft_unexpected_claim(struct weft_rx *rx, struct weft_unexpected *unexpected,
+			   const void *context);
 struct weft_unexpected *weft_unexpected_claimed_by(struct weft_rx *rx, const void *context);
 
 /* Frees one, wherever it is, and lets held-back senders go on. */

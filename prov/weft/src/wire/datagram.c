@@ -9,8 +9,8 @@ size_t weft_introduction_encode(const struct weft_introduction *introduction,
 {
 	uint8_t body[WEFT_INTRODUCTION_BYTES], *at = body;
 	struct weft_handshake handshake = { .kind = WEFT_HANDSHAKE_DGRAM,
-					  .user = body,
-					  .user_len = sizeof(body) };
+					    .user = body,
+					    .user_len = sizeof(body) };
 
 	weft_put(&at, introduction->qp_number, 4);
 	weft_put(&at, introduction->port, 2);

@@ -4,7 +4,8 @@
 
 enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1 };
 
-/* On the wire, the kind of an RDM handshake whose identity is followed by its context index's high byte. */
+/* On the wire, the kind of an RDM handshake whose identity is followed by its context index's high
+ * byte. */
 enum { KIND_WIDE_RDM = 6 };
 
 static bool has_params(enum weft_handshake_kind kind)
@@ -27,11 +28,13 @@ size_t weft_handshake_room(enum weft_handshake_kind kind)
 	return WEFT_REQUEST_MAX - fixed_size(kind);
 }
 
-size_t weft_handshake_encode(const struct weft_handshake *handshake, uint8_t out[WEFT_HANDSHAKE_MAX])
+size_t weft_handshake_encode(const struct weft_handshake *handshake,
+			     uint8_t out[WEFT_HANDSHAKE_MAX])
 {
 	const struct weft_identity *identity = &handshake->identity;
 	bool wide = handshake->kind == WEFT_HANDSHAKE_RDM && identity->ctx_index > UINT8_MAX;
-	size_t user_len = weft_min(handshake->user_len, weft_handshake_room(handshake->kind) - wide);
+	size_t user_len =
+		weft_min(handshake->user_len, weft_handshake_room(handshake->kind) - wide);
 	const struct weft_params *params = &handshake->params;
 	uint8_t *at = out;
 

@@ -57,7 +57,8 @@ struct weft_identity {
 	uint64_t instance; /* random, and new each time that the endpoint opens */
 	uint32_t attempt; /* how many requests the sender has made */
 	uint16_t port; /* of the sender's name */
-	uint16_t ctx_index; /* one over 255 makes a longer handshake, which the first release refuses */
+	uint16_t ctx_index; /* one over 255 makes a longer handshake, which the first release
+			       refuses */
 	uint8_t target_index;
 };
 
@@ -75,7 +76,8 @@ struct weft_handshake {
 size_t weft_handshake_room(enum weft_handshake_kind kind);
 
 /* Returns the length. User data that doesn't fit is cut short. */
-size_t weft_handshake_encode(const struct weft_handshake *handshake, uint8_t out[WEFT_HANDSHAKE_MAX]);
+size_t weft_handshake_encode(const struct weft_handshake *handshake,
+			     uint8_t out[WEFT_HANDSHAKE_MAX]);
 
 /* The input may be padded. Returns NULL, or else what is wrong with it. */
 const char *weft_handshake_decode(struct weft_handshake *handshake, const void *data, size_t len);

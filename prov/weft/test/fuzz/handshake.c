@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	if (handshake.kind == WEFT_HANDSHAKE_FRAMED || handshake.kind == WEFT_HANDSHAKE_RDM) {
 		REQUIRE(params->packet_size >= WEFT_PACKET_MIN &&
 			params->packet_size <= WEFT_PACKET_MAX);
-		REQUIRE(params->eager_size >= WEFT_EAGER_MIN && params->eager_size <= WEFT_EAGER_MAX);
+		REQUIRE(params->eager_size >= WEFT_EAGER_MIN &&
+			params->eager_size <= WEFT_EAGER_MAX);
 		REQUIRE(params->credits >= WEFT_CREDITS_MIN && params->credits <= WEFT_CREDITS_MAX);
 	}
 	REQUIRE(*weft_refusal_text(handshake.reason));

@@ -1,11 +1,11 @@
 /* The fi_av_* calls. Inserting sends nothing: connections are made on first use. */
 #include "api/av/av.h"
-#include "base/compat.h"
-#include "base/log.h"
 #include "api/av/av_set.h"
 #include "api/av/av_source.h"
 #include "api/av/av_table.h"
 #include "api/domain/unsupported.h"
+#include "base/compat.h"
+#include "base/log.h"
 #include <ctype.h>
 #include <limits.h>
 #include <netdb.h>

@@ -2,9 +2,9 @@
 #ifndef WEFT_API_AV_AV_H
 #define WEFT_API_AV_AV_H
 
+#include "api/domain/domain.h"
 #include "base/addr.h"
 #include "base/list.h"
-#include "api/domain/domain.h"
 
 struct weft_av_table;
 

@@ -1,9 +1,9 @@
 /* AV sets: ordered lists of an address vector's entries. */
 #include "api/av/av_set.h"
-#include "base/log.h"
-#include "base/pool.h"
 #include "api/av/av_table.h"
 #include "api/domain/unsupported.h"
+#include "base/log.h"
+#include "base/pool.h"
 #include <stdlib.h>
 
 #define SUPPORTED_FLAGS \

@@ -1,8 +1,8 @@
 /* Counters: counting, reading and waiting. */
 #include "api/completion/cntr.h"
-#include "base/log.h"
 #include "api/completion/trigger.h"
 #include "api/domain/unsupported.h"
+#include "base/log.h"
 #include <stdlib.h>
 
 static struct weft_cntr *cntr_of(struct fid_cntr *fid)

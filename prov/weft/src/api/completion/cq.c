@@ -1,11 +1,10 @@
 /* The completion queue as the application sees it: opening, reading and waiting. */
 #include "api/completion/cq.h"
-#include "base/log.h"
-#include "base/realtime.h"
 #include "api/completion/cq_store.h"
 #include "api/completion/trigger.h"
 #include "api/domain/unsupported.h"
-#include "transport/verbs/status.h"
+#include "base/log.h"
+#include "base/realtime.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +39,7 @@ WEFT_COLD static ssize_t leave_and_give_way(struct weft_domain *domain)
 	return -FI_EAGAIN;
 }
 
-/* One lock covers every engine and the entries. */
+/* One lock covers every loop and the entries. */
 static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
 {
 	struct weft_cq *cq = cq_of(fid);
@@ -51,7 +50,7 @@ static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
 	weft_lock_enter(&domain->lock);
 	feed = cq->progress.feeds;
 	for (size_t left = cq->progress.count; left; left--)
-		weft_engine_poll(feed++->engine);
+		weft_loop_poll(feed++->loop);
 	if (unlikely(!weft_list_empty(&cq->errors))) {
 		result = weft_cq_take(cq, buf, count, NULL);
 	} else if (cq->read != cq->write) {
@@ -183,8 +182,10 @@ int weft_cq_trywait(struct weft_cq *cq)
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	const char *text = prov_errno ? weft_status_text(prov_errno) :
-					"not an error of the device: see the entry's err";
+	const struct weft_transport *transport = cq_of(fid)->domain->port.transport;
+	const char *text = prov_errno && transport && transport->status_text ?
+				   transport->status_text(prov_errno) :
+				   "not an error of the device: see the entry's err";
 
 	if (!buf || !len)
 		return text;
@@ -192,21 +193,21 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *e
 	return buf;
 }
 
-int weft_cq_engine(struct weft_cq *cq, struct weft_engine **engine)
+int weft_cq_loop(struct weft_cq *cq, struct weft_loop **loop)
 {
 	struct weft_cq_rest *rest = cq->rest;
-	struct weft_engine *opened;
+	struct weft_loop *opened;
 	int err = 0;
 
-	pthread_mutex_lock(&rest->engine_lock);
-	if (!rest->engine) {
-		err = weft_domain_engine(cq->domain, 0, &opened);
+	pthread_mutex_lock(&rest->loop_lock);
+	if (!rest->loop) {
+		err = weft_domain_loop(cq->domain, 0, &opened);
 		if (!err)
-			rest->engine = opened;
+			rest->loop = opened;
 	}
 	if (!err)
-		*engine = weft_engine_hold(rest->engine);
-	pthread_mutex_unlock(&rest->engine_lock);
+		*loop = weft_loop_hold(rest->loop);
+	pthread_mutex_unlock(&rest->loop_lock);
 	return err;
 }
 
@@ -222,9 +223,9 @@ static int cq_close(struct fid *fid)
 
 	if (cq->users)
 		return -FI_EBUSY;
-	if (cq->rest->engine)
-		weft_engine_put(cq->rest->engine);
-	pthread_mutex_destroy(&cq->rest->engine_lock);
+	if (cq->rest->loop)
+		weft_loop_put(cq->rest->loop);
+	pthread_mutex_destroy(&cq->rest->loop_lock);
 	weft_cq_store_destroy(cq);
 	weft_progress_destroy(&cq->progress);
 	cq->domain->users--;
@@ -295,7 +296,7 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 	err = weft_cq_store_init(cq);
 	if (err)
 		goto destroy_progress;
-	pthread_mutex_init(&cq->rest->engine_lock, NULL);
+	pthread_mutex_init(&cq->rest->loop_lock, NULL);
 	cq->fid.fid = (struct fid){ FI_CLASS_CQ, context, &cq_fid_ops };
 	cq->fid.ops = cq->domain->serial ? &serial_ops : &locked_ops;
 	cq->domain->users++;

@@ -1,6 +1,6 @@
 /*
  * Completion queues. Entries wait in a buffer that grows, already in the reader's format, so a CQ
- * never overruns and reading is one copy. Write from under the lock of an engine that feeds it.
+ * never overruns and reading is one copy. Write from under the lock of a loop that feeds it.
  */
 #ifndef WEFT_API_COMPLETION_CQ_H
 #define WEFT_API_COMPLETION_CQ_H
@@ -44,8 +44,8 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_
 /* From now on, keep source addresses for fi_cq_readfrom. With no lock held. */
 int weft_cq_keep_sources(struct weft_cq *cq);
 
-/* The engine that this CQ's MSG endpoints share, held for the caller. With no lock held. */
-int weft_cq_engine(struct weft_cq *cq, struct weft_engine **engine);
+/* The loop that this CQ's MSG endpoints share, held for the caller. With no lock held. */
+int weft_cq_loop(struct weft_cq *cq, struct weft_loop **loop);
 
 int weft_cq_trywait(struct weft_cq *cq);
 

@@ -55,7 +55,7 @@ void weft_cq_store_destroy(struct weft_cq *cq)
 	free(cq->rest->start);
 }
 
-/* A writer is under an engine's lock, which in a serial domain is the lock. */
+/* A writer is under a loop's lock, which in a serial domain is the lock. */
 static void begin_write(struct weft_cq *cq)
 {
 	if (!cq->domain->serial)

@@ -21,8 +21,8 @@ struct weft_cq_rest {
 	_Alignas(8) char err_data[WEFT_ERR_DATA_MAX]; /* of the error read last */
 
 	atomic_uint signals, heard; /* calls of fi_cq_signal, and how many have ended a wait */
-	pthread_mutex_t engine_lock;
-	struct weft_engine *engine;
+	pthread_mutex_t loop_lock;
+	struct weft_loop *loop;
 };
 
 int weft_cq_store_init(struct weft_cq *cq);

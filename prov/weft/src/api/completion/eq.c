@@ -1,10 +1,10 @@
 /* Event queues: one list of events and errors that never fills, and a descriptor to wait on. */
 #include "api/completion/eq.h"
+#include "api/domain/unsupported.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/realtime.h"
-#include "api/domain/unsupported.h"
-#include "transport/verbs/port.h"
+#include "transport/transport.h"
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -309,7 +309,7 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *e
 	const char *text = "the connection manager gave up on the connection";
 
 	if (prov_errno >= WEFT_EQ_DEVICE_EVENT)
-		text = weft_port_event_text(prov_errno - WEFT_EQ_DEVICE_EVENT);
+		text = weft_transports.device->event_text(prov_errno - WEFT_EQ_DEVICE_EVENT);
 	else if (prov_errno == REJECT_NO_LISTENER)
 		text = "nothing is listening at that address";
 	else if (prov_errno == REJECT_BY_APPLICATION)

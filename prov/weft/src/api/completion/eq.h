@@ -2,9 +2,9 @@
 #ifndef WEFT_API_COMPLETION_EQ_H
 #define WEFT_API_COMPLETION_EQ_H
 
+#include "api/domain/fabric.h"
 #include "base/hash.h"
 #include "base/list.h"
-#include "api/domain/fabric.h"
 #include <pthread.h>
 
 /* An error's prov_errno is rdma_cm's status, or this plus the number of a device's event. */

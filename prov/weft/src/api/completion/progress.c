@@ -1,9 +1,8 @@
-/* Polls the engines that feed a CQ or counter, and sleeps on them. */
+/* Polls the loops that feed a CQ or counter, and sleeps on them. */
 #include "api/completion/progress.h"
+#include "api/completion/trigger.h"
 #include "base/log.h"
 #include "base/realtime.h"
-#include "api/completion/trigger.h"
-#include "transport/verbs/status.h"
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -24,17 +23,17 @@ static int watch_fd(struct weft_progress *progress, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	return epoll_ctl(progress->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? weft_status_errno() : 0;
+	return epoll_ctl(progress->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? weft_errno() : 0;
 }
 
 static int open_descriptors(struct weft_progress *progress)
 {
 	progress->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (progress->epoll_fd < 0)
-		return weft_status_errno();
+		return weft_errno();
 	progress->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (progress->event_fd < 0)
-		return weft_status_errno();
+		return weft_errno();
 	return watch_fd(progress, progress->event_fd);
 }
 
@@ -93,15 +92,33 @@ void weft_progress_destroy(struct weft_progress *progress)
 	free(progress->feeds);
 }
 
-static struct weft_feed *find_feed(struct weft_progress *progress, struct weft_engine *engine)
+static struct weft_feed *find_feed(struct weft_progress *progress, struct weft_loop *loop)
 {
 	for (size_t i = 0; i < progress->count; i++)
-		if (progress->feeds[i].engine == engine)
+		if (progress->feeds[i].loop == loop)
 			return &progress->feeds[i];
 	return NULL;
 }
 
-static int append_feed(struct weft_progress *progress, struct weft_engine *engine)
+static void unwatch_loop(struct weft_progress *progress, const struct weft_loop *loop)
+{
+	for (const struct weft_poller *poller = loop->pollers; poller; poller = poller->next)
+		epoll_ctl(progress->epoll_fd, EPOLL_CTL_DEL, poller->fd, NULL);
+}
+
+static int watch_loop(struct weft_progress *progress, const struct weft_loop *loop)
+{
+	int err = 0;
+
+	for (const struct weft_poller *poller = loop->pollers; poller && !err;
+	     poller = poller->next)
+		err = watch_fd(progress, poller->fd);
+	if (err)
+		unwatch_loop(progress, loop);
+	return err;
+}
+
+static int append_feed(struct weft_progress *progress, struct weft_loop *loop)
 {
 	struct weft_feed *feeds = realloc(progress->feeds, (progress->count + 1) * sizeof(*feeds));
 	int err;
@@ -109,39 +126,39 @@ static int append_feed(struct weft_progress *progress, struct weft_engine *engin
 	if (!feeds)
 		return -FI_ENOMEM;
 	progress->feeds = feeds;
-	err = progress->epoll_fd < 0 ? 0 : watch_fd(progress, weft_engine_fd(engine));
+	err = progress->epoll_fd < 0 ? 0 : watch_loop(progress, loop);
 	if (err)
 		return err;
-	feeds[progress->count++] = (struct weft_feed){ engine, 1 };
+	feeds[progress->count++] = (struct weft_feed){ loop, 1 };
 	/* Whoever sleeps has not armed this one. */
 	weft_progress_wake(progress);
 	return 0;
 }
 
-int weft_progress_add(struct weft_progress *progress, struct weft_engine *engine)
+int weft_progress_add(struct weft_progress *progress, struct weft_loop *loop)
 {
 	struct weft_feed *feed;
 	int err = 0;
 
 	pthread_rwlock_wrlock(&progress->lock);
-	feed = find_feed(progress, engine);
+	feed = find_feed(progress, loop);
 	if (feed)
 		feed->uses++;
 	else
-		err = append_feed(progress, engine);
+		err = append_feed(progress, loop);
 	pthread_rwlock_unlock(&progress->lock);
 	return err;
 }
 
-void weft_progress_remove(struct weft_progress *progress, struct weft_engine *engine)
+void weft_progress_remove(struct weft_progress *progress, struct weft_loop *loop)
 {
 	struct weft_feed *feed;
 
 	pthread_rwlock_wrlock(&progress->lock);
-	feed = find_feed(progress, engine);
+	feed = find_feed(progress, loop);
 	if (feed && !--feed->uses) {
 		if (progress->epoll_fd >= 0)
-			epoll_ctl(progress->epoll_fd, EPOLL_CTL_DEL, weft_engine_fd(engine), NULL);
+			unwatch_loop(progress, loop);
 		*feed = progress->feeds[--progress->count];
 	}
 	pthread_rwlock_unlock(&progress->lock);
@@ -149,21 +166,21 @@ void weft_progress_remove(struct weft_progress *progress, struct weft_engine *en
 
 enum visit { VISIT_POLL, VISIT_ARM, VISIT_PASS };
 
-WEFT_INLINE void visit_engines(struct weft_progress *progress, enum visit visit)
+WEFT_INLINE void visit_loops(struct weft_progress *progress, enum visit visit)
 {
 	bool serial = progress->domain->serial;
 
 	if (!serial)
 		pthread_rwlock_rdlock(&progress->lock);
 	for (size_t i = 0; i < progress->count; i++) {
-		struct weft_engine *engine = progress->feeds[i].engine;
+		struct weft_loop *loop = progress->feeds[i].loop;
 
-		weft_lock_enter(engine->lock);
+		weft_lock_enter(loop->lock);
 		if (visit == VISIT_ARM)
-			weft_engine_arm(engine);
+			weft_loop_arm(loop);
 		else if (visit == VISIT_POLL)
-			weft_engine_poll(engine);
-		weft_lock_leave(engine->lock);
+			weft_loop_poll(loop);
+		weft_lock_leave(loop->lock);
 	}
 	if (!serial)
 		pthread_rwlock_unlock(&progress->lock);
@@ -172,7 +189,7 @@ WEFT_INLINE void visit_engines(struct weft_progress *progress, enum visit visit)
 /* Returns whether a triggered operation is waiting for room. */
 static bool arm(struct weft_progress *progress)
 {
-	visit_engines(progress, VISIT_ARM);
+	visit_loops(progress, VISIT_ARM);
 	return weft_trigger_poll(progress->domain);
 }
 
@@ -183,13 +200,13 @@ void weft_progress_poll(struct weft_progress *progress)
 	atomic_store_explicit(&progress->polls, polls + 1, memory_order_relaxed);
 	if (unlikely(!polls))
 		weft_realtime_give_way();
-	visit_engines(progress, VISIT_POLL);
+	visit_loops(progress, VISIT_POLL);
 	weft_trigger_poll(progress->domain);
 }
 
 void weft_progress_sync(struct weft_progress *progress)
 {
-	visit_engines(progress, VISIT_PASS);
+	visit_loops(progress, VISIT_PASS);
 }
 
 void weft_progress_ring(struct weft_progress *progress)

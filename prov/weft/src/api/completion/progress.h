@@ -1,6 +1,6 @@
 /*
- * The engines that feed one CQ or counter: polls them all, and sleeps until one of them, or another
- * thread, has news. Locks are taken in the order: this one's, an engine's lock, the CQ's or
+ * The loops that feed one CQ or counter: polls them all, and sleeps until one of them, or another
+ * thread, has news. Locks are taken in the order: this one's, a loop's lock, the CQ's or
  * counter's own.
  */
 #ifndef WEFT_API_COMPLETION_PROGRESS_H
@@ -9,7 +9,7 @@
 #include "api/domain/domain.h"
 
 struct weft_feed {
-	struct weft_engine *engine;
+	struct weft_loop *loop;
 	unsigned uses;
 };
 
@@ -19,7 +19,7 @@ struct weft_progress {
 	struct weft_domain *domain;
 	pthread_rwlock_t lock; /* of feeds; unused in a serial domain */
 	enum fi_wait_obj wait_obj;
-	int epoll_fd; /* every engine's descriptor, and event_fd; -1 if nobody can sleep */
+	int epoll_fd; /* its loops' descriptors, and event_fd; -1 if nobody can sleep */
 	int event_fd;
 	atomic_uint armed; /* who wants event_fd written at the next news */
 	/* One thread at a time sleeps on epoll_fd. The others wait for it to wake. */
@@ -35,11 +35,11 @@ int weft_progress_init(struct weft_progress *progress, struct weft_domain *domai
 void weft_progress_destroy(struct weft_progress *progress);
 
 /* All with no lock held. Adds and removes are counted. */
-int weft_progress_add(struct weft_progress *progress, struct weft_engine *engine);
-void weft_progress_remove(struct weft_progress *progress, struct weft_engine *engine);
+int weft_progress_add(struct weft_progress *progress, struct weft_loop *loop);
+void weft_progress_remove(struct weft_progress *progress, struct weft_loop *loop);
 void weft_progress_poll(struct weft_progress *progress);
 
-/* Returns once every thread that is under the lock of one of the engines has left it. */
+/* Returns once every thread that is under the lock of one of the loops has left it. */
 void weft_progress_sync(struct weft_progress *progress);
 
 /* What becomes of a wait when its thread runs a signal handler. */

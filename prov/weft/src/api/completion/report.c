@@ -71,27 +71,75 @@ void weft_report_error(struct weft_ep *ep, const struct weft_cq_error *error)
 }
 
 void weft_report_failure(struct weft_ep *ep, void *context, uint64_t flags, int err,
-			 const struct ibv_wc *wc)
+			 const struct weft_status *status)
 {
 	struct weft_cq_error error = {
 		.entry = { .op_context = context, .flags = flags & ~FI_REMOTE_CQ_DATA },
 		.err = err,
-		.status = wc ? (int)wc->status : 0,
-		.vendor_err = wc ? wc->vendor_err : 0,
+		.status = status ? status->code : 0,
+		.vendor_err = status ? status->vendor_err : 0,
 	};
 
 	weft_report_error(ep, &error);
 }
 
-void weft_report_slot(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+void weft_report_slot(struct weft_slot *slot, const struct weft_status *status, int err)
 {
 	if (unlikely(err))
-		weft_report_failure(slot->owner, slot->context, slot->flags, err, wc);
+		weft_report_failure(slot->owner, slot->context, slot->flags, err, status);
 	else
 		weft_report_sent(slot->owner, slot->context, slot->flags);
 }
 
-const struct ibv_wc *weft_report_reap(const struct ibv_wc *wc, const struct ibv_wc *end)
+/* Ends up to `most` of the oldest slots, as long as they are like the first. Returns how many. */
+WEFT_INLINE size_t report_run(struct weft_channel *channel, struct weft_cq *cq, size_t most)
 {
-	return weft_report_run(wc, end, weft_report_slot, weft_report_context);
+	struct weft_slot *slot = channel->tail;
+	uint64_t flags = slot->flags, shown = flags & WEFT_KIND_FLAGS;
+	size_t left = most, stride = cq->stride;
+	char *to = cq->write;
+
+	do {
+		*(struct fi_cq_tagged_entry *)(void *)to =
+			(struct fi_cq_tagged_entry){ .op_context = slot->context, .flags = shown };
+		to += stride;
+		slot = slot->next;
+	} while (--left && slot->flags == flags && slot->done == weft_report_slot);
+	weft_cq_wrote(cq, to, most - left);
+	weft_channel_retire(channel, slot, most - left);
+	return most - left;
+}
+
+WEFT_INLINE bool starts_run(const struct weft_slot *slot, const struct weft_ep *ep)
+{
+	return slot->done == weft_report_slot && !(slot->flags & ep->counted) &&
+	       (slot->flags & ep->tx_allowed) && ep->tx_cq->fast;
+}
+
+WEFT_NOINLINE static void report_mixed(struct weft_channel *channel, size_t count)
+{
+	const struct weft_ep *ep = channel->tail->owner;
+
+	do {
+		struct weft_slot *slot = channel->tail;
+
+		if (starts_run(slot, ep)) {
+			count -= report_run(channel, ep->tx_cq, weft_min(count, ep->tx_cq->fast));
+			continue;
+		}
+		count--;
+		weft_channel_retire(channel, slot->next, 1);
+		if (!(slot->flags & WEFT_SILENT))
+			slot->done(slot, NULL, 0);
+	} while (count);
+}
+
+void weft_report_slots(struct weft_channel *channel, size_t count)
+{
+	const struct weft_ep *ep = channel->tail->owner;
+
+	if (count && starts_run(channel->tail, ep) && weft_cq_is_fast(ep->tx_cq, count))
+		count -= report_run(channel, ep->tx_cq, count);
+	if (count)
+		report_mixed(channel, count);
 }

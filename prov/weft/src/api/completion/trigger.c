@@ -4,10 +4,10 @@
  * same peer. An endpoint's receives have a line of their own.
  */
 #include "api/completion/trigger.h"
+#include "api/completion/report.h"
+#include "api/ep/calls.h"
 #include "base/log.h"
 #include "base/multimap.h"
-#include "api/ep/calls.h"
-#include "api/completion/report.h"
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>
 
@@ -238,9 +238,9 @@ bool weft_trigger_fire(struct weft_domain *domain)
 	return fire(&domain->triggers, false);
 }
 
-void weft_trigger_serve(struct weft_engine *engine)
+void weft_trigger_serve(void *domain)
 {
-	fire(&weft_container(engine->device, struct weft_domain, device)->triggers, true);
+	fire(&((struct weft_domain *)domain)->triggers, true);
 }
 
 /* The completions that reach a threshold may come when the application has stopped calling. */
@@ -249,7 +249,7 @@ static void on_tick(struct weft_work *work)
 	struct weft_held *held = weft_container(work, struct weft_held, tick);
 
 	if (held->count)
-		weft_engine_poll(held->ep->engine);
+		weft_loop_poll(held->ep->loop);
 	else
 		weft_work_cancel(work);
 }
@@ -332,7 +332,7 @@ static int hold(struct weft_triggers *triggers, struct trigger *trigger, uint64_
 	weft_list_append(&held->all, &trigger->ep_link);
 	held->count++;
 	weft_lock_enter(held->ep->lock);
-	weft_engine_tick(held->ep->engine, &held->tick);
+	weft_loop_tick(held->ep->loop, &held->tick);
 	weft_lock_leave(held->ep->lock);
 	return 0;
 }

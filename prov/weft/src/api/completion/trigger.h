@@ -2,14 +2,13 @@
 #ifndef WEFT_API_COMPLETION_TRIGGER_H
 #define WEFT_API_COMPLETION_TRIGGER_H
 
-#include "base/list.h"
 #include "api/ep/xfer.h"
+#include "base/list.h"
 #include <pthread.h>
 #include <stdatomic.h>
 
 struct weft_cntr;
 struct weft_domain;
-struct weft_engine;
 struct weft_ep;
 
 /* A domain's operations that have reached their thresholds. Lock `firing`, a lock, then `due_lock`.
@@ -41,8 +40,8 @@ bool weft_trigger_cancel(struct weft_ep *ep, void *context);
 /* Drops a closing endpoint's operations. */
 void weft_trigger_drop(struct weft_ep *ep);
 
-/* For the service thread, after it has served an engine: starts what is due in its domain. */
-void weft_trigger_serve(struct weft_engine *engine);
+/* For the service thread, after it has served a loop: starts what is due in its domain. */
+void weft_trigger_serve(void *domain);
 
 bool weft_trigger_fire(struct weft_domain *domain);
 

@@ -1,15 +1,15 @@
 /* The domain: opens the device, and hands the opening of everything else to its module. */
 #include "api/domain/domain.h"
+#include "api/completion/trigger.h"
+#include "api/domain/mr.h"
+#include "api/domain/stx.h"
+#include "api/domain/unsupported.h"
+#include "api/ep/calls.h"
+#include "api/info/attrs.h"
 #include "base/compat.h"
 #include "base/hostlock.h"
 #include "base/log.h"
-#include "api/ep/calls.h"
 #include "coll/collective.h"
-#include "api/domain/mr.h"
-#include "api/info/attrs.h"
-#include "api/domain/stx.h"
-#include "api/completion/trigger.h"
-#include "api/domain/unsupported.h"
 #include <stdlib.h>
 
 static struct weft_domain *domain_of(struct fid_domain *fid)
@@ -21,8 +21,6 @@ static void domain_free(struct weft_domain *domain)
 {
 	weft_triggers_destroy(&domain->triggers);
 	weft_region_events_destroy(&domain->region_events);
-	weft_hash_destroy(&domain->regions);
-	pthread_mutex_destroy(&domain->region_lock);
 	pthread_mutex_destroy(&domain->wake_lock);
 	weft_lock_destroy(&domain->lock);
 	fi_freeinfo(domain->info);
@@ -40,7 +38,7 @@ static int domain_close(struct fid *fid)
 		return -FI_EBUSY;
 	}
 	weft_cache_close(domain->cache);
-	weft_device_close(&domain->device);
+	domain->port.transport->close_device(domain->device);
 	weft_hostlock_close();
 	if (eq) {
 		weft_eq_forget(eq, fid);
@@ -70,9 +68,9 @@ static int domain_bind(struct fid *fid, struct fid *bound, uint64_t flags)
 	return 0;
 }
 
-static void domain_notify(struct weft_device *device, int err, int event)
+static void domain_notify(void *arg, int err, int event)
 {
-	struct weft_domain *domain = weft_container(device, struct weft_domain, device);
+	struct weft_domain *domain = arg;
 	struct weft_eq *eq = domain->eq;
 
 	if (eq && err)
@@ -212,15 +210,14 @@ static void choose_rules(struct weft_domain *domain, const struct fi_info *info)
 
 static int open_device(struct weft_domain *domain)
 {
-	int err;
+	int err = domain->port.transport->open_device(&domain->device, &domain->port, domain_notify,
+						      domain);
 
-	domain->device.notify = domain_notify;
-	err = weft_device_open(&domain->device, &domain->port);
 	if (err)
 		return err;
-	err = weft_cache_open(&domain->cache, &domain->device);
+	err = weft_cache_open(&domain->cache, &domain->device->pd);
 	if (err)
-		weft_device_close(&domain->device);
+		domain->port.transport->close_device(domain->device);
 	return err;
 }
 
@@ -246,8 +243,6 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	choose_rules(domain, info);
 	weft_lock_init(&domain->lock, domain->serial);
 	pthread_mutex_init(&domain->wake_lock, NULL);
-	pthread_mutex_init(&domain->region_lock, NULL);
-	weft_hash_init(&domain->regions);
 	weft_region_events_init(&domain->region_events);
 	weft_triggers_init(&domain->triggers);
 	domain->info = fi_dupinfo(info);
@@ -267,27 +262,54 @@ void weft_domain_expect_threads(struct weft_domain *domain)
 		domain->serial = false;
 }
 
-int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine)
+int weft_domain_loop(struct weft_domain *domain, size_t buffers, struct weft_loop **opened)
 {
-	struct weft_engine_attr attr = {
-		.lock = domain->serial ? &domain->lock : NULL,
-		.srq_depth = srq_depth,
-		.automatic = domain->automatic,
-		.after = weft_trigger_serve,
-	};
+	struct weft_loop *loop;
+	struct weft_rail *rail;
+	int err;
 
 	domain->serial_in_use = true;
-	return weft_engine_open(engine, &domain->device, &attr);
+	err = weft_loop_open(&loop, domain->serial ? &domain->lock : NULL, weft_trigger_serve,
+			     domain);
+	if (err)
+		return err;
+	err = domain->device->transport->open_rail(&rail, domain->device, loop, buffers);
+	if (err)
+		weft_loop_put(loop);
+	else
+		*opened = loop;
+	return err;
+}
+
+struct weft_rail *weft_domain_local_rail(struct weft_domain *domain, struct weft_loop *loop,
+					 weft_deliver *deliver)
+{
+	const struct weft_transport *local = weft_transports.local;
+	struct weft_rail *rail;
+	int err;
+
+	if (!local || weft_domain_is_local(domain))
+		return NULL;
+	err = local->open_rail(&rail, domain->device, loop, 0);
+	if (!err && deliver) {
+		rail->deliver = deliver;
+		err = local->start_rail(rail);
+	}
+	if (err)
+		weft_warn("cannot set up shared memory (%s), so local peers will use the device; "
+			  "check ulimit -n, or set FI_WEFT_SHM=no",
+			  fi_strerror(-err));
+	return err ? NULL : rail;
 }
 
 int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
 			     const char *purpose, const char *setting)
 {
-	int err = weft_region_alloc(region, &domain->device, len);
+	int err = weft_region_alloc(region, &domain->device->pd, len);
 
 	if (err && weft_cache_trim())
-		err = weft_region_alloc(region, &domain->device, len);
+		err = weft_region_alloc(region, &domain->device->pd, len);
 	if (err)
-		weft_region_explain(&domain->device, err, len, purpose, setting);
+		weft_region_explain(&domain->device->pd, err, len, purpose, setting);
 	return err;
 }

@@ -2,24 +2,23 @@
 #ifndef WEFT_API_DOMAIN_DOMAIN_H
 #define WEFT_API_DOMAIN_DOMAIN_H
 
-#include "base/hash.h"
-#include "api/domain/fabric.h"
-#include "api/info/info.h"
-#include "api/domain/region_events.h"
 #include "api/completion/trigger.h"
+#include "api/domain/fabric.h"
+#include "api/domain/region_events.h"
+#include "api/info/info.h"
 #include "mem/cache.h"
-#include "transport/verbs/engine.h"
+#include "transport/transport.h"
 
 struct weft_domain {
 	struct fid_domain fid;
 	struct weft_fabric *fabric;
 	struct fi_info *info; /* a copy of the one that opened it */
 	struct weft_port port;
-	struct weft_device device;
+	struct weft_device *device;
 	struct weft_cache *cache;
-	/* FI_THREAD_DOMAIN with manual progress: `lock` serves every engine and CQ. */
+	/* FI_THREAD_DOMAIN with manual progress: `lock` serves every loop and CQ. */
 	bool serial;
-	atomic_bool serial_in_use; /* a CQ, a counter or an engine has been built on that */
+	atomic_bool serial_in_use; /* a CQ, a counter or a loop has been built on that */
 	struct weft_lock lock;
 	bool automatic; /* FI_PROGRESS_AUTO for data */
 	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
@@ -28,8 +27,6 @@ struct weft_domain {
 	bool reports_regions; /* each registration gives that EQ an FI_MR_COMPLETE */
 	atomic_uint_least64_t errors_read; /* from its CQs, by the application */
 	pthread_mutex_t wake_lock; /* held to wake a dormant endpoint; before any other lock */
-	pthread_mutex_t region_lock;
-	struct weft_hash regions; /* by key */
 	struct weft_region_events region_events;
 	struct weft_triggers triggers;
 	atomic_uint users;
@@ -47,11 +44,26 @@ int weft_domain_check(const struct weft_domain *domain, const struct fi_info *in
 /* Takes locks from now on, whatever the threading model, unless it is too late for that. */
 void weft_domain_expect_threads(struct weft_domain *domain);
 
-/* Opens an engine that follows the domain's rules. With no lock held. */
-int weft_domain_engine(struct weft_domain *domain, size_t srq_depth, struct weft_engine **engine);
+/* Opens a loop under the domain's rules, with a rail of its device for that many buffers. With no
+ * lock held. */
+int weft_domain_loop(struct weft_domain *domain, size_t buffers, struct weft_loop **loop);
+
+/*
+ * Adds a rail for shared memory to such a loop, to hand packets to `deliver`, or with NULL only to
+ * listen. Returns NULL if the domain has no other transport; or, with a log line, if it can't be
+ * had.
+ */
+struct weft_rail *weft_domain_local_rail(struct weft_domain *domain, struct weft_loop *loop,
+					 weft_deliver *deliver);
 
 /* weft_region_alloc, dropping idle cache entries if it must. Logs as weft_region_explain does. */
 int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
 			     const char *purpose, const char *setting);
+
+/* Whether it has no device, and so reaches only the processes of this host. */
+static inline bool weft_domain_is_local(const struct weft_domain *domain)
+{
+	return domain->port.transport && domain->port.transport == weft_transports.local;
+}
 
 #endif

@@ -1,10 +1,10 @@
 /* The fabric object: opens domains, event queues and passive endpoints, and answers fi_trywait. */
 #include "api/domain/fabric.h"
-#include "base/log.h"
 #include "api/completion/cntr.h"
 #include "api/completion/cq.h"
 #include "api/completion/eq.h"
 #include "api/domain/unsupported.h"
+#include "base/log.h"
 #include <stdlib.h>
 
 static int fabric_close(struct fid *fid)

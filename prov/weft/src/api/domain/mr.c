@@ -1,10 +1,10 @@
-/* Registers the application's memory, and finds regions by key for what the target's CPU does. */
+/* Registers the application's memory. */
 #include "api/domain/mr.h"
-#include "base/compat.h"
-#include "base/log.h"
 #include "api/completion/cntr.h"
 #include "api/completion/eq.h"
 #include "api/domain/unsupported.h"
+#include "base/compat.h"
+#include "base/log.h"
 #include "wire/bytes.h"
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,56 +22,18 @@ struct weft_mr {
 	struct fid_mr fid;
 	struct weft_region region;
 	struct weft_domain *domain;
-	struct weft_hash_node node; /* in the domain's regions, unless it is empty */
 	struct weft_cntr *cntr;
 	struct weft_region_party events;
 };
 
-void weft_mr_lock(struct weft_domain *domain)
-{
-	pthread_mutex_lock(&domain->region_lock);
-}
-
-void weft_mr_unlock(struct weft_domain *domain)
-{
-	pthread_mutex_unlock(&domain->region_lock);
-}
-
-static struct weft_mr *find(struct weft_domain *domain, uint64_t key)
-{
-	struct weft_hash_node *node = weft_hash_find(&domain->regions, key);
-
-	return node ? weft_container(node, struct weft_mr, node) : NULL;
-}
-
-bool weft_mr_grants(struct weft_domain *domain, uint64_t key, uint64_t addr, size_t len,
-		    uint64_t access)
-{
-	const struct weft_mr *mr = find(domain, key);
-
-	/* Devices don't look at the key of an empty transfer either. */
-	return !len || (mr && !(access & ~mr->region.access) && addr == (uintptr_t)addr &&
-			weft_region_holds(&mr->region, (uintptr_t)addr, len));
-}
-
 void weft_mr_count_write(struct weft_domain *domain, uint64_t key)
 {
-	const struct weft_mr *mr = find(domain, key);
+	const struct weft_region *region = weft_pd_find(&domain->device->pd, key);
+	struct weft_cntr *cntr =
+		region ? weft_container(region, struct weft_mr, region)->cntr : NULL;
 
-	if (mr && mr->cntr)
-		weft_cntr_count(mr->cntr, false);
-}
-
-static void set_findable(struct weft_mr *mr, bool findable)
-{
-	if (!mr->region.len)
-		return;
-	weft_mr_lock(mr->domain);
-	if (findable)
-		weft_hash_insert(&mr->domain->regions, &mr->node, mr->fid.key);
-	else
-		weft_hash_remove(&mr->domain->regions, &mr->node);
-	weft_mr_unlock(mr->domain);
+	if (cntr)
+		weft_cntr_count(cntr, false);
 }
 
 static int mr_close(struct fid *fid)
@@ -80,12 +42,12 @@ static int mr_close(struct fid *fid)
 	int err;
 
 	/* First, because the device may give the key to another region at once. */
-	set_findable(mr, false);
-	err = weft_region_close(&mr->region, &mr->domain->device);
+	weft_pd_hide(&mr->domain->device->pd, &mr->region);
+	err = weft_region_close(&mr->region);
 	if (err) {
 		weft_warn("cannot close a memory region: %s; revoke any key lent from it first",
 			  fi_strerror(-err));
-		set_findable(mr, true);
+		weft_pd_expose(&mr->domain->device->pd, &mr->region);
 		return err;
 	}
 	weft_region_events_leave(&mr->domain->region_events, &mr->events);
@@ -117,9 +79,9 @@ static int bind_counter(struct weft_mr *mr, struct weft_cntr *cntr, uint64_t fla
 	if (err)
 		return err;
 	atomic_fetch_add(&cntr->users, 1);
-	weft_mr_lock(mr->domain);
+	weft_pd_lock(&mr->domain->device->pd);
 	mr->cntr = cntr;
-	weft_mr_unlock(mr->domain);
+	weft_pd_unlock(&mr->domain->device->pd);
 	return 0;
 }
 
@@ -219,13 +181,13 @@ static int check(const void *buf, size_t len, uint64_t access, uint64_t offset, 
 
 static int pin(struct weft_mr *mr, const void *buf, size_t len, uint64_t access)
 {
-	struct weft_device *device = &mr->domain->device;
-	int err = weft_region_open(&mr->region, device, buf, len, access);
+	struct weft_pd *pd = &mr->domain->device->pd;
+	int err = weft_region_open(&mr->region, pd, buf, len, access);
 
 	if (err && weft_cache_trim())
-		err = weft_region_open(&mr->region, device, buf, len, access);
+		err = weft_region_open(&mr->region, pd, buf, len, access);
 	if (err)
-		weft_region_explain(device, err, len, "a memory region", NULL);
+		weft_region_explain(pd, err, len, "a memory region", NULL);
 	return err;
 }
 
@@ -249,7 +211,7 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &mr_fid_ops };
 	mr->fid.mem_desc = &mr->region;
 	mr->fid.key = mr->region.rkey;
-	set_findable(mr, true);
+	weft_pd_expose(&mr->domain->device->pd, &mr->region);
 	atomic_fetch_add(&mr->domain->users, 1);
 	*result = &mr->fid;
 	if (mr->domain->reports_regions)

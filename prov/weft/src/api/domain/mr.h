@@ -1,4 +1,4 @@
-/* The application's memory regions, and the target's own access to them on behalf of peers. */
+/* The application's memory regions. */
 #ifndef WEFT_API_DOMAIN_MR_H
 #define WEFT_API_DOMAIN_MR_H
 
@@ -11,15 +11,7 @@ extern struct fi_ops_mr weft_mr_ops;
 /* A domain's fi_control, which is fi_mr_map_raw and fi_mr_unmap_key. */
 int weft_mr_map_control(struct fid *domain, int command, void *arg);
 
-/* Keeps every region of the domain open, and its counter bound, until the unlock. */
-void weft_mr_lock(struct weft_domain *domain);
-void weft_mr_unlock(struct weft_domain *domain);
-
-/* Whether `key` grants all of `access` to these bytes. Call with the lock held. */
-bool weft_mr_grants(struct weft_domain *domain, uint64_t key, uint64_t addr, size_t len,
-		    uint64_t access);
-
-/* Counts a remote write on the counter bound to this key's region, if any. With the lock held. */
+/* Counts a remote write on the counter bound to this key's region, if any. Under the pd's lock. */
 void weft_mr_count_write(struct weft_domain *domain, uint64_t key);
 
 #endif

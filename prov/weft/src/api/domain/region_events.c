@@ -6,7 +6,7 @@ void weft_region_events_init(struct weft_region_events *events)
 {
 	pthread_mutex_init(&events->lock, NULL);
 	weft_list_init(&events->counters);
-	weft_list_init(&events->engines);
+	weft_list_init(&events->loops);
 }
 
 void weft_region_events_destroy(struct weft_region_events *events)
@@ -16,14 +16,14 @@ void weft_region_events_destroy(struct weft_region_events *events)
 
 static struct weft_list *side(struct weft_region_events *events, bool counters)
 {
-	return counters ? &events->counters : &events->engines;
+	return counters ? &events->counters : &events->loops;
 }
 
 static struct weft_region_party pair(const struct weft_region_party *a,
 				     const struct weft_region_party *b)
 {
 	return (struct weft_region_party){ .counter = a->counter ? a->counter : b->counter,
-					   .engine = a->engine ? a->engine : b->engine };
+					   .loop = a->loop ? a->loop : b->loop };
 }
 
 /* Parts it from those of the other side that come before `end`, or from all. */
@@ -33,14 +33,14 @@ static void part(struct weft_region_events *events, const struct weft_region_par
 	weft_list_each (side(events, !party->counter), struct weft_region_party, link, other) {
 		if (other == end)
 			return;
-		weft_progress_remove(pair(party, other).counter, pair(party, other).engine);
+		weft_progress_remove(pair(party, other).counter, pair(party, other).loop);
 	}
 }
 
 static int meet(struct weft_region_events *events, struct weft_region_party *party)
 {
 	weft_list_each (side(events, !party->counter), struct weft_region_party, link, other) {
-		int err = weft_progress_add(pair(party, other).counter, pair(party, other).engine);
+		int err = weft_progress_add(pair(party, other).counter, pair(party, other).loop);
 
 		if (err) {
 			part(events, party, other);
@@ -65,7 +65,7 @@ int weft_region_events_join(struct weft_region_events *events, struct weft_regio
 
 void weft_region_events_leave(struct weft_region_events *events, struct weft_region_party *party)
 {
-	if (!party->counter && !party->engine)
+	if (!party->counter && !party->loop)
 		return;
 	pthread_mutex_lock(&events->lock);
 	weft_list_unlink(&party->link);

@@ -1,6 +1,6 @@
 /*
  * A counter that is bound to a region has no endpoint of its own, yet reading it must drive those
- * that peers write through. This pairs each such counter of a domain with each such engine.
+ * that peers write through. This pairs each such counter of a domain with each such loop.
  */
 #ifndef WEFT_API_DOMAIN_REGION_EVENTS_H
 #define WEFT_API_DOMAIN_REGION_EVENTS_H
@@ -10,14 +10,14 @@
 
 struct weft_region_events {
 	pthread_mutex_t lock;
-	struct weft_list counters, engines;
+	struct weft_list counters, loops;
 };
 
 /* One side of the pairs: exactly one of the pointers is set. Zeroed, it is no member. */
 struct weft_region_party {
 	struct weft_list link;
 	struct weft_progress *counter;
-	struct weft_engine *engine;
+	struct weft_loop *loop;
 };
 
 void weft_region_events_init(struct weft_region_events *events);

@@ -1,7 +1,7 @@
 /* Shared transmit contexts. */
 #include "api/domain/stx.h"
-#include "api/ep/options.h"
 #include "api/domain/unsupported.h"
+#include "api/ep/options.h"
 #include <stdlib.h>
 
 static int stx_close(struct fid *fid)

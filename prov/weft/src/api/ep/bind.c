@@ -1,8 +1,8 @@
 /* Binds CQs, counters, event queues, address vectors and shared contexts to an endpoint. */
 #include "api/ep/bind.h"
-#include "base/log.h"
-#include "api/ep/calls.h"
 #include "api/domain/stx.h"
+#include "api/ep/calls.h"
+#include "base/log.h"
 
 const uint64_t weft_counter_flags[WEFT_COUNTERS] = {
 	[WEFT_COUNT_SEND] = FI_SEND,
@@ -36,8 +36,8 @@ static int drive_from(struct weft_ep *ep, struct weft_progress *progress, uint64
 	int err = 0;
 
 	/* Only the first can fail; the others are counted. */
-	for (; ep->engine && flags && !err; flags &= flags - 1)
-		err = weft_progress_add(progress, ep->engine);
+	for (; ep->loop && flags && !err; flags &= flags - 1)
+		err = weft_progress_add(progress, ep->loop);
 	return err;
 }
 
@@ -174,7 +174,7 @@ int weft_ep_bind(struct weft_ep *ep, struct fid *fid, uint64_t flags)
 		weft_warn("cannot bind to a shared receive context; bind to its endpoints");
 		return -FI_EOPBADSTATE;
 	}
-	if ((ep->engine || ep->dormant) &&
+	if ((ep->loop || ep->dormant) &&
 	    (fid->fclass == FI_CLASS_AV || fid->fclass == FI_CLASS_SRX_CTX)) {
 		weft_warn("bind an address vector or a shared receive context before fi_enable");
 		return -FI_EOPBADSTATE;

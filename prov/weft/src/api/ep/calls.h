@@ -32,8 +32,8 @@ WEFT_INLINE ssize_t weft_calls_start(struct weft_ep *ep, const struct weft_xfer 
 	ssize_t err = (xfer->flags & FI_RECV ? ep->class->receive : ep->class->transmit)(ep, xfer);
 
 	/* A transmit that was only queued ends a run of FI_MORE too. */
-	if (unlikely(ep->engine->chained) && (err || !(xfer->flags & (FI_MORE | FI_RECV))))
-		weft_sendq_flush(ep->engine);
+	if (unlikely(ep->loop->chain) && (err || !(xfer->flags & (FI_MORE | FI_RECV))))
+		weft_loop_flush(ep->loop);
 	return err;
 }
 

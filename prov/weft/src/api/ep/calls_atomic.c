@@ -27,8 +27,7 @@ int weft_calls_atomic_valid(const struct weft_domain *domain, enum weft_flavor f
 	if (flavor != WEFT_MSG_PLAIN)
 		most = WEFT_ATOMIC_BYTES / weft_arith_size(datatype) /
 		       (form == WEFT_ATOMIC_COMPARE ? 2 : 1);
-	else if (!domain->device.limits.atomics ||
-		 (datatype != FI_INT64 && datatype != FI_UINT64) ||
+	else if (!domain->port.limits.atomics || (datatype != FI_INT64 && datatype != FI_UINT64) ||
 		 (op != FI_SUM && op != FI_ATOMIC_READ && op != FI_CSWAP))
 		return -FI_EOPNOTSUPP;
 	if (count)
@@ -159,8 +158,8 @@ WEFT_INLINE ssize_t atomic_range(struct fid_ep *fid, enum weft_atomic_form form,
 }
 
 static ssize_t atomic_msg(struct fid_ep *fid, enum weft_atomic_form form,
-				const struct fi_msg_atomic *msg, struct elements compare,
-				struct elements result, uint64_t flags)
+			  const struct fi_msg_atomic *msg, struct elements compare,
+			  struct elements result, uint64_t flags)
 {
 	struct weft_ep *ep = weft_handle_of(fid)->ep;
 	int err = msg ? weft_submit_flags(&flags, WEFT_TX_FLAGS) : -FI_EINVAL;
@@ -228,7 +227,7 @@ static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg, st
 			 void **result_desc, size_t result_count, uint64_t flags)
 {
 	return atomic_msg(fid, WEFT_ATOMIC_FETCH, msg, NONE,
-				MANY(result, result_desc, result_count), flags);
+			  MANY(result, result_desc, result_count), flags);
 }
 
 static ssize_t compare_one(struct fid_ep *fid, const void *buf, size_t count, void *desc,
@@ -258,9 +257,8 @@ static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			   struct fi_ioc *result, void **result_desc, size_t result_count,
 			   uint64_t flags)
 {
-	return atomic_msg(fid, WEFT_ATOMIC_COMPARE, msg,
-				MANY(compare, compare_desc, compare_count),
-				MANY(result, result_desc, result_count), flags);
+	return atomic_msg(fid, WEFT_ATOMIC_COMPARE, msg, MANY(compare, compare_desc, compare_count),
+			  MANY(result, result_desc, result_count), flags);
 }
 
 static int valid(struct fid_ep *fid, enum fi_datatype datatype, enum fi_op op,

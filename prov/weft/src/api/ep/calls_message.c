@@ -48,7 +48,7 @@ static ssize_t send_vector(struct fid_ep *fid, const struct fi_msg_tagged *msg, 
 }
 
 static ssize_t send_msg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t kind,
-			      uint64_t flags)
+			uint64_t flags)
 {
 	struct weft_ep *ep = weft_handle_of(fid)->ep;
 	int err = msg ? weft_submit_flags(&flags, WEFT_TX_FLAGS) : -FI_EINVAL;
@@ -117,7 +117,7 @@ static int check_probe(uint64_t flags, const void *context)
 }
 
 static ssize_t receive_msg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t kind,
-				 uint64_t flags)
+			   uint64_t flags)
 {
 	uint64_t allowed = RX_FLAGS | (kind == FI_MSG ? FI_MULTI_RECV : PROBE_FLAGS);
 	int err;

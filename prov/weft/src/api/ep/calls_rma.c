@@ -51,7 +51,7 @@ static ssize_t rma_vector(struct fid_ep *fid, const struct iovec *iov, void **de
 }
 
 static ssize_t rma_msg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t kind,
-			     uint64_t flags)
+		       uint64_t flags)
 {
 	struct weft_ep *ep = weft_handle_of(fid)->ep;
 	struct weft_xfer xfer;

@@ -1,13 +1,13 @@
 /* An endpoint's life, as far as all types share it: set up, enabled, closed. */
 #include "api/ep/ep.h"
+#include "api/completion/trigger.h"
+#include "api/ep/bind.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "api/ep/bind.h"
 #include "coll/join.h"
 #include "ext/keys.h"
 #include "ext/protect.h"
 #include "ext/stats.h"
-#include "api/completion/trigger.h"
 #include <stdlib.h>
 
 enum { DEFAULT_MIN_MULTI_RECV = 16384, DRIVERS_MAX = 2 + WEFT_COUNTERS };
@@ -34,7 +34,7 @@ static size_t fill(size_t *limit, size_t usual, size_t most)
 
 static void fill_limits(struct weft_ep *ep)
 {
-	const struct weft_limits *device = &ep->domain->device.limits;
+	const struct weft_limits *device = &ep->domain->port.limits;
 	struct fi_tx_attr *tx = ep->info->tx_attr;
 	struct fi_rx_attr *rx = ep->info->rx_attr;
 	size_t message = WEFT_MESSAGE_MAX, inject = WEFT_INJECT_SIZE;
@@ -102,6 +102,7 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 	ep->domain = domain;
 	ep->flavor = weft_info_flavor(ep->info);
 	ep->caps = whole_caps(info->caps ? info->caps : domain->info->caps);
+	ep->shm = ep->flavor == WEFT_RDM && (weft_settings.shm || weft_domain_is_local(domain));
 	ep->counted = WEFT_HOOKED;
 	ep->min_multi_recv = DEFAULT_MIN_MULTI_RECV;
 	weft_list_init(&ep->handles);
@@ -142,7 +143,7 @@ static bool on_own_port(const struct weft_domain *domain, union weft_addr host)
 	weft_addr_set_port(&host, 0);
 	if (!weft_addr_compare(&host, &domain->port.addr))
 		return true;
-	count = weft_port_list(&ports);
+	count = weft_port_list(&ports, domain->port.device);
 	if (count < 0)
 		return false;
 	for (int i = 0; i < count; i++)
@@ -203,53 +204,53 @@ static int serve_region_counters(struct weft_ep *ep)
 {
 	int err;
 
-	ep->region_events.engine = ep->engine;
+	ep->region_events.loop = ep->loop;
 	err = weft_region_events_join(&ep->domain->region_events, &ep->region_events);
 	if (err)
 		weft_ep_stop(ep);
 	return err;
 }
 
-static bool is_alone_on_engine(const struct weft_ep *ep)
+static bool is_alone_on_loop(const struct weft_ep *ep)
 {
 	return !ep->srx && ep->handle.fid.fid.fclass != FI_CLASS_SRX_CTX;
 }
 
-int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine)
+int weft_ep_start(struct weft_ep *ep, struct weft_loop *loop)
 {
 	struct weft_progress *drivers[DRIVERS_MAX];
 	size_t count = list_drivers(ep, drivers);
 
-	if (!count && !ep->domain->automatic && is_alone_on_engine(ep)) {
-		/* A mere target of RMA and atomics gives the application nothing to poll. */
-		int err = weft_engine_automate(engine);
+	/* A mere target of RMA and atomics gives the application nothing to poll. */
+	if (ep->domain->automatic || (!count && is_alone_on_loop(ep))) {
+		int err = weft_loop_automate(loop);
 
 		if (err)
 			return err;
 	}
 	for (size_t i = 0; i < count; i++) {
-		int err = weft_progress_add(drivers[i], engine);
+		int err = weft_progress_add(drivers[i], loop);
 
 		if (err) {
 			while (i--)
-				weft_progress_remove(drivers[i], engine);
+				weft_progress_remove(drivers[i], loop);
 			return err;
 		}
 	}
-	ep->engine = weft_engine_hold(engine);
-	ep->lock = engine->lock;
+	ep->loop = weft_loop_hold(loop);
+	ep->lock = loop->lock;
 	return ep->caps & FI_RMA_EVENT ? serve_region_counters(ep) : 0;
 }
 
-int weft_ep_start_own(struct weft_ep *ep, size_t srq_depth)
+int weft_ep_start_own(struct weft_ep *ep, size_t buffers)
 {
-	struct weft_engine *engine;
-	int err = weft_domain_engine(ep->domain, srq_depth, &engine);
+	struct weft_loop *loop;
+	int err = weft_domain_loop(ep->domain, buffers, &loop);
 
 	if (err)
 		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
+	err = weft_ep_start(ep, loop);
+	weft_loop_put(loop);
 	return err;
 }
 
@@ -257,13 +258,13 @@ void weft_ep_stop(struct weft_ep *ep)
 {
 	struct weft_progress *drivers[DRIVERS_MAX];
 
-	if (!ep->engine)
+	if (!ep->loop)
 		return;
 	weft_region_events_leave(&ep->domain->region_events, &ep->region_events);
 	for (size_t i = list_drivers(ep, drivers); i; i--)
-		weft_progress_remove(drivers[i - 1], ep->engine);
-	weft_engine_put(ep->engine);
-	ep->engine = NULL;
+		weft_progress_remove(drivers[i - 1], ep->loop);
+	weft_loop_put(ep->loop);
+	ep->loop = NULL;
 	ep->lock = NULL;
 }
 

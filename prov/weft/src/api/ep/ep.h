@@ -7,7 +7,6 @@
 #include "api/completion/cq.h"
 #include "api/completion/eq.h"
 #include "api/ep/xfer.h"
-#include "transport/verbs/qp.h"
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_ext_weft.h>
@@ -22,6 +21,12 @@ struct weft_handle {
 	struct fi_ops_tagged tagged;
 	struct fi_ops_rma rma;
 	struct fi_ops_atomic atomic;
+	struct {
+		struct fi_ops_msg msg;
+		struct fi_ops_tagged tagged;
+		struct fi_ops_rma rma;
+		struct fi_ops_atomic atomic;
+	} local; /* where a device's fast paths send the calls for peers on this host */
 	struct weft_list link;
 };
 
@@ -32,12 +37,12 @@ struct weft_ep_class {
 	ssize_t (*receive)(struct weft_ep *ep, const struct weft_xfer *xfer);
 	int (*cancel)(struct weft_ep *ep, void *context);
 	/*
-	 * For extensions: the connected queue pair that leads to `addr`, with nothing waiting in
+	 * For extensions: the connected channel that leads to `addr`, with nothing waiting in
 	 * software before it, its slots owned by `ep`. -FI_EAGAIN until that is so.
 	 */
-	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp);
+	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel);
 	/* After that, for a read or a write: whether fences let one with these flags go now. */
-	bool (*admits)(struct weft_qp *qp, uint64_t flags);
+	bool (*admits)(struct weft_channel *channel, uint64_t flags);
 	/* Of a shared context: the endpoint whose CQ gets the entries that belong to no message. */
 	struct weft_ep *(*reporter)(struct weft_ep *srx);
 	/* For fi_tx_size_left and fi_rx_size_left: how many more operations there is room for. */
@@ -72,18 +77,18 @@ enum { WEFT_SIZE_OPTIONS = 8 }; /* the longest message and inject of each of fou
 
 struct weft_ep {
 	struct weft_handle handle;
-	struct weft_lock *lock; /* the engine's, from weft_ep_start on */
+	struct weft_lock *lock; /* the loop's, from weft_ep_start on */
 	struct weft_cq *tx_cq, *rx_cq;
 	uint64_t tx_always; /* FI_COMPLETION if there is a tx_cq and it isn't selective */
 	uint64_t rx_always; /* likewise */
 	uint64_t tx_allowed, rx_allowed; /* FI_COMPLETION if there is such a CQ, until closing */
 	uint64_t counted; /* WEFT_HOOKED, and FI_SEND and so on for each bound counter */
 	struct fi_weft_stats stats;
-	struct weft_post_counts post_counts; /* of queue pairs that are gone */
+	struct weft_post_counts post_counts; /* of channels that are gone */
 
 	const struct weft_ep_class *class;
 	struct weft_domain *domain;
-	struct weft_engine *engine;
+	struct weft_loop *loop;
 	struct fi_info *info; /* a copy, with every limit filled in */
 	enum weft_flavor flavor;
 	uint64_t caps;
@@ -105,8 +110,9 @@ struct weft_ep {
 	struct weft_protector *protector; /* protected transfers; made on first use */
 	struct weft_lender *lender; /* one-shot keys; likewise */
 	atomic_uint users; /* aliases; of a shared context, its endpoints */
-	atomic_bool enabled; /* it has its lock and its engine, and can move data */
+	atomic_bool enabled; /* it has its lock and its loop, and can move data */
 	bool dormant; /* fi_enable has succeeded, and left the rest to weft_ep_wake; stays set */
+	bool shm; /* it may reach the peers on its host through shared memory */
 	bool closing; /* nothing more is reported */
 };
 
@@ -134,10 +140,10 @@ int weft_ep_choose_name(const struct weft_ep *ep, const void *addr, size_t len,
 /* Undoes weft_ep_init, every binding and weft_ep_start. With no lock held. */
 void weft_ep_destroy(struct weft_ep *ep);
 
-/* Holds the engine, and has the endpoint's CQs and counters drive it. With no lock held. */
-int weft_ep_start(struct weft_ep *ep, struct weft_engine *engine);
-/* The same with an engine that is opened for it, as by weft_domain_engine. */
-int weft_ep_start_own(struct weft_ep *ep, size_t srq_depth);
+/* Holds the loop, and has the endpoint's CQs and counters drive it. With no lock held. */
+int weft_ep_start(struct weft_ep *ep, struct weft_loop *loop);
+/* The same with a loop that is opened for it, as by weft_domain_loop. */
+int weft_ep_start_own(struct weft_ep *ep, size_t buffers);
 void weft_ep_stop(struct weft_ep *ep);
 
 /* As fi_ep_bind and fi_enable do. Enabling twice is harmless. */

@@ -5,8 +5,8 @@
 #ifndef WEFT_API_EP_FAST_H
 #define WEFT_API_EP_FAST_H
 
-#include "api/ep/calls.h"
 #include "api/completion/report.h"
+#include "api/ep/calls.h"
 #include "api/ep/submit.h"
 
 #define WEFT_INJECTED (FI_INJECT | WEFT_OWED)
@@ -58,19 +58,11 @@ WEFT_INLINE uint64_t weft_fast_flags(const struct weft_ep *ep, uint64_t flags)
 
 /* Whether these arguments ask for what the device's fetch-and-add does. */
 WEFT_INLINE bool weft_fast_is_fetch_add(const void *buf, size_t count, uint64_t remote,
-					 enum fi_datatype datatype, enum fi_op op)
+					enum fi_datatype datatype, enum fi_op op)
 {
 	return likely(op == FI_SUM && count == 1 &&
 		      (datatype == FI_INT64 || datatype == FI_UINT64) && buf &&
 		      !(remote % sizeof(uint64_t)));
-}
-
-WEFT_INLINE void weft_fast_aim_fetch_add(struct weft_sendq *sendq, const void *operand,
-					  uint64_t remote, uint64_t key)
-{
-	sendq->wr.wr.atomic.remote_addr = remote;
-	sendq->wr.wr.atomic.rkey = (uint32_t)key;
-	memcpy(&sendq->wr.wr.atomic.compare_add, operand, sizeof(uint64_t));
 }
 
 #endif

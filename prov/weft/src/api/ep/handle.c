@@ -1,14 +1,14 @@
 /* Handles, through which the application reaches an endpoint: control, aliases and extensions. */
-#include "base/log.h"
+#include "api/domain/unsupported.h"
 #include "api/ep/calls.h"
+#include "api/ep/naming.h"
+#include "api/ep/options.h"
+#include "api/info/attrs.h"
+#include "base/log.h"
 #include "coll/collective.h"
 #include "ext/keys.h"
-#include "api/ep/naming.h"
-#include "api/info/attrs.h"
-#include "api/ep/options.h"
 #include "ext/protect.h"
 #include "ext/stats.h"
-#include "api/domain/unsupported.h"
 #include <stdlib.h>
 #include <string.h>
 

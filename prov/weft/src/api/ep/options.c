@@ -1,9 +1,10 @@
 /* The calls of struct fi_ops_ep: options, cancelling and room. */
 #include "api/ep/options.h"
+#include "api/completion/trigger.h"
 #include "base/compat.h"
 #include "base/log.h"
+#include "base/settings.h"
 #include "coll/group.h"
-#include "api/completion/trigger.h"
 #include <string.h>
 
 static bool is_size_option(int name)
@@ -46,8 +47,10 @@ static int ep_getopt(struct fid *fid, int level, int name, void *optval, size_t 
 		return -FI_ENOPROTOOPT;
 	if (!optlen)
 		return -FI_EINVAL;
-	if (name == WEFT_OPT_CUDA_API_PERMITTED || name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
+	if (name == WEFT_OPT_CUDA_API_PERMITTED)
 		return weft_option_give(&(bool){ false }, sizeof(bool), optval, optlen);
+	if (name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
+		return weft_option_give(&ep->shm, sizeof(bool), optval, optlen);
 
 	if (name == FI_OPT_MIN_MULTI_RECV) {
 		size = (ep->srx ? ep->srx : ep)->min_multi_recv;
@@ -90,6 +93,21 @@ static int set_min_multi_recv(struct weft_ep *ep, size_t size)
 	return 0;
 }
 
+/* Once it is enabled this binds only new connections, and a permission comes too late. */
+static int permit_shm(struct weft_ep *ep, bool permitted)
+{
+	if (weft_domain_is_local(ep->domain)) {
+		if (!permitted)
+			weft_warn("the shm domain has only shared memory; open a device's domain");
+		return permitted ? 0 : -FI_EOPNOTSUPP;
+	}
+	weft_ep_enter(ep);
+	ep->shm =
+		permitted && (ep->enabled ? ep->shm : ep->flavor == WEFT_RDM && weft_settings.shm);
+	weft_ep_leave(ep);
+	return 0;
+}
+
 static int ep_setopt(struct fid *fid, int level, int name, const void *optval, size_t optlen)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
@@ -97,9 +115,13 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *optval, s
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
-	/* We use neither, whatever is permitted. */
-	if (name == WEFT_OPT_CUDA_API_PERMITTED || name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
-		return optval && optlen == sizeof(bool) ? 0 : -FI_EINVAL;
+	if (name == WEFT_OPT_CUDA_API_PERMITTED || name == WEFT_OPT_SHARED_MEMORY_PERMITTED) {
+		if (!optval || optlen != sizeof(bool))
+			return -FI_EINVAL;
+		/* We call no CUDA, whatever is permitted. */
+		return name == WEFT_OPT_CUDA_API_PERMITTED ? 0 :
+							     permit_shm(ep, *(const bool *)optval);
+	}
 	if (name != FI_OPT_MIN_MULTI_RECV && !is_size_option(name))
 		return -FI_ENOPROTOOPT;
 	if (!optval || optlen != sizeof(size))

@@ -1,14 +1,14 @@
 /* The steps that every general data transfer call shares. */
 #include "api/ep/submit.h"
-#include "base/realtime.h"
 #include "api/completion/trigger.h"
+#include "base/realtime.h"
 
 WEFT_COLD ssize_t weft_submit_refuse(struct weft_ep *ep, int err)
 {
 	if (!ep->enabled)
 		return ep->dormant ? err : -FI_EOPBADSTATE;
 	weft_lock_enter(ep->lock);
-	weft_sendq_flush(ep->engine);
+	weft_loop_flush(ep->loop);
 	weft_lock_leave(ep->lock);
 	return err;
 }

@@ -36,7 +36,7 @@ struct weft_xfer {
 /*
  * With WEFT_HOOKED (and no FI_COMPLETION) the context is one of these, and the operation is the
  * provider's own: `done` is called in place of any entry or count, under the lock, and must leave
- * further transfers to weft_engine_defer.
+ * further transfers to weft_loop_defer.
  */
 struct weft_hook {
 	void (*done)(struct weft_hook *hook, int err);

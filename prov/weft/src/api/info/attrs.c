@@ -1,7 +1,7 @@
 /* The capabilities, orders and limits of each kind of endpoint. */
 #include "api/info/attrs.h"
-#include "base/settings.h"
 #include "api/completion/cq.h"
+#include "base/settings.h"
 #include <limits.h>
 #include <rdma/fi_ext_weft.h>
 
@@ -37,7 +37,7 @@ static void attrs_common(struct weft_attrs *attrs, const struct weft_limits *lim
 static void attrs_framed(struct weft_attrs *attrs, const struct weft_limits *limits)
 {
 	attrs->name = "framed MSG";
-	if (!limits->max_srq_wr)
+	if (limits->queue_pairs && !limits->max_srq_wr)
 		attrs->lacks = "shared receive queues";
 	attrs->info.caps = MESSAGES | FI_TAGGED | FI_RMA | FI_ATOMIC | WEFT_MEMORY_MODIFIERS |
 			   FI_MULTI_RECV | FI_RMA_EVENT | FI_FENCE;
@@ -139,6 +139,8 @@ void weft_attrs_make(struct weft_attrs *attrs, enum weft_flavor flavor,
 	};
 	attrs_common(attrs, &port->limits);
 	fill[flavor](attrs, &port->limits);
+	if (flavor != WEFT_RDM && !port->limits.queue_pairs)
+		attrs->lacks = "queue pairs";
 	attrs->tx.caps = attrs->rx.caps = attrs->info.caps;
 	attrs->domain.caps = attrs->info.caps & WEFT_DOMAIN_CAPS;
 	attrs->rx.msg_order = attrs->tx.msg_order;

@@ -1,11 +1,11 @@
 /* fi_getinfo: picks the ports that suit the addresses asked for, and lists their offers. */
 #include "api/info/info.h"
+#include "api/domain/mr.h"
+#include "api/info/adapter.h"
+#include "api/info/hints.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "api/info/adapter.h"
-#include "api/info/hints.h"
-#include "api/domain/mr.h"
 #include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
 #include <string.h>
@@ -247,6 +247,13 @@ static const struct weft_domain *named_domain(const struct fi_info *hints)
 	return fid && fid->mr == &weft_mr_ops ? weft_container(fid, struct weft_domain, fid) : NULL;
 }
 
+static const char *named_device(const struct fi_info *hints)
+{
+	if (named_domain(hints))
+		return named_domain(hints)->port.device;
+	return hints && hints->domain_attr ? hints->domain_attr->name : NULL;
+}
+
 /* A node or a service takes the place of one of the hints' addresses, whatever that holds. */
 static struct fi_info heeded_addresses(const struct fi_info *hints, bool named, uint64_t flags)
 {
@@ -295,7 +302,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 			  "FI_WEFT_LAYERING=yes");
 		return -FI_ENODATA;
 	}
-	count = weft_port_list(&ports);
+	count = weft_port_list(&ports, named_device(hints));
 	if (count <= 0)
 		return count ? count : -FI_ENODATA;
 	err = weft_info_list(ports, (size_t)count, version, node, service, flags, hints, info);
@@ -362,10 +369,10 @@ int weft_info_port(const struct fi_info *info, struct weft_port *port)
 
 	if (!info_whole(info) || path_init(&path, info))
 		return -FI_EINVAL;
-	count = weft_port_list(&ports);
+	device = info->domain_attr->name;
+	count = weft_port_list(&ports, device);
 	if (count < 0)
 		return count;
-	device = info->domain_attr->name;
 	path_route(&path);
 	found = find_port(ports, (size_t)count, &path, info);
 	if (found)

@@ -2,7 +2,7 @@
 #ifndef WEFT_API_INFO_INFO_H
 #define WEFT_API_INFO_INFO_H
 
-#include "transport/verbs/port.h"
+#include "transport/port.h"
 
 /* Limits of RDM and framed MSG endpoints. Those of the others follow the device. */
 enum {

@@ -1,6 +1,6 @@
 /* A datagram endpoint's life: named, enabled, mended after a failure, and closed. */
-#include "base/log.h"
 #include "api/completion/report.h"
+#include "base/log.h"
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/dgram/resolve.h"
 #include "endpoint/dgram/transfer.h"
@@ -15,40 +15,42 @@ static int open_qp(struct weft_dgram *dgram)
 	struct weft_ep *ep = &dgram->ep;
 	struct weft_qp_attr attr = {
 		.datagram = true,
-		.port = ep->domain->port.number,
-		.pkey_index = ep->domain->port.pkey_index,
 		.depth = ep->info->tx_attr->size,
-		.max_sge = weft_min(WEFT_IOV_LIMIT, ep->domain->device.limits.max_sge),
-		.max_inline = ep->domain->device.limits.max_inline,
+		.max_sge = weft_min(WEFT_IOV_LIMIT, ep->domain->port.limits.max_sge),
+		.max_inline = ep->domain->port.limits.max_inline,
 		.recvq = &dgram->rx->queue,
-		.owner = ep,
-		.reap = weft_report_reap,
-		.failed = on_failure,
+		.channel = { .owner = ep, .report = weft_report_slots, .failed = on_failure },
 	};
-	int err = weft_qp_open(&dgram->qp, ep->engine, &attr);
+	int err = weft_qp_open(&dgram->qp, weft_engine_on(ep->loop), &attr);
 
-	dgram->qp.error = err;
+	dgram->qp.channel.error = err;
 	return err;
 }
 
-/* Peers know us by the queue pair's number, so each must be asked again and so told the new one. */
+/* For one that has stopped. Peers know us by its number, so each must be asked again and so told
+ * the new one. */
 static void close_qp(struct weft_dgram *dgram)
 {
-	weft_qp_stop(&dgram->qp);
 	weft_resolve_forget_all(dgram);
-	weft_ud_path_sweep(&dgram->retired_paths, &dgram->qp.sendq);
-	if (dgram->qp.sendq.slots)
-		weft_sendq_count(&dgram->qp.sendq, &dgram->ep.post_counts);
+	weft_ud_path_sweep(&dgram->retired_paths, &dgram->qp);
+	if (dgram->qp.channel.slots)
+		weft_sendq_count(&dgram->qp.channel, &dgram->ep.post_counts);
 	weft_qp_close(&dgram->qp);
 }
 
 static void on_failure(struct weft_work *work)
 {
-	struct weft_dgram *dgram = weft_container(work, struct weft_dgram, qp.on_failure);
+	struct weft_dgram *dgram = weft_container(work, struct weft_dgram, qp.channel.on_failure);
 
+	if (!weft_qp_stop(&dgram->qp.channel)) {
+		weft_loop_retry(dgram->ep.loop, work);
+		return;
+	}
+	if (dgram->ep.closing)
+		return;
 	weft_warn("the datagram queue pair of %s failed (%s) and is being replaced; check the "
 		  "buffers and descriptors of the first operation that failed",
-		  weft_addr_str(&dgram->name), fi_strerror(-dgram->qp.error));
+		  weft_addr_str(&dgram->name), fi_strerror(-dgram->qp.channel.error));
 	close_qp(dgram);
 	open_qp(dgram);
 }
@@ -58,9 +60,9 @@ static void on_tick(struct weft_work *work)
 	struct weft_dgram *dgram = weft_container(work, struct weft_dgram, tick);
 
 	dgram->now = weft_now_ms();
-	weft_ud_path_sweep(&dgram->retired_paths, &dgram->qp.sendq);
+	weft_ud_path_sweep(&dgram->retired_paths, &dgram->qp);
 	weft_senders_expire(&dgram->senders, dgram->now);
-	if (!dgram->qp.sendq.qp)
+	if (!dgram->qp.channel.slots && !dgram->ep.closing)
 		open_qp(dgram);
 }
 
@@ -81,11 +83,12 @@ static int take_name(struct weft_dgram *dgram, const void *addr, size_t len)
 	return err ? err : weft_cm_rebind(&dgram->listener, NULL, true, &dgram->name, &name);
 }
 
-/* Under the lock, like stop. */
+/* Under the lock. */
 static int start(struct weft_dgram *dgram)
 {
 	struct weft_ep *ep = &dgram->ep;
-	int err = weft_ud_lid(&ep->domain->device, ep->domain->port.number, &dgram->lid);
+	int err =
+		weft_ud_lid(weft_nic_of(ep->domain->device), ep->domain->port.number, &dgram->lid);
 
 	dgram->now = weft_now_ms();
 	dgram->rx = ep->srx ? weft_dgram_srx_rx(ep->srx) : &dgram->own_rx;
@@ -96,24 +99,28 @@ static int start(struct weft_dgram *dgram)
 	if (!err)
 		err = open_qp(dgram);
 	if (!err)
-		err = weft_cm_move(&dgram->listener, &ep->engine->cm);
+		err = weft_cm_move(&dgram->listener, &weft_engine_on(ep->loop)->cm);
 	if (!err)
 		err = weft_cm_listen(&dgram->listener, BACKLOG);
 	if (err)
 		return err;
 	weft_list_append(&dgram->rx->members, &dgram->membership);
-	weft_engine_tick(ep->engine, &dgram->tick);
+	weft_loop_tick(ep->loop, &dgram->tick);
 	return 0;
 }
 
 static void stop(struct weft_dgram *dgram)
 {
+	if (dgram->qp.channel.slots)
+		weft_qp_await_stop(&dgram->qp);
+	weft_lock_enter(dgram->ep.lock);
 	weft_work_cancel(&dgram->tick);
 	weft_list_remove(&dgram->membership);
 	weft_cm_close(&dgram->listener);
 	close_qp(dgram);
 	weft_dgram_rx_close(&dgram->own_rx);
 	weft_senders_destroy(&dgram->senders);
+	weft_lock_leave(dgram->ep.lock);
 }
 
 static int enable(struct weft_ep *ep)
@@ -123,28 +130,28 @@ static int enable(struct weft_ep *ep)
 	int err = take_name(dgram, &dgram->name, sizeof(dgram->name));
 
 	if (!err)
-		err = ep->srx ? weft_ep_start(ep, ep->srx->engine) : weft_ep_start_own(ep, 0);
+		err = ep->srx ? weft_ep_start(ep, ep->srx->loop) : weft_ep_start_own(ep, 0);
 	if (err)
 		return err;
 	weft_lock_enter(ep->lock);
 	err = start(dgram);
-	if (err)
-		stop(dgram);
 	weft_lock_leave(ep->lock);
-	if (err)
+	if (err) {
+		stop(dgram);
 		weft_ep_stop(ep);
-	else
-		weft_av_attach(ep->av, &dgram->av_user);
-	return err;
+		return err;
+	}
+	weft_av_attach(ep->av, &dgram->av_user);
+	return 0;
 }
 
 static enum weft_unacked unacked(void *arg)
 {
-	const struct weft_qp *qp = arg;
+	const struct weft_channel *channel = arg;
 
-	if (qp->error || weft_sendq_idle(&qp->sendq))
+	if (channel->error || weft_channel_idle(channel))
 		return WEFT_UNACKED_NONE;
-	return weft_sendq_owes(&qp->sendq) ? WEFT_UNACKED_PROMISED : WEFT_UNACKED_OPTIONAL;
+	return weft_channel_owes(channel) ? WEFT_UNACKED_PROMISED : WEFT_UNACKED_OPTIONAL;
 }
 
 static void close_endpoint(struct weft_ep *ep)
@@ -153,10 +160,8 @@ static void close_endpoint(struct weft_ep *ep)
 
 	if (ep->enabled) {
 		weft_av_detach(ep->av, &dgram->av_user);
-		weft_engine_linger(ep->engine, unacked, &dgram->qp);
-		weft_lock_enter(ep->lock);
+		weft_loop_linger(ep->loop, unacked, &dgram->qp.channel);
 		stop(dgram);
-		weft_lock_leave(ep->lock);
 	}
 	weft_cm_close(&dgram->listener);
 	weft_ep_destroy(ep);
@@ -167,15 +172,15 @@ static size_t room(struct weft_ep *ep, bool receive)
 {
 	struct weft_dgram *dgram = weft_dgram_of(ep);
 
-	return receive ? weft_recvq_room(&dgram->rx->queue) : weft_sendq_room(&dgram->qp.sendq);
+	return receive ? weft_recvq_room(&dgram->rx->queue) : weft_channel_room(&dgram->qp.channel);
 }
 
 static void count(struct weft_ep *ep, struct fi_weft_stats *stats, struct weft_post_counts *posts)
 {
-	const struct weft_sendq *queue = &weft_dgram_of(ep)->qp.sendq;
+	const struct weft_channel *channel = &weft_dgram_of(ep)->qp.channel;
 
-	if (queue->slots)
-		weft_sendq_count(queue, posts);
+	if (channel->slots)
+		weft_sendq_count(channel, posts);
 }
 
 static int set_name(struct fid *fid, void *addr, size_t len)

@@ -4,7 +4,8 @@
 
 #include "endpoint/dgram/rx.h"
 #include "endpoint/dgram/senders.h"
-#include "transport/verbs/cm/patience.h"
+#include "transport/verbs/cm/wait.h"
+#include "transport/verbs/sendq.h"
 
 /* An address that has been sent to. */
 struct weft_destination {
@@ -12,7 +13,7 @@ struct weft_destination {
 	int64_t fresh_until; /* then we ask again, in case it has restarted */
 	int64_t answered_at;
 	bool waiting; /* for an answer, while sends keep coming */
-	struct weft_patience patience; /* its clock tells the next two times */
+	struct weft_cm_wait wait; /* its clock tells the next two times */
 	int64_t wanted_at;
 	int64_t retry_at; /* when to ask again, even if a request is still out */
 	struct weft_work tick; /* while waiting */

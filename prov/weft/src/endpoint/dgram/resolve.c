@@ -20,7 +20,7 @@ static size_t introduce(const struct weft_dgram *dgram, uint8_t out[WEFT_HANDSHA
 static void drop_path(struct weft_destination *to)
 {
 	if (to->path)
-		weft_ud_path_retire(to->path, &to->dgram->retired_paths, &to->dgram->qp.sendq);
+		weft_ud_path_retire(to->path, &to->dgram->retired_paths, &to->dgram->qp);
 	to->path = NULL;
 	to->fresh_until = 0;
 }
@@ -38,7 +38,7 @@ static int take_answer(struct weft_destination *to, const struct weft_cm_event *
 			  weft_addr_str(&to->addr), fault);
 		return -FI_ECONNREFUSED;
 	}
-	err = weft_ud_path_open(&path, &ep->domain->device, event->datagram);
+	err = weft_ud_path_open(&path, weft_nic_of(ep->domain->device), event->datagram);
 	if (err)
 		return err;
 	ep->stats.connects += !to->answered_at;
@@ -57,15 +57,15 @@ static void start_waiting(struct weft_destination *to)
 	to->waiting = true;
 	to->retry_at = 0;
 	to->err = -FI_ETIMEDOUT;
-	weft_patience_start(&to->patience);
-	weft_engine_tick(to->dgram->ep.engine, &to->tick);
+	weft_patience_start(&to->wait.patience);
+	weft_loop_tick(to->dgram->ep.loop, &to->tick);
 }
 
 static void stop_waiting(struct weft_destination *to)
 {
 	to->waiting = false;
 	weft_cm_close(&to->cm);
-	weft_patience_rest(&to->patience);
+	weft_cm_wait_rest(&to->wait);
 	weft_work_cancel(&to->tick);
 }
 
@@ -74,16 +74,16 @@ static void on_tick(struct weft_work *work)
 {
 	struct weft_destination *to = weft_container(work, struct weft_destination, tick);
 
-	if (weft_stopwatch_read(&to->patience.clock) - to->wanted_at >= weft_peer_timeout_ms())
+	if (weft_stopwatch_read(&to->wait.patience.clock) - to->wanted_at >= weft_peer_timeout_ms())
 		stop_waiting(to);
 }
 
 static void retry_later(struct weft_destination *to, int err)
 {
-	int64_t waited = weft_stopwatch_read(&to->patience.clock);
+	int64_t waited = weft_stopwatch_read(&to->wait.patience.clock);
 
 	weft_cm_close(&to->cm);
-	weft_patience_rest(&to->patience);
+	weft_cm_wait_rest(&to->wait);
 	to->err = err;
 	to->retry_at = waited + (int64_t)weft_min(RETRY_MIN_MS + (size_t)waited / 4, RETRY_MAX_MS);
 }
@@ -108,9 +108,9 @@ static int ask(struct weft_destination *to)
 
 	/* Repeating a request that is still out must not put off the question to its host. */
 	if (!to->cm.id)
-		weft_patience_await(&to->patience);
+		weft_patience_await(&to->wait.patience);
 	weft_cm_close(&to->cm);
-	err = weft_cm_open(&to->cm, &dgram->ep.engine->cm, true, on_answer);
+	err = weft_cm_open(&to->cm, &weft_engine_on(dgram->ep.loop)->cm, true, on_answer);
 	if (!err) {
 		to->cm.tclass = weft_info_tclass(dgram->ep.info);
 		weft_addr_set_port(&source, 0);
@@ -132,9 +132,9 @@ static int refresh(struct weft_destination *to)
 		drop_path(to);
 	if (!to->waiting)
 		start_waiting(to);
-	waited = to->wanted_at = weft_stopwatch_read(&to->patience.clock);
-	if (weft_patience_lost(&to->patience, &dgram->ep.engine->cm, &dgram->name, &to->addr,
-			       to->err)) {
+	waited = to->wanted_at = weft_stopwatch_read(&to->wait.patience.clock);
+	if (weft_cm_wait_lost(&to->wait, &weft_engine_on(dgram->ep.loop)->cm, &dgram->name,
+			      &to->addr, to->err)) {
 		drop_path(to);
 		stop_waiting(to);
 		return to->err;
@@ -248,14 +248,14 @@ void weft_resolve_answer(struct weft_cm *cm, const struct weft_cm_event *event)
 
 	if (event->kind != WEFT_CM_REQUEST)
 		return;
-	weft_cm_peer(event->request, &name);
+	name = event->from;
 	fault = weft_introduction_decode(&peer, event->data, event->len);
 	if (fault)
 		weft_warn("%s sent %s; both ends must be weft's datagram endpoints",
 			  weft_addr_str(&name), fault);
 	else
 		weft_addr_set_port(&name, peer.port);
-	if (fault || !dgram->qp.sendq.qp || meet(dgram, &name, &peer) ||
+	if (fault || !dgram->qp.qp || meet(dgram, &name, &peer) ||
 	    weft_ud_reply(event->request, &dgram->qp, data, introduce(dgram, data)))
 		weft_cm_reject(event->request, NULL, 0);
 }

@@ -11,7 +11,8 @@
 int weft_resolve(struct weft_dgram *dgram, fi_addr_t index, const struct weft_ud_path **path);
 
 /* The same if there is nothing to do but give the path; else NULL. */
-WEFT_INLINE const struct weft_ud_path *weft_resolved(const struct weft_dgram *dgram, fi_addr_t index)
+WEFT_INLINE const struct weft_ud_path *weft_resolved(const struct weft_dgram *dgram,
+						     fi_addr_t index)
 {
 	const struct weft_destination *to =
 		likely(index < dgram->destination_count) ? dgram->destinations[index] : NULL;

@@ -1,6 +1,6 @@
 /* Posts datagram receives, and reports each to the endpoint that it arrived at. */
-#include "endpoint/direct.h"
 #include "endpoint/dgram/endpoint.h"
+#include "endpoint/direct.h"
 #include <endian.h>
 
 enum { HEADER_STRIDE = 64 };
@@ -28,8 +28,7 @@ static const struct weft_sender *sender_of(struct weft_dgram *dgram, const struc
 }
 
 /* How many of a datagram's `len` bytes went to scratch memory. */
-static size_t overflow_of(const struct weft_dgram_rx *rx, const struct weft_recv *recv,
-			  size_t len)
+static size_t overflow_of(const struct weft_dgram_rx *rx, const struct weft_recv *recv, size_t len)
 {
 	int last = recv->wr.num_sge - 1;
 
@@ -41,10 +40,10 @@ static size_t overflow_of(const struct weft_dgram_rx *rx, const struct weft_recv
 }
 
 /* With no endpoint to report it, the datagram is lost and the shared buffer stays posted. */
-WEFT_COLD static void repost(struct weft_dgram_rx *rx, struct weft_slot *slot)
+WEFT_COLD static void repost(struct weft_dgram_rx *rx, struct weft_recv *recv)
 {
-	weft_recvq_recycle(&rx->queue, slot);
-	weft_engine_retry(rx->queue.engine, &rx->queue.flush);
+	weft_recvq_recycle(&rx->queue, recv);
+	weft_loop_retry(rx->owner->loop, &rx->queue.flush);
 }
 
 struct weft_ep *weft_dgram_rx_reporter(const struct weft_dgram_rx *rx)
@@ -54,24 +53,24 @@ struct weft_ep *weft_dgram_rx_reporter(const struct weft_dgram_rx *rx)
 	return &weft_list_first(&rx->members, struct weft_dgram, membership)->ep;
 }
 
-static void on_receive(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void on_receive(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
+	struct weft_slot *slot = &recv->slot;
 	struct weft_dgram_rx *rx = slot->owner;
 	struct weft_dgram *dgram = addressee(rx, wc);
-	const struct weft_recv *recv = weft_recv_of(slot);
 	struct fi_cq_tagged_entry entry = { .op_context = slot->context,
 					    .flags = FI_RECV | FI_MSG };
 	const struct weft_sender *sender;
 	size_t overflow;
 
 	if (unlikely(rx->queue.srq && (dgram ? dgram->ep.closing : !err))) {
-		repost(rx, slot);
+		repost(rx, recv);
 		return;
 	}
 	weft_recvq_release(&rx->queue, slot);
 	if (unlikely(err)) {
-		weft_report_failure(dgram ? &dgram->ep : weft_dgram_rx_reporter(rx),
-				    slot->context, slot->flags, err, wc);
+		weft_direct_report_failure(dgram ? &dgram->ep : weft_dgram_rx_reporter(rx), slot,
+					   wc, err);
 		return;
 	}
 	entry.len = wc->byte_len - WEFT_GRH_BYTES;
@@ -101,7 +100,7 @@ int weft_dgram_rx_open(struct weft_dgram_rx *rx, struct weft_ep *owner, bool sha
 {
 	struct weft_domain *domain = owner->domain;
 	size_t depth = owner->info->rx_attr->size, mtu = domain->port.mtu;
-	size_t max_sge = weft_min(WEFT_IOV_LIMIT + 1, domain->device.limits.max_sge);
+	size_t max_sge = weft_min(WEFT_IOV_LIMIT + 1, domain->port.limits.max_sge);
 	size_t scratch_len = mtu + depth * HEADER_STRIDE;
 	int err;
 
@@ -111,8 +110,8 @@ int weft_dgram_rx_open(struct weft_dgram_rx *rx, struct weft_ep *owner, bool sha
 				       "FI_WEFT_RX_SIZE");
 	if (err)
 		return err;
-	err = weft_recvq_open(&rx->queue, owner->engine, depth, max_sge, shared, on_receive,
-			      rx);
+	err = weft_recvq_open(&rx->queue, weft_engine_on(owner->loop), depth, max_sge, shared,
+			      on_receive, rx);
 	if (err) {
 		weft_dgram_rx_close(rx);
 		return err;
@@ -129,11 +128,10 @@ void weft_dgram_rx_close(struct weft_dgram_rx *rx)
 	if (!rx->owner)
 		return;
 	weft_recvq_close(&rx->queue);
-	weft_region_free(&rx->scratch, &rx->owner->domain->device);
+	weft_region_free(&rx->scratch);
 }
 
-int weft_dgram_rx_post(struct weft_dgram_rx *rx, struct weft_ep *ep,
-			  const struct weft_xfer *xfer)
+int weft_dgram_rx_post(struct weft_dgram_rx *rx, struct weft_ep *ep, const struct weft_xfer *xfer)
 {
 	size_t count = xfer->local.count;
 	struct weft_xfer padded;

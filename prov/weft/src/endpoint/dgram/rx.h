@@ -7,6 +7,7 @@
 #define WEFT_ENDPOINT_DGRAM_RX_H
 
 #include "api/ep/ep.h"
+#include "transport/verbs/recvq.h"
 
 struct weft_dgram_rx {
 	struct weft_recvq queue;
@@ -24,7 +25,6 @@ void weft_dgram_rx_close(struct weft_dgram_rx *rx);
 /* Who hears of a receive that failed before any endpoint took it: the oldest endpoint. */
 struct weft_ep *weft_dgram_rx_reporter(const struct weft_dgram_rx *rx);
 
-int weft_dgram_rx_post(struct weft_dgram_rx *rx, struct weft_ep *ep,
-			  const struct weft_xfer *xfer);
+int weft_dgram_rx_post(struct weft_dgram_rx *rx, struct weft_ep *ep, const struct weft_xfer *xfer);
 
 #endif

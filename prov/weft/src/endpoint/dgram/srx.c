@@ -1,7 +1,8 @@
-/* The shared receive context of datagram endpoints: an rx context, and the engine that they all use. */
-#include "endpoint/direct.h"
+/* The shared receive context of datagram endpoints: an rx context, and the engine that they all
+ * use. */
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/dgram/endpoint.h"
+#include "endpoint/direct.h"
 #include <stdlib.h>
 
 struct srx {

@@ -6,6 +6,9 @@
 
 extern const struct weft_ep_class weft_msg_framed_class;
 
+/* The loop for an endpoint with no shared context, held for the caller. */
+int weft_msg_loop(struct weft_ep *ep, struct weft_loop **loop);
+
 /*
  * What follows weft_ep_start. `open_queues` is called under the lock. On error, `stop` is called
  * outside it and the start is undone.

@@ -1,7 +1,7 @@
 /* A connected endpoint's connection: names, connect, accept, shutdown, and the events of each. */
+#include "api/ep/naming.h"
 #include "base/log.h"
 #include "endpoint/handshake.h"
-#include "api/ep/naming.h"
 #include "endpoint/msg/passive.h"
 #include "endpoint/msg/request.h"
 #include "proto/op.h"
@@ -31,7 +31,7 @@ static void report(struct weft_msg *msg, uint32_t event, const void *data, size_
 
 	if (ep->eq && !ep->closing &&
 	    weft_eq_add_cm(ep->eq, event, &ep->handle.fid.fid, NULL, data, len))
-		weft_qp_fail(&msg->qp, -FI_ENOMEM);
+		weft_channel_fail(&msg->qp.channel, -FI_ENOMEM);
 }
 
 static void cancel_receives(struct weft_msg *msg)
@@ -46,7 +46,7 @@ void weft_msg_ended(struct weft_msg *msg, int err)
 
 	msg->state = WEFT_MSG_ENDED;
 	msg->route = NULL;
-	weft_patience_rest(&msg->patience);
+	weft_cm_wait_rest(&msg->wait);
 	weft_cm_hang_up(&msg->cm);
 	cancel_receives(msg);
 	if (state == WEFT_MSG_CONNECTED)
@@ -61,14 +61,14 @@ static void on_connected(struct weft_msg *msg, const struct weft_cm_event *event
 
 	if (msg->state == WEFT_MSG_CONNECTING) {
 		if (!weft_handshake_read_answer(event, weft_msg_handshake_kind(msg->ep.flavor),
-					    &msg->peer, &answer)) {
-			weft_qp_fail(&msg->qp, -FI_ECONNABORTED);
+						&msg->peer, &answer)) {
+			weft_channel_fail(&msg->qp.channel, -FI_ECONNABORTED);
 			return;
 		}
 		if (is_framed(msg))
 			weft_conn_agree(&msg->conn, &answer.params);
 	}
-	weft_patience_rest(&msg->patience);
+	weft_cm_wait_rest(&msg->wait);
 	msg->state = WEFT_MSG_CONNECTED;
 	msg->ep.stats.connects++;
 	report(msg, FI_CONNECTED, answer.user, answer.user_len);
@@ -100,7 +100,7 @@ static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
 	struct weft_msg *msg = weft_container(cm, struct weft_msg, cm);
 	bool pending = msg->state == WEFT_MSG_CONNECTING || msg->state == WEFT_MSG_ACCEPTING;
 
-	if (msg->qp.error)
+	if (msg->qp.channel.error)
 		return;
 	if (event->kind == WEFT_CM_CONNECTED) {
 		if (pending)
@@ -109,7 +109,7 @@ static void on_event(struct weft_cm *cm, const struct weft_cm_event *event)
 	}
 	if (pending)
 		on_failed_attempt(msg, event);
-	weft_qp_fail(&msg->qp, event->err);
+	weft_channel_fail(&msg->qp.channel, event->err);
 }
 
 static void on_tick(struct weft_work *work)
@@ -119,15 +119,16 @@ static void on_tick(struct weft_work *work)
 	switch (msg->state) {
 	case WEFT_MSG_CONNECTING:
 	case WEFT_MSG_ACCEPTING:
-		if (weft_patience_lost(&msg->patience, &msg->ep.engine->cm, &msg->name, &msg->peer,
-				       -FI_ETIMEDOUT))
-			weft_qp_fail(&msg->qp, -FI_ETIMEDOUT);
+		if (!msg->qp.channel.error &&
+		    weft_cm_wait_lost(&msg->wait, &weft_engine_on(msg->ep.loop)->cm, &msg->name,
+				      &msg->peer, -FI_ETIMEDOUT))
+			weft_channel_fail(&msg->qp.channel, -FI_ETIMEDOUT);
 		break;
 	case WEFT_MSG_CONNECTED:
 		/* The application may be waiting on its EQ alone, which drives nothing. */
-		if (msg->qp.sendq.keepalive_out)
-			weft_engine_drain(msg->ep.engine);
-		weft_qp_probe(&msg->qp);
+		if (msg->qp.keepalive_out)
+			weft_engine_drain(msg->qp.engine);
+		weft_channel_watch(&msg->qp.channel);
 		break;
 	case WEFT_MSG_ENDED:
 		/* Those posted since could still take a message that was waiting, but no other. */
@@ -152,7 +153,7 @@ int weft_msg_take_name(struct weft_msg *msg, const struct fi_info *info)
 /* Has the engine deliver the identifier's events. Under its lock. */
 static int hear_events(struct weft_msg *msg)
 {
-	struct weft_cm_channel *channel = &msg->ep.engine->cm;
+	struct weft_cm_channel *channel = &weft_engine_on(msg->ep.loop)->cm;
 	int err = msg->cm.id ? weft_cm_move(&msg->cm, channel) :
 			       weft_cm_open_bound(&msg->cm, channel, false, &msg->name, NULL);
 
@@ -165,14 +166,14 @@ static int hear_events(struct weft_msg *msg)
 
 int weft_msg_attach(struct weft_msg *msg)
 {
-	struct weft_engine *engine = msg->ep.engine;
+	struct weft_loop *loop = msg->ep.loop;
 	int err;
 
-	weft_lock_enter(engine->lock);
+	weft_lock_enter(loop->lock);
 	err = msg->request ? 0 : hear_events(msg);
 	if (!err)
-		weft_engine_tick(engine, &msg->tick);
-	weft_lock_leave(engine->lock);
+		weft_loop_tick(loop, &msg->tick);
+	weft_lock_leave(loop->lock);
 	return err;
 }
 
@@ -180,19 +181,21 @@ static enum weft_unacked unacked(void *arg)
 {
 	struct weft_msg *msg = arg;
 
-	return is_framed(msg) ? weft_conn_unacked(&msg->conn) : weft_qp_unacked(&msg->qp);
+	if (msg->qp.channel.error)
+		return WEFT_UNACKED_NONE;
+	return is_framed(msg) ? weft_conn_unacked(&msg->conn) : weft_qp_unacked(&msg->qp.channel);
 }
 
 void weft_msg_linger(struct weft_msg *msg)
 {
 	if (msg->ep.enabled)
-		weft_engine_linger(msg->ep.engine, unacked, msg);
+		weft_loop_linger(msg->ep.loop, unacked, msg);
 }
 
 void weft_msg_detach(struct weft_msg *msg)
 {
 	weft_cm_hang_up(&msg->cm);
-	weft_patience_rest(&msg->patience);
+	weft_cm_wait_rest(&msg->wait);
 	weft_work_cancel(&msg->tick);
 }
 
@@ -236,8 +239,9 @@ static int check_idle(const struct weft_msg *msg)
 static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *data, size_t len)
 {
 	struct weft_handshake handshake = { .kind = weft_msg_handshake_kind(msg->ep.flavor),
-					  .user = data,
-					  .user_len = len };
+					    .user = data,
+					    .user_len = len };
+	uint8_t encoded[WEFT_HANDSHAKE_MAX];
 	int err;
 
 	if (is_framed(msg))
@@ -246,11 +250,13 @@ static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *
 		msg->peer = *dest;
 		if (is_framed(msg))
 			msg->conn.origin->name = *dest;
-		err = weft_handshake_connect(&msg->cm, &msg->qp, NULL, dest, &handshake);
+		err = weft_cm_connect(&msg->cm, &msg->qp, NULL, dest, encoded,
+				      weft_handshake_encode(&handshake, encoded));
 	} else {
 		if (is_framed(msg))
 			weft_conn_agree(&msg->conn, &msg->request->handshake.params);
-		err = weft_handshake_accept(&msg->cm, &msg->qp, &handshake);
+		err = weft_cm_accept(&msg->cm, &msg->qp, encoded,
+				     weft_handshake_encode(&handshake, encoded));
 		if (err == -FI_EINVAL)
 			err = -FI_ECONNABORTED; /* the peer has given up */
 	}
@@ -260,8 +266,8 @@ static int begin(struct weft_msg *msg, const union weft_addr *dest, const void *
 		return err;
 	}
 	msg->state = dest ? WEFT_MSG_CONNECTING : WEFT_MSG_ACCEPTING;
-	weft_patience_start(&msg->patience);
-	weft_patience_await(&msg->patience);
+	weft_patience_start(&msg->wait.patience);
+	weft_patience_await(&msg->wait.patience);
 	msg->route = &msg->conn;
 	return 0;
 }
@@ -340,6 +346,13 @@ static int msg_accept(struct fid_ep *fid, const void *data, size_t len)
 	return err;
 }
 
+static bool has_ended(void *arg)
+{
+	const struct weft_msg *msg = arg;
+
+	return !msg->qp.qp;
+}
+
 static int msg_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct weft_msg *msg = msg_of(&fid->fid);
@@ -357,10 +370,11 @@ static int msg_shutdown(struct fid_ep *fid, uint64_t flags)
 		/* This end gets FI_SHUTDOWN too, which programs written for verbs wait for. */
 		if (msg->state != WEFT_MSG_CONNECTED)
 			msg->state = WEFT_MSG_ENDED;
-		weft_qp_fail(&msg->qp, -FI_ECANCELED);
-		weft_engine_settle(msg->ep.engine);
+		weft_channel_fail(&msg->qp.channel, -FI_ECANCELED);
 	}
 	weft_lock_leave(msg->ep.lock);
+	if (!err)
+		weft_loop_await(msg->ep.loop, has_ended, msg);
 	return err;
 }
 

@@ -4,6 +4,14 @@
 #include "endpoint/msg/request.h"
 #include <stdlib.h>
 
+/* A server has an endpoint for each client. They share their CQ's loop, so a read polls once. */
+int weft_msg_loop(struct weft_ep *ep, struct weft_loop **loop)
+{
+	struct weft_cq *cq = ep->rx_cq ? ep->rx_cq : ep->tx_cq;
+
+	return cq ? weft_cq_loop(cq, loop) : weft_domain_loop(ep->domain, 0, loop);
+}
+
 int weft_msg_finish_enable(struct weft_msg *msg, int (*open_queues)(struct weft_msg *msg),
 			   void (*stop)(struct weft_msg *msg))
 {

@@ -2,8 +2,9 @@
 #ifndef WEFT_ENDPOINT_MSG_ENDPOINT_H
 #define WEFT_ENDPOINT_MSG_ENDPOINT_H
 
-#include "transport/verbs/cm/patience.h"
 #include "proto/framed.h"
+#include "transport/verbs/cm/wait.h"
+#include "transport/verbs/sendq.h"
 
 enum weft_msg_state {
 	WEFT_MSG_IDLE,
@@ -19,10 +20,10 @@ struct weft_msg {
 		struct weft_ep ep;
 		struct weft_framed framed;
 	};
-	union {
-		struct weft_qp qp;
-		struct weft_conn conn; /* framed */
-	};
+	struct weft_qp qp;
+	struct weft_conn conn; /* framed */
+	struct weft_packets packets; /* framed, with no shared context */
+	struct weft_rail_counts counts; /* of those */
 	struct weft_recvq recvq; /* plain */
 	struct weft_list sharers; /* a plain shared context's endpoints, or the link among them */
 	struct weft_region discard; /* plain: where atomics that fetch nothing put their results */
@@ -32,14 +33,14 @@ struct weft_msg {
 	struct weft_connreq *request; /* that it was opened for, if any */
 	struct weft_cm cm; /* with a request, closed until fi_accept */
 	union weft_addr name, peer;
-	struct weft_patience patience; /* of connecting */
+	struct weft_cm_wait wait; /* of connecting */
 	struct weft_work tick;
 };
 
 extern const struct weft_ep_class weft_plain_class;
 extern struct fi_ops_cm weft_msg_cm_ops;
 
-/* Connection management (link.c), for both classes. The first three with no lock held. */
+/* Connection management (connection.c), for both classes. The first three with no lock held. */
 int weft_msg_take_name(struct weft_msg *msg, const struct fi_info *info);
 int weft_msg_attach(struct weft_msg *msg); /* once the queue pair is open */
 void weft_msg_linger(struct weft_msg *msg);
@@ -53,7 +54,7 @@ static inline int weft_msg_state_error(const struct weft_msg *msg)
 {
 	bool soon = msg->state == WEFT_MSG_CONNECTING || msg->state == WEFT_MSG_ACCEPTING;
 
-	return soon && !msg->qp.error ? -FI_EAGAIN : -FI_ENOTCONN;
+	return soon && !msg->qp.channel.error ? -FI_EAGAIN : -FI_ENOTCONN;
 }
 
 static inline struct weft_msg *weft_msg_of(struct weft_ep *ep)

@@ -13,22 +13,22 @@ WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opc
 		       const void *buf, size_t len, void *desc, void *context, uint64_t flags)
 {
 	bool sends_data = weft_opcode_sends_data(opcode);
-	struct weft_sendq *sendq = &msg->qp.sendq;
+	struct weft_qp *qp = &msg->qp;
 	const struct weft_region *region = desc;
 	struct weft_lock *lock = msg->ep.lock;
 
 	if (likely(weft_lock_try(lock, biased)) && likely(buf) &&
-	    likely(weft_sendq_clear(sendq, sends_data))) {
-		sendq->sge.addr = (uintptr_t)buf;
-		sendq->sge.length = (uint32_t)len;
+	    likely(weft_sendq_clear(qp, sends_data))) {
+		qp->sge.addr = (uintptr_t)buf;
+		qp->sge.length = (uint32_t)len;
 		if (sends_data && likely(len - 1 < msg->ep.inject_size)) {
-			weft_sendq_fill(sendq, opcode, IBV_SEND_INLINE, weft_report_slot, context,
+			weft_sendq_fill(qp, opcode, IBV_SEND_INLINE, weft_report_slot, context,
 					flags);
 			return true;
 		}
 		if (likely(region && len - 1 < msg->ep.max_message)) {
-			sendq->sge.lkey = region->lkey;
-			weft_sendq_fill(sendq, opcode, 0, weft_report_slot, context, flags);
+			qp->sge.lkey = region->lkey;
+			weft_sendq_fill(qp, opcode, 0, weft_report_slot, context, flags);
 			return true;
 		}
 	}
@@ -39,7 +39,7 @@ WEFT_INLINE bool begin(bool biased, struct weft_msg *msg, enum ibv_wr_opcode opc
 /* Takes only `msg`, so that a fast path saves no other pointer across its post. */
 WEFT_COLD static ssize_t refused(bool biased, struct weft_msg *msg, int result)
 {
-	int err = weft_sendq_refused(&msg->qp.sendq, result);
+	int err = weft_sendq_refused(&msg->qp, result);
 
 	weft_lock_quit(msg->ep.lock, biased);
 	return err;
@@ -48,11 +48,11 @@ WEFT_COLD static ssize_t refused(bool biased, struct weft_msg *msg, int result)
 /* Posts the request, counts it, and quits the lock. */
 WEFT_INLINE ssize_t finish(bool biased, struct weft_msg *msg, struct fi_weft_traffic *traffic)
 {
-	int result = weft_sendq_ring(&msg->qp.sendq);
+	int result = weft_sendq_ring(&msg->qp);
 
 	if (unlikely(result))
 		return refused(biased, msg, result);
-	weft_traffic_add(traffic, msg->qp.sendq.sge.length);
+	weft_traffic_add(traffic, msg->qp.sge.length);
 	weft_lock_quit(msg->ep.lock, biased);
 	return 0;
 }
@@ -60,8 +60,8 @@ WEFT_INLINE ssize_t finish(bool biased, struct weft_msg *msg, struct fi_weft_tra
 WEFT_INLINE ssize_t finish_rma(bool biased, struct weft_msg *msg, uint64_t remote, uint64_t key,
 			       struct fi_weft_traffic *traffic)
 {
-	msg->qp.sendq.wr.wr.rdma.remote_addr = remote;
-	msg->qp.sendq.wr.wr.rdma.rkey = (uint32_t)key;
+	msg->qp.wr.wr.rdma.remote_addr = remote;
+	msg->qp.wr.wr.rdma.rkey = (uint32_t)key;
 	return finish(biased, msg, traffic);
 }
 
@@ -136,15 +136,17 @@ WEFT_FAST_PATH(atomic_readwrite,
 		   context, FI_ATOMIC | FI_READ | FI_COMPLETION))
 		return weft_calls_atomic.readwrite(fid, buf, count, desc, result, result_desc, addr,
 						   remote, key, datatype, op, context);
-	weft_fast_aim_fetch_add(&msg->qp.sendq, buf, remote, key);
+	msg->qp.wr.wr.atomic.remote_addr = remote;
+	msg->qp.wr.wr.atomic.rkey = (uint32_t)key;
+	memcpy(&msg->qp.wr.wr.atomic.compare_add, buf, sizeof(uint64_t));
 	return finish(biased, msg, &msg->ep.stats.device_atomic);
 }
 
 /* Builds, in the chain, all but the target of a request; or returns NULL. */
 WEFT_INLINE struct weft_entry *build(struct weft_msg *msg, enum ibv_wr_opcode opcode,
-				    const struct iovec *iov, void **desc, uint64_t flags)
+				     const struct iovec *iov, void **desc, uint64_t flags)
 {
-	struct weft_entry *entry = weft_chain_entry(&msg->qp.sendq, weft_opcode_sends_data(opcode));
+	struct weft_entry *entry = weft_chain_entry(&msg->qp, weft_opcode_sends_data(opcode));
 	const struct weft_region *region;
 
 	if (unlikely(!entry))
@@ -164,7 +166,7 @@ WEFT_INLINE ssize_t add(bool biased, struct weft_msg *msg, struct weft_entry *en
 			uint64_t flags, struct fi_weft_traffic *traffic)
 {
 	size_t len = entry->sge[0].length;
-	int err = weft_chain_add(&msg->qp.sendq, entry, weft_report_slot, context,
+	int err = weft_chain_add(&msg->qp, entry, weft_report_slot, context,
 				 weft_fast_flags(&msg->ep, flags));
 
 	if (likely(!err))
@@ -191,7 +193,7 @@ WEFT_FAST_PATH(msg_sendmsg, (fid, what, flags), struct fid_ep *fid, const struct
 }
 
 WEFT_INLINE ssize_t rma_msg(bool biased, struct fid_ep *fid, const struct fi_msg_rma *what,
-				  uint64_t flags, bool reads)
+			    uint64_t flags, bool reads)
 {
 	struct weft_msg *msg = msg_of(fid);
 	struct weft_entry *entry;
@@ -199,7 +201,7 @@ WEFT_INLINE ssize_t rma_msg(bool biased, struct fid_ep *fid, const struct fi_msg
 	if (unlikely(!weft_lock_try(msg->ep.lock, biased) ||
 		     !weft_fast_is_simple_rma(what, flags, msg->ep.max_message) ||
 		     !(entry = build(msg, reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-				    what->msg_iov, what->desc, flags)))) {
+				     what->msg_iov, what->desc, flags)))) {
 		weft_lock_quit(msg->ep.lock, biased);
 		return (reads ? weft_calls_rma.readmsg : weft_calls_rma.writemsg)(fid, what, flags);
 	}
@@ -268,6 +270,6 @@ void weft_plain_tune(struct weft_handle *handle)
 	handle->msg.send = WEFT_FAST_PATH_FOR(handle, msg_send);
 	handle->rma.write = WEFT_FAST_PATH_FOR(handle, rma_write);
 	handle->rma.read = WEFT_FAST_PATH_FOR(handle, rma_read);
-	if (ep->domain->device.limits.atomics)
+	if (ep->domain->port.limits.atomics)
 		handle->atomic.readwrite = WEFT_FAST_PATH_FOR(handle, atomic_readwrite);
 }

@@ -1,6 +1,8 @@
 /* The framed class of connected endpoint, which is mostly proto/. */
 #include "base/settings.h"
+#include "endpoint/fast/fast.h"
 #include "endpoint/msg/class.h"
+#include "proto/arrive.h"
 
 /* One peer needs fewer buffers than all of an RDM endpoint's do. */
 enum { BUFFERS_MAX = 40 };
@@ -10,29 +12,69 @@ static int dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **c
 	return -FI_ENOTCONN;
 }
 
-static void ended(struct weft_conn *conn, int err)
+static void on_failure(struct weft_work *work)
 {
-	weft_msg_ended(weft_container(conn, struct weft_msg, conn), err);
+	struct weft_msg *msg = weft_container(work, struct weft_msg, qp.channel.on_failure);
+
+	if (!weft_conn_stop(&msg->conn))
+		return;
+	weft_conn_end(&msg->conn);
+	weft_msg_ended(msg, msg->qp.channel.error);
 }
 
 static int open_queues(struct weft_msg *msg)
 {
-	return weft_conn_open(&msg->conn, &msg->ep, msg->framed.rx, &msg->peer, ended);
+	struct weft_ep *ep = &msg->ep;
+	struct weft_packets *packets = ep->srx ? &weft_engine_on(ep->loop)->packets : &msg->packets;
+	struct weft_channel_attr attr;
+	int err = weft_conn_open(&msg->conn, ep, msg->framed.rx, &msg->peer);
+
+	if (err)
+		return err;
+	attr = weft_conn_channel_attr(&msg->conn, on_failure);
+	err = weft_qp_open_framed(&msg->qp, packets, &attr);
+	if (!err)
+		weft_conn_use(&msg->conn, &msg->qp.channel);
+	return err;
 }
 
 static void stop(struct weft_msg *msg)
 {
+	weft_qp_await_stop(&msg->qp);
 	weft_lock_enter(msg->ep.lock);
 	weft_conn_close(&msg->conn);
+	weft_qp_close(&msg->qp);
 	weft_msg_detach(msg);
 	weft_lock_leave(msg->ep.lock);
 	weft_framed_stop(&msg->framed);
+	weft_packets_close(&msg->packets);
+}
+
+static int start_alone(struct weft_msg *msg)
+{
+	struct weft_loop *loop;
+	struct weft_rx *rx;
+	int err = weft_msg_loop(&msg->ep, &loop);
+
+	if (err)
+		return err;
+	msg->packets = (struct weft_packets){ .deliver = weft_arrive, .counts = &msg->counts };
+	err = weft_packets_open(&msg->packets, weft_engine_on(loop),
+				weft_min(weft_settings.rx_buffers, BUFFERS_MAX));
+	if (!err)
+		err = weft_rx_open_on(&rx, msg->ep.domain, loop, &msg->counts);
+	if (!err)
+		err = weft_framed_start_with(&msg->framed, rx);
+	if (err)
+		weft_packets_close(&msg->packets);
+	weft_loop_put(loop);
+	return err;
 }
 
 static int enable(struct weft_ep *ep)
 {
 	struct weft_msg *msg = weft_msg_of(ep);
-	int err = weft_framed_start(&msg->framed, weft_min(weft_settings.rx_buffers, BUFFERS_MAX));
+	int err = ep->srx ? weft_framed_start(&msg->framed, 0) : start_alone(msg);
 
 	if (err)
 		return err;
@@ -56,7 +98,7 @@ const struct weft_ep_class weft_msg_framed_class = {
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable,
-	.tune = weft_framed_tune,
+	.tune = weft_fast_tune,
 	.close = close_framed,
 	.cm = &weft_msg_cm_ops,
 };

@@ -1,13 +1,14 @@
 /* Passive endpoints: their names, listening, and what they hand to active ones. */
 #include "endpoint/msg/passive.h"
-#include "base/log.h"
-#include "api/info/adapter.h"
-#include "endpoint/handshake.h"
-#include "api/info/hints.h"
-#include "api/ep/options.h"
 #include "api/domain/unsupported.h"
+#include "api/ep/options.h"
+#include "api/info/adapter.h"
+#include "api/info/hints.h"
+#include "base/log.h"
+#include "endpoint/handshake.h"
 #include "endpoint/msg/msg.h"
 #include "endpoint/msg/request.h"
+#include "transport/verbs/verbs.h"
 #include <stdlib.h>
 
 enum { DEFAULT_BACKLOG = 4096 };
@@ -56,7 +57,7 @@ static const struct weft_port *find_port(struct passive *pep, const union weft_a
 		int count;
 
 		free(pep->ports);
-		count = weft_port_list(&pep->ports);
+		count = weft_port_list(&pep->ports, NULL);
 		pep->port_count = count < 0 ? 0 : (size_t)count;
 	}
 	return listed_port(pep, addr);
@@ -65,7 +66,7 @@ static const struct weft_port *find_port(struct passive *pep, const union weft_a
 /* Makes a copy of the listener's info describe the port that a request came to. */
 static int relocate(struct fi_info *info, const struct weft_port *port)
 {
-	struct weft_offer offer;
+	struct weft_attrs attrs;
 
 	if (!info->domain_attr->name || strcmp(info->domain_attr->name, port->device) != 0)
 		info->domain_attr->domain = NULL;
@@ -81,8 +82,8 @@ static int relocate(struct fi_info *info, const struct weft_port *port)
 	if (!info->domain_attr->name || (info->fabric_attr && !info->fabric_attr->name) ||
 	    !info->nic)
 		return -FI_ENOMEM;
-	weft_offer_make(&offer, weft_info_flavor(info), port);
-	weft_hints_lower(info, &offer);
+	weft_attrs_make(&attrs, weft_info_flavor(info), port);
+	weft_hints_lower(info, &attrs);
 	return weft_info_check(info, port);
 }
 
@@ -123,12 +124,12 @@ static void on_request(struct weft_cm *listener, const struct weft_cm_event *eve
 		weft_eq_add_error(pep->eq, &pep->fid.fid, event->err, event->status, NULL, 0);
 		return;
 	}
-	if (!weft_handshake_read_request(event, pep->kind, &handshake))
+	if (!weft_handshake_read_request(&weft_verbs, event, pep->kind, &handshake))
 		return;
 	request = weft_connreq_open(pep->fabric, event->request, &handshake);
 	if (!request) {
-		weft_handshake_refuse(event->request,
-				  (struct weft_handshake){ .reason = WEFT_REFUSED_BUSY });
+		weft_handshake_refuse(&weft_verbs, event->request,
+				      (struct weft_handshake){ .reason = WEFT_REFUSED_BUSY });
 		return;
 	}
 	err = describe(pep, request, &info);
@@ -190,7 +191,7 @@ static int read_name(struct passive *pep, const void *addr, size_t len, union we
 
 static int check_device(const char *own, const struct weft_msg *msg)
 {
-	const char *device = msg->ep.domain->device.name;
+	const char *device = msg->ep.domain->port.device;
 
 	if (!own || !strcmp(own, device))
 		return 0;

@@ -10,7 +10,7 @@ void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 	bool written;
 
 	if (err) {
-		weft_report_failure(ep, slot->context, slot->flags, err, wc);
+		weft_direct_report_failure(ep, slot, wc, err);
 		return;
 	}
 	written = wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
@@ -23,8 +23,9 @@ void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 			     FI_ADDR_NOTAVAIL);
 }
 
-static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
+	struct weft_slot *slot = &recv->slot;
 	struct weft_msg *msg = slot->owner;
 
 	weft_recvq_release(&msg->recvq, slot);
@@ -42,7 +43,7 @@ ssize_t weft_plain_receive(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
 	struct weft_msg *msg = weft_msg_of(ep);
 
-	return msg->qp.error ? -FI_ENOTCONN : weft_direct_receive(ep, &msg->recvq, xfer, 0);
+	return msg->qp.channel.error ? -FI_ENOTCONN : weft_direct_receive(ep, &msg->recvq, xfer, 0);
 }
 
 static struct weft_recvq *recvq_of(struct weft_ep *ep)
@@ -58,28 +59,29 @@ int weft_plain_cancel(struct weft_ep *ep, void *context)
 size_t weft_plain_room(struct weft_ep *ep, bool receive)
 {
 	return receive ? weft_recvq_room(recvq_of(ep)) :
-			 weft_sendq_room(&weft_msg_of(ep)->qp.sendq);
+			 weft_channel_room(&weft_msg_of(ep)->qp.channel);
 }
 
 static int build_atomic(struct weft_msg *msg, const struct weft_xfer *xfer, struct ibv_send_wr *wr,
 			struct ibv_sge *sge)
 {
-	uint64_t operand = 0, compare = 0;
+	struct weft_request request = { .opcode = weft_opcode_of_atomic(xfer->op),
+					.remote = xfer->remote[0].addr,
+					.key = xfer->remote[0].key };
 	int err = 0;
 
 	if (xfer->op != FI_ATOMIC_READ)
-		weft_buffers_gather(&xfer->local, 0, &operand, sizeof(operand));
+		weft_buffers_gather(&xfer->local, 0, &request.operand, sizeof(request.operand));
 	if (xfer->form == WEFT_ATOMIC_COMPARE)
-		weft_buffers_gather(&xfer->compare, 0, &compare, sizeof(compare));
-	weft_direct_atomic(wr, xfer->op, operand, compare, xfer->remote[0].addr,
-			   xfer->remote[0].key);
+		weft_buffers_gather(&xfer->compare, 0, &request.compare, sizeof(request.compare));
+	weft_sendq_aim(wr, &request);
 	if (xfer->form != WEFT_ATOMIC_PLAIN)
-		return weft_direct_gather(wr, sge, &xfer->result, &msg->qp.sendq, false);
+		return weft_direct_gather(wr, sge, &xfer->result, &msg->qp, false);
 
-	if (!msg->discard.mr)
-		err = weft_domain_alloc_region(msg->ep.domain, &msg->discard, sizeof(operand),
+	if (!msg->discard.pd)
+		err = weft_domain_alloc_region(msg->ep.domain, &msg->discard, sizeof(uint64_t),
 					       "the results of atomics", NULL);
-	*sge = (struct ibv_sge){ msg->discard.start, sizeof(operand), msg->discard.lkey };
+	*sge = (struct ibv_sge){ msg->discard.start, sizeof(uint64_t), msg->discard.lkey };
 	wr->sg_list = sge;
 	wr->num_sge = 1;
 	wr->send_flags = 0;
@@ -104,16 +106,16 @@ static int build(struct weft_msg *msg, const struct weft_xfer *xfer, struct ibv_
 		wr->wr.rdma.remote_addr = xfer->remote[0].addr;
 		wr->wr.rdma.rkey = (uint32_t)xfer->remote[0].key;
 	}
-	return weft_direct_gather(wr, sge, &xfer->local, &msg->qp.sendq, !reads);
+	return weft_direct_gather(wr, sge, &xfer->local, &msg->qp, !reads);
 }
 
-static int route(struct weft_ep *ep, fi_addr_t addr, struct weft_qp **qp)
+static int route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel)
 {
 	struct weft_msg *msg = weft_msg_of(ep);
 	int err;
 
-	*qp = &msg->qp;
-	if (likely(msg->state == WEFT_MSG_CONNECTED && !msg->qp.error))
+	*channel = &msg->qp.channel;
+	if (likely(msg->state == WEFT_MSG_CONNECTED && !msg->qp.channel.error))
 		return 0;
 	err = weft_msg_state_error(msg);
 	ep->stats.again_connecting += err == -FI_EAGAIN;
@@ -125,13 +127,13 @@ static ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 	struct fi_weft_stats *stats = &ep->stats;
 	struct ibv_sge sge[WEFT_IOV_LIMIT];
 	struct ibv_send_wr wr;
-	struct weft_qp *qp;
-	int err = route(ep, 0, &qp);
+	struct weft_channel *channel;
+	int err = route(ep, 0, &channel);
 
 	if (!err)
 		err = build(weft_msg_of(ep), xfer, &wr, sge);
 	if (!err)
-		err = weft_direct_post(ep, &qp->sendq, &wr, xfer);
+		err = weft_direct_post(ep, weft_qp_of(channel), &wr, xfer);
 	if (err)
 		return err;
 	if (xfer->flags & FI_SEND)
@@ -145,85 +147,82 @@ static ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 
 static void count(struct weft_ep *ep, struct fi_weft_stats *stats, struct weft_post_counts *posts)
 {
-	weft_sendq_count(&weft_msg_of(ep)->qp.sendq, posts);
+	weft_sendq_count(&weft_msg_of(ep)->qp.channel, posts);
 }
 
 static void on_failure(struct weft_work *work)
 {
-	struct weft_msg *msg = weft_container(work, struct weft_msg, qp.on_failure);
-	int err = msg->qp.error;
+	struct weft_msg *msg = weft_container(work, struct weft_msg, qp.channel.on_failure);
+	int err = msg->qp.channel.error;
 
+	if (!weft_qp_stop(&msg->qp.channel)) {
+		weft_loop_retry(msg->ep.loop, work);
+		return;
+	}
 	if (err != -FI_ECONNRESET && err != -FI_ECANCELED && msg->state == WEFT_MSG_CONNECTED)
 		weft_warn("the connection to %s has failed: %s; see the error entries at both ends",
 			  weft_addr_str(&msg->peer), fi_strerror(-err));
-	weft_qp_stop(&msg->qp);
 	weft_msg_ended(msg, err);
 }
 
 static int open_queues(struct weft_msg *msg)
 {
 	struct weft_ep *ep = &msg->ep;
-	const struct weft_limits *limits = &ep->domain->device.limits;
+	const struct weft_limits *limits = &ep->domain->port.limits;
 	struct weft_qp_attr attr = {
-		.port = ep->domain->port.number,
 		.depth = ep->info->tx_attr->size,
 		/* Protected transfers use more than a call has. */
 		.max_sge = ep->caps & FI_RMA ? weft_min(WEFT_SEND_SGES, limits->max_sge) :
 					       ep->iov_limit,
 		.max_inline = limits->max_inline,
 		.recvq = recvq_of(ep),
-		.owner = ep,
-		.reap = weft_report_reap,
-		.failed = on_failure,
+		.channel = { .owner = ep, .report = weft_report_slots, .failed = on_failure },
 	};
 	int err = 0;
 
 	if (ep->srx)
 		weft_list_append(&weft_msg_of(ep->srx)->sharers, &msg->sharers);
 	else
-		err = weft_recvq_open(&msg->recvq, ep->engine, ep->info->rx_attr->size,
-				      ep->iov_limit, false, received, msg);
+		err = weft_recvq_open(&msg->recvq, weft_engine_on(ep->loop),
+				      ep->info->rx_attr->size, ep->iov_limit, false, received, msg);
 	if (!err && !ep->srx)
 		weft_recvq_reap_with(&msg->recvq, reap_received);
 	if (!err)
-		err = weft_qp_open(&msg->qp, ep->engine, &attr);
-	msg->qp.sendq.may_stall = true;
+		err = weft_qp_open(&msg->qp, weft_engine_on(ep->loop), &attr);
+	msg->qp.may_stall = true;
 	return err;
 }
 
 static void stop(struct weft_msg *msg)
 {
+	weft_qp_await_stop(&msg->qp);
 	weft_lock_enter(msg->ep.lock);
 	weft_qp_close(&msg->qp);
 	weft_recvq_close(&msg->recvq);
 	weft_list_remove(&msg->sharers);
 	weft_msg_detach(msg);
 	weft_lock_leave(msg->ep.lock);
-	weft_region_free(&msg->discard, &msg->ep.domain->device);
+	weft_region_free(&msg->discard);
 }
 
-/* Endpoints that share a CQ share its engine, so that reading it polls one hardware CQ. */
-static int start_engine(struct weft_ep *ep)
+static int start_loop(struct weft_ep *ep)
 {
-	struct weft_cq *cq = ep->rx_cq ? ep->rx_cq : ep->tx_cq;
-	struct weft_engine *engine;
+	struct weft_loop *loop;
 	int err;
 
 	if (ep->srx)
-		return weft_ep_start(ep, ep->srx->engine);
-	if (!cq)
-		return weft_ep_start_own(ep, 0);
-	err = weft_cq_engine(cq, &engine);
+		return weft_ep_start(ep, ep->srx->loop);
+	err = weft_msg_loop(ep, &loop);
 	if (err)
 		return err;
-	err = weft_ep_start(ep, engine);
-	weft_engine_put(engine);
+	err = weft_ep_start(ep, loop);
+	weft_loop_put(loop);
 	return err;
 }
 
 static int enable(struct weft_ep *ep)
 {
-	int err = start_engine(ep);
+	int err = start_loop(ep);
 
 	return err ? err : weft_msg_finish_enable(weft_msg_of(ep), open_queues, stop);
 }

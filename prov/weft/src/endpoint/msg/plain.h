@@ -39,8 +39,8 @@ WEFT_INLINE const struct ibv_wc *weft_plain_reap_run(struct weft_ep *ep, struct 
 	const struct ibv_wc *first = wc;
 	struct weft_slot *spare = queue->free;
 	struct weft_cq *cq = ep->rx_cq;
+	weft_reap *reap = weft_recv_of(weft_slot_of(wc))->reap;
 	uint32_t qp_number = wc->qp_num;
-	weft_reap *reap = weft_slot_of(wc)->reap;
 	size_t bytes = 0, count, stride;
 	char *to;
 
@@ -59,7 +59,8 @@ WEFT_INLINE const struct ibv_wc *weft_plain_reap_run(struct weft_ep *ep, struct 
 		bytes += wc->byte_len;
 		spare = weft_recv_free(slot, spare);
 	} while (++wc != end && !(wc->status | (wc->wc_flags & IBV_WC_WITH_IMM)) &&
-		 wc->qp_num == qp_number && weft_slot_of(wc)->reap == reap);
+		 wc->qp_num == qp_number && !weft_slot_of(wc)->channel &&
+		 weft_recv_of(weft_slot_of(wc))->reap == reap);
 	count = (size_t)(wc - first);
 	weft_recvq_release_run(queue, spare, count);
 	weft_cq_wrote(cq, to, count);

@@ -1,10 +1,11 @@
 /* Connection requests, from their arrival until they are answered. */
 #include "endpoint/msg/request.h"
+#include "api/domain/unsupported.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/stopwatch.h"
 #include "endpoint/handshake.h"
-#include "api/domain/unsupported.h"
+#include "transport/verbs/verbs.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -66,7 +67,7 @@ static void destroy(struct weft_connreq *request)
 /* Closing the identifier refuses the peer too, so only the data can be lost. */
 static int refuse(struct weft_connreq *request, struct weft_handshake refusal)
 {
-	int err = request->cm.id ? weft_handshake_refuse(&request->cm, refusal) : 0;
+	int err = request->cm.id ? weft_handshake_refuse(&weft_verbs, &request->cm, refusal) : 0;
 
 	weft_cm_close(&request->cm);
 	return err == -FI_EINVAL ? 0 : err; /* the peer has given up already */
@@ -84,8 +85,8 @@ int weft_connreq_reject(struct weft_connreq *request, enum weft_refusal reason, 
 		return -FI_EINVAL;
 	}
 	err = refuse(request, (struct weft_handshake){ .reason = reason,
-						      .user = data,
-						      .user_len = weft_min(len, room) });
+						       .user = data,
+						       .user_len = weft_min(len, room) });
 	request->rejected = true;
 	if (!request->claimed)
 		destroy(request);

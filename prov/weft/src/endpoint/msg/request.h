@@ -7,8 +7,8 @@
 #ifndef WEFT_ENDPOINT_MSG_REQUEST_H
 #define WEFT_ENDPOINT_MSG_REQUEST_H
 
-#include "base/hash.h"
 #include "api/domain/fabric.h"
+#include "base/hash.h"
 #include "transport/verbs/cm/cm.h"
 #include "wire/handshake.h"
 

@@ -19,17 +19,18 @@ static struct weft_ep *reporter(struct weft_ep *srx)
 	return sharer ? sharer : srx;
 }
 
-static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
+	struct weft_slot *slot = &recv->slot;
 	struct weft_msg *srx = slot->owner;
-	struct weft_qp *qp = weft_qp_find(srx->ep.engine, wc->qp_num);
+	struct weft_qp *qp = weft_qp_find(srx->recvq.engine, wc->qp_num);
 	struct weft_ep *ep =
 		likely(qp) ? &weft_container(qp, struct weft_msg, qp)->ep : first_sharer(srx);
 
 	/* With nobody to tell, the buffer stays the context's and goes back on its queue. */
 	if (unlikely(!ep || ep->closing)) {
-		weft_recvq_recycle(&srx->recvq, slot);
-		weft_engine_retry(srx->ep.engine, &srx->recvq.flush);
+		weft_recvq_recycle(&srx->recvq, recv);
+		weft_loop_retry(srx->ep.loop, &srx->recvq.flush);
 		return;
 	}
 	weft_recvq_release(&srx->recvq, slot);
@@ -39,7 +40,7 @@ static void received(struct weft_slot *slot, const struct ibv_wc *wc, int err)
 static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
 {
 	struct weft_msg *srx = weft_slot_of(wc)->owner;
-	struct weft_qp *qp = weft_qp_find(srx->ep.engine, wc->qp_num);
+	struct weft_qp *qp = weft_qp_find(srx->recvq.engine, wc->qp_num);
 
 	if (unlikely(!qp))
 		return weft_reap_one(wc, end);
@@ -56,7 +57,8 @@ static int enable(struct weft_ep *ep)
 	if (err)
 		return err;
 	weft_lock_enter(ep->lock);
-	err = weft_recvq_open(&srx->recvq, ep->engine, depth, ep->iov_limit, true, received, srx);
+	err = weft_recvq_open(&srx->recvq, weft_engine_on(ep->loop), depth, ep->iov_limit, true,
+			      received, srx);
 	if (!err)
 		weft_recvq_reap_with(&srx->recvq, reap_received);
 	weft_lock_leave(ep->lock);

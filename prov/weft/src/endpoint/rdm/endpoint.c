@@ -1,19 +1,12 @@
 /* An RDM endpoint's life: named, enabled and closed. */
 #include "endpoint/rdm/endpoint.h"
 #include "base/settings.h"
+#include "endpoint/fast/fast.h"
 #include "endpoint/rdm/peer.h"
 #include "endpoint/rdm/rdm.h"
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
-
-static void on_tick(struct weft_work *work)
-{
-	struct weft_rdm *rdm = weft_container(work, struct weft_rdm, tick);
-
-	weft_list_each (&rdm->peers, struct weft_peer, link, peer)
-		weft_peer_tick(peer);
-}
 
 static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
 {
@@ -26,18 +19,13 @@ static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
 
 static int start_listening(struct weft_rdm *rdm)
 {
-	int err;
+	struct weft_ep *ep = &rdm->framed.ep;
 
-	if (!rdm->listener.id)
+	if (!rdm->listeners.own)
 		return rdm->ctx_index >= WEFT_FIRST_TX_INDEX ? 0 : -FI_EOPBADSTATE;
-	rdm->listener.handler = weft_peer_on_request;
-	rdm->listener.tclass = rdm->tclass;
-	err = weft_cm_move(&rdm->listener, &rdm->framed.ep.engine->cm);
-	if (!err)
-		err = weft_cm_listen(&rdm->listener, WEFT_LISTEN_BACKLOG);
-	if (err)
-		weft_cm_close(&rdm->listener);
-	return err;
+	return weft_listeners_start(&rdm->listeners, ep->loop,
+				    ep->shm ? rdm->framed.rx->local : NULL,
+				    weft_info_tclass(ep->info), weft_peer_on_request, rdm);
 }
 
 static int enable(struct weft_ep *ep)
@@ -49,11 +37,7 @@ static int enable(struct weft_ep *ep)
 	err = weft_framed_start(&rdm->framed, weft_settings.rx_buffers);
 	if (err)
 		return err;
-	weft_lock_enter(ep->lock);
 	err = start_listening(rdm);
-	if (!err)
-		weft_engine_tick(ep->engine, &rdm->tick);
-	weft_lock_leave(ep->lock);
 	if (err) {
 		weft_framed_stop(&rdm->framed);
 		weft_ep_stop(ep);
@@ -69,25 +53,31 @@ static enum weft_unacked unacked(void *arg)
 	struct weft_rdm *rdm = arg;
 
 	weft_list_each (&rdm->peers, struct weft_peer, link, peer) {
-		enum weft_unacked own = weft_conn_unacked(&peer->conn);
+		enum weft_unacked own = weft_peer_is_lost(peer) ? WEFT_UNACKED_NONE :
+								  weft_conn_unacked(&peer->conn);
 
 		most = own > most ? own : most;
 	}
 	return most;
 }
 
+static bool has_no_peers(void *rdm)
+{
+	return weft_list_empty(&((struct weft_rdm *)rdm)->peers);
+}
+
 static void stop(struct weft_rdm *rdm)
 {
 	struct weft_ep *ep = &rdm->framed.ep;
 
-	weft_engine_linger(ep->engine, unacked, rdm);
+	weft_loop_linger(ep->loop, unacked, rdm);
 	weft_av_detach(ep->av, &rdm->av_user);
 	weft_lock_enter(ep->lock);
-	weft_cm_close(&rdm->listener);
-	weft_work_cancel(&rdm->tick);
-	while (!weft_list_empty(&rdm->peers))
-		weft_peer_close(weft_list_first(&rdm->peers, struct weft_peer, link));
+	weft_listeners_close(&rdm->listeners);
+	weft_list_each (&rdm->peers, struct weft_peer, link, peer)
+		weft_peer_drop(peer);
 	weft_lock_leave(ep->lock);
+	weft_loop_await(ep->loop, has_no_peers, rdm);
 	weft_framed_stop(&rdm->framed);
 }
 
@@ -97,7 +87,7 @@ static void close_rdm(struct weft_ep *ep)
 
 	if (ep->enabled)
 		stop(rdm);
-	weft_cm_close(&rdm->listener);
+	weft_listeners_close(&rdm->listeners);
 	weft_hash_destroy(&rdm->directory);
 	weft_ep_destroy(ep);
 	free(rdm->framed.routes);
@@ -105,17 +95,26 @@ static void close_rdm(struct weft_ep *ep)
 	free(rdm);
 }
 
+static int take_name(struct weft_rdm *rdm, const void *addr, size_t len)
+{
+	union weft_addr name;
+	int err = weft_ep_choose_name(&rdm->framed.ep, addr, len, &name);
+
+	if (!err)
+		err = weft_listeners_bind(&rdm->listeners, rdm->framed.ep.domain, name);
+	if (!err)
+		rdm->name = rdm->listeners.name;
+	return err;
+}
+
 static int rdm_setname(struct fid *fid, void *addr, size_t len)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_rdm *rdm = weft_rdm_of(ep);
-	union weft_addr name;
-	int err;
 
 	if (ep->enabled || rdm->parent)
 		return -FI_EOPBADSTATE;
-	err = addr ? weft_ep_choose_name(ep, addr, len, &name) : -FI_EINVAL;
-	return err ? err : weft_cm_rebind(&rdm->listener, NULL, false, &rdm->name, &name);
+	return addr ? take_name(rdm, addr, len) : -FI_EINVAL;
 }
 
 static int rdm_getname(struct fid *fid, void *addr, size_t *len)
@@ -138,7 +137,7 @@ const struct weft_ep_class weft_rdm_class = {
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable,
-	.tune = weft_framed_tune,
+	.tune = weft_fast_tune,
 	.close = close_rdm,
 	.cm = &cm_ops,
 };
@@ -167,11 +166,9 @@ int weft_rdm_alloc(struct weft_rdm **allocated, const struct weft_ep_class *clas
 	rdm->framed.index_mask = UINT64_MAX;
 	rdm->framed.dial = weft_peer_dial;
 	rdm->instance = new_instance(rdm);
-	rdm->tclass = weft_info_tclass(rdm->framed.ep.info);
 	rdm->av_user.forget = on_address_removed;
 	weft_hash_init(&rdm->directory);
 	weft_list_init(&rdm->peers);
-	weft_work_init(&rdm->tick, on_tick);
 	*allocated = rdm;
 	return 0;
 }
@@ -186,9 +183,7 @@ int weft_rdm_open(struct weft_domain *domain, struct fi_info *info, struct fid_e
 	if (err)
 		return err;
 	ep = &rdm->framed.ep;
-	err = weft_ep_choose_name(ep, info->src_addr, info->src_addrlen, &rdm->name);
-	if (!err)
-		err = weft_cm_open_bound(&rdm->listener, NULL, false, &rdm->name, NULL);
+	err = take_name(rdm, info->src_addr, info->src_addrlen);
 	if (err)
 		weft_ep_close(ep);
 	else

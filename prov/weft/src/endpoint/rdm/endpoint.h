@@ -1,13 +1,14 @@
 /*
- * An RDM endpoint, or one context of a scalable endpoint. Peers know it by its name and its context index:
- * 0 for an ordinary endpoint, a receive context's index, or WEFT_FIRST_TX_INDEX and up.
+ * An RDM endpoint, or one context of a scalable endpoint. Peers know it by its name and its context
+ * index: 0 for an ordinary endpoint, a receive context's index, or WEFT_FIRST_TX_INDEX and up.
  */
 #ifndef WEFT_ENDPOINT_RDM_ENDPOINT_H
 #define WEFT_ENDPOINT_RDM_ENDPOINT_H
 
+#include "endpoint/rdm/listeners.h"
 #include "proto/framed.h"
 
-enum { WEFT_FIRST_TX_INDEX = 128, WEFT_LISTEN_BACKLOG = 4096 };
+enum { WEFT_FIRST_TX_INDEX = 128 };
 
 struct weft_rdm {
 	struct weft_framed framed;
@@ -15,13 +16,12 @@ struct weft_rdm {
 	uint16_t ctx_index;
 	uint64_t instance;
 	uint32_t attempts; /* connection requests made */
-	int tclass;
-	struct weft_cm listener; /* none on a transmit context */
-	struct weft_hash directory; /* peers that can be sent to, by name and context index */
+	struct weft_listeners listeners; /* none on a transmit context */
+	struct weft_hash directory; /* peers that can be sent to, and those that are stopping, by
+				       name and context index */
 	struct weft_list peers; /* those and the rest */
 	uint8_t *contacted; /* for each route, whether it has led to a connection before */
 	struct weft_av_user av_user;
-	struct weft_work tick;
 	struct weft_scalable *parent; /* of a context */
 };
 

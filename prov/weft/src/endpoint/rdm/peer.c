@@ -18,15 +18,8 @@ static void unroute(struct weft_peer *peer)
 	peer->route = WEFT_NO_ROUTE;
 }
 
-static void unlist(struct weft_peer *peer)
-{
-	unroute(peer);
-	if (peer->listed)
-		weft_hash_remove(&peer->rdm->directory, &peer->node);
-	peer->listed = false;
-}
-
-struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index)
+static struct weft_peer *seek(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index,
+			      bool (*suits)(const struct weft_peer *peer))
 {
 	uint64_t key = key_of(name, ctx_index);
 
@@ -34,30 +27,65 @@ struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *na
 	     node = weft_hash_seek(node->next, key)) {
 		struct weft_peer *peer = weft_container(node, struct weft_peer, node);
 
-		if (peer->ctx_index != ctx_index || weft_addr_compare(&peer->name, name))
-			continue;
-		if (!peer->conn.qp.error)
+		if (peer->ctx_index == ctx_index && !weft_addr_compare(&peer->name, name) &&
+		    suits(peer))
 			return peer;
-		/* Its deferred close comes before any event of the connection that replaces it. */
-		unlist(peer);
-		break;
 	}
 	return NULL;
 }
 
-void weft_peer_close(struct weft_peer *peer)
+static bool is_current(const struct weft_peer *peer)
 {
-	weft_conn_close(&peer->conn);
-	weft_cm_hang_up(&peer->cm);
-	weft_patience_rest(&peer->patience);
-	unlist(peer);
-	weft_list_unlink(&peer->link);
-	free(peer);
+	return !weft_peer_is_lost(peer);
 }
 
-static void ended(struct weft_conn *conn, int err)
+static bool has_failed(const struct weft_peer *peer)
 {
-	weft_peer_close(weft_container(conn, struct weft_peer, conn));
+	return peer->conn.channel->error;
+}
+
+struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name,
+				 uint16_t ctx_index)
+{
+	return seek(rdm, name, ctx_index, is_current);
+}
+
+bool weft_peer_is_stopping(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index)
+{
+	return seek(rdm, name, ctx_index, has_failed);
+}
+
+void weft_peer_drop(struct weft_peer *peer)
+{
+	peer->state = WEFT_PEER_WAITING;
+	weft_channel_fail(peer->conn.channel, -FI_ECANCELED);
+}
+
+static void unlist(struct weft_peer *peer)
+{
+	struct weft_rdm *rdm = peer->rdm;
+	struct weft_peer *next;
+
+	weft_hash_remove(&rdm->directory, &peer->node);
+	next = weft_peer_find(rdm, &peer->name, peer->ctx_index);
+	if (next && next->state == WEFT_PEER_BEHIND &&
+	    !weft_peer_is_stopping(rdm, &peer->name, peer->ctx_index))
+		weft_peer_resume(next);
+}
+
+void weft_peer_close(struct weft_peer *peer)
+{
+	struct weft_channel *channel = peer->conn.channel;
+
+	weft_conn_close(&peer->conn);
+	if (channel)
+		channel->transport->close(channel);
+	weft_work_cancel(&peer->tick);
+	unroute(peer);
+	if (peer->listed)
+		unlist(peer);
+	weft_list_unlink(&peer->link);
+	free(peer);
 }
 
 int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union weft_addr *name,
@@ -68,7 +96,7 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 
 	if (!peer)
 		return -FI_ENOMEM;
-	err = weft_conn_open(&peer->conn, &rdm->framed.ep, rdm->framed.rx, name, ended);
+	err = weft_conn_open(&peer->conn, &rdm->framed.ep, rdm->framed.rx, name);
 	if (err) {
 		free(peer);
 		return err;
@@ -77,7 +105,10 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 	peer->name = *name;
 	peer->ctx_index = ctx_index;
 	peer->port = weft_addr_port(name);
+	peer->state = WEFT_PEER_WAITING;
 	weft_patience_start(&peer->patience);
+	weft_work_init(&peer->tick, weft_peer_on_tick);
+	weft_loop_tick(rdm->framed.ep.loop, &peer->tick);
 	peer->last_error = -FI_ETIMEDOUT;
 	peer->route = WEFT_NO_ROUTE;
 	peer->listed = listed;
@@ -122,7 +153,7 @@ static void route(struct weft_peer *peer, size_t index)
 {
 	struct weft_rdm *rdm = peer->rdm;
 
-	if (!make_room(rdm, index))
+	if (peer->route == index || !make_room(rdm, index))
 		return;
 	unroute(peer);
 	if (routed(rdm, index))
@@ -131,6 +162,23 @@ static void route(struct weft_peer *peer, size_t index)
 	peer->route = index;
 	rdm->framed.ep.stats.reconnects += rdm->contacted[index];
 	rdm->contacted[index] = true;
+}
+
+/* All that came over an earlier connection must be taken in before a new one starts. */
+static int approach(struct weft_peer **peer, struct weft_rdm *rdm, const union weft_addr *name,
+		    uint16_t ctx_index)
+{
+	struct weft_peer *earlier = seek(rdm, name, ctx_index, has_failed);
+	int err = weft_peer_open(peer, rdm, name, ctx_index, true);
+
+	if (err)
+		return err;
+	(*peer)->state = WEFT_PEER_BEHIND;
+	err = earlier ? weft_peer_open_channel(*peer, earlier->conn.channel->rail) :
+			weft_peer_ask(*peer);
+	if (err)
+		weft_peer_close(*peer);
+	return err;
 }
 
 int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
@@ -149,11 +197,10 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn 
 	}
 	peer = weft_peer_find(rdm, &name, (uint16_t)ctx_index);
 	if (!peer) {
-		int err = weft_peer_open(&peer, rdm, &name, (uint16_t)ctx_index, true);
+		int err = approach(&peer, rdm, &name, (uint16_t)ctx_index);
 
 		if (err)
 			return err;
-		weft_peer_ask(peer);
 	}
 	route(peer, weft_framed_index(framed, addr));
 	*conn = &peer->conn;
@@ -164,7 +211,8 @@ void weft_peer_forget_routes(struct weft_rdm *rdm, fi_addr_t index)
 {
 	unsigned bits = rdm->framed.context_bits;
 
-	for (size_t ctx_index = 0; ctx_index < WEFT_RX_CONTEXTS_MAX && ctx_index >> bits == 0; ctx_index++) {
+	for (size_t ctx_index = 0; ctx_index < WEFT_RX_CONTEXTS_MAX && ctx_index >> bits == 0;
+	     ctx_index++) {
 		size_t at = index << bits | ctx_index;
 
 		if (at >= rdm->framed.route_count)

@@ -2,13 +2,16 @@
 #ifndef WEFT_ENDPOINT_RDM_PEER_H
 #define WEFT_ENDPOINT_RDM_PEER_H
 
-#include "transport/verbs/cm/patience.h"
 #include "endpoint/rdm/endpoint.h"
+#include "transport/patience.h"
 
 enum weft_peer_state {
+	WEFT_PEER_BEHIND, /* an earlier connection, which must stop before this one asks */
 	WEFT_PEER_WAITING, /* to ask again at the next tick, unless its own request comes first */
 	WEFT_PEER_ASKING,
 	WEFT_PEER_ACCEPTING,
+	WEFT_PEER_RENEWING, /* a handshake broke off, and its channel is stopping to make way for
+			       another */
 	WEFT_PEER_CONNECTED,
 };
 
@@ -19,27 +22,37 @@ struct weft_peer {
 	struct weft_conn conn;
 	struct weft_rdm *rdm;
 	enum weft_peer_state state;
-	struct weft_cm cm;
 	union weft_addr name;
 	uint16_t ctx_index;
 	uint16_t port; /* to ask at: the name's, or the one that it sent us on to */
 	struct weft_identity identity; /* its own, once it has greeted us */
 	struct weft_patience patience; /* of connecting */
+	struct weft_work tick; /* until it is connected */
 	int last_error; /* of an attempt */
+	int local_error; /* why shared memory did not reach it, if it was tried */
+	bool shuns_local; /* and will not be tried again */
 	size_t route; /* its index in framed.routes */
 	bool listed; /* in the directory */
 	struct weft_hash_node node;
 	struct weft_list link;
 };
 
-/* The listed peer of that name and context index whose connection has not failed, or NULL. */
-struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index);
+/* The listed peer of that name and context index that is not lost, or NULL. */
+struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *name,
+				 uint16_t ctx_index);
 
-/* Makes a peer in the waiting state. The far end of a connection to ourselves is not `listed`. */
+/* Whether any such peer, lost or not, has a channel that has yet to stop. */
+bool weft_peer_is_stopping(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index);
+
+/* Makes a waiting peer, with no channel yet. The far end of a connection to ourselves is not
+ * `listed`. */
 int weft_peer_open(struct weft_peer **peer, struct weft_rdm *rdm, const union weft_addr *name,
 		   uint16_t ctx_index, bool listed);
 
-/* Ends its operations and frees it. */
+/* Has it closed by a later poll, with all its operations cancelled. */
+void weft_peer_drop(struct weft_peer *peer);
+
+/* Frees one whose channel has stopped, or that has none. */
 void weft_peer_close(struct weft_peer *peer);
 
 /* For struct weft_framed. */
@@ -48,9 +61,41 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn 
 /* Forgets where the address at `index` led. */
 void weft_peer_forget_routes(struct weft_rdm *rdm, fi_addr_t index);
 
-/* Connecting (connect.c). */
-void weft_peer_ask(struct weft_peer *peer);
-void weft_peer_tick(struct weft_peer *peer);
-weft_cm_handler weft_peer_on_request;
+/* The rest is in connect.c. This replaces a channel that has stopped or was never live, if it can.
+ */
+int weft_peer_open_channel(struct weft_peer *peer, struct weft_rail *rail);
+
+/* Asks through shared memory if that may do, or else through the device. Fails only for want of a
+ * channel. */
+int weft_peer_ask(struct weft_peer *peer);
+
+/* For one that was behind: asks now. */
+void weft_peer_resume(struct weft_peer *peer);
+
+/*
+ * A handshake broke off half-way. An end that was stopped finds such requests and answers, which
+ * their sender has since withdrawn. That is no reason to fail the operations that are waiting here.
+ */
+void weft_peer_start_over(struct weft_peer *peer, int err);
+
+/* Encodes our handshake, and takes in the peer's. */
+size_t weft_peer_introduce(const struct weft_peer *peer, uint8_t data[WEFT_HANDSHAKE_MAX]);
+void weft_peer_agree(struct weft_peer *peer, const struct weft_handshake *handshake);
+
+void weft_peer_on_tick(struct weft_work *tick);
+
+/* In accept.c. */
+weft_listener_handler weft_peer_on_request;
+
+static inline struct weft_peer *weft_peer_of(const struct weft_channel *channel)
+{
+	return weft_container(weft_conn_of(channel), struct weft_peer, conn);
+}
+
+/* Whether it only waits for its channel to stop, and will then be freed. */
+static inline bool weft_peer_is_lost(const struct weft_peer *peer)
+{
+	return peer->conn.channel->error && peer->state != WEFT_PEER_RENEWING;
+}
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * Scalable endpoints. Each context is an RDM endpoint of its own. The scalable endpoint only holds
  * the name, and sends each request on to its receive context's port. A transmit context takes
- * nothing from the device until its first transfer, and then joins one of a bounded set of rx contexts.
+ * nothing from the device until its first transfer, and then joins one of a bounded set of rx
+ * contexts.
  */
 #include "base/log.h"
 #include "endpoint/handshake.h"
@@ -20,9 +21,8 @@ struct weft_scalable {
 	struct weft_ep_class tx_class, rx_class;
 	struct weft_tx_pool tx_pool;
 	union weft_addr name;
-	struct weft_lock lock; /* of all below */
-	struct weft_cm_channel channel;
-	struct weft_cm listener;
+	struct weft_loop *loop; /* for the listeners alone; its lock covers all below */
+	struct weft_listeners listeners;
 	size_t tx_count, rx_count;
 	struct weft_rdm **contexts; /* by context index */
 	uint16_t ports[WEFT_RX_CONTEXTS_MAX]; /* 0 until that receive context is enabled */
@@ -38,19 +38,20 @@ static size_t index_count(const struct weft_scalable *sep)
 	return WEFT_FIRST_TX_INDEX + sep->tx_count;
 }
 
-static void on_request(struct weft_cm *listener, const struct weft_cm_event *event)
+static void on_request(struct weft_listener *listener, const struct weft_cm_event *event)
 {
-	struct weft_scalable *sep = weft_container(listener, struct weft_scalable, listener);
+	struct weft_scalable *sep = listener->user;
 	struct weft_handshake handshake, refusal = { .reason = WEFT_REFUSED_NO_CONTEXT };
 
 	if (event->kind != WEFT_CM_REQUEST ||
-	    !weft_handshake_read_request(event, WEFT_HANDSHAKE_RDM, &handshake))
+	    !weft_handshake_read_request(listener->transport, event, WEFT_HANDSHAKE_RDM,
+					 &handshake))
 		return;
 	if (handshake.identity.target_index < sep->rx_count) {
 		refusal.other_port = sep->ports[handshake.identity.target_index];
 		refusal.reason = refusal.other_port ? WEFT_REFUSED_ELSEWHERE : WEFT_REFUSED_BUSY;
 	}
-	weft_handshake_refuse(event->request, refusal);
+	weft_handshake_refuse(listener->transport, event->request, refusal);
 }
 
 static int enable_tx(struct weft_ep *ep)
@@ -68,15 +69,14 @@ static int enable_rx(struct weft_ep *ep)
 	int err;
 
 	weft_addr_set_port(&own, 0);
-	weft_cm_close(&rdm->listener);
-	err = weft_cm_open_bound(&rdm->listener, NULL, false, &own, NULL);
+	err = weft_listeners_bind(&rdm->listeners, ep->domain, own);
 	if (!err)
 		err = weft_rdm_class.enable(ep);
 	if (err)
 		return err;
-	weft_lock_enter(&sep->lock);
-	sep->ports[rdm->ctx_index] = weft_addr_port(&own);
-	weft_lock_leave(&sep->lock);
+	weft_lock_enter(sep->loop->lock);
+	sep->ports[rdm->ctx_index] = weft_addr_port(&rdm->listeners.name);
+	weft_lock_leave(sep->loop->lock);
 	return 0;
 }
 
@@ -85,13 +85,13 @@ static void close_context(struct weft_ep *ep)
 	struct weft_rdm *rdm = weft_rdm_of(ep);
 	struct weft_scalable *sep = rdm->parent;
 
-	weft_lock_enter(&sep->lock);
+	weft_lock_enter(sep->loop->lock);
 	if (sep->contexts[rdm->ctx_index] == rdm) {
 		sep->contexts[rdm->ctx_index] = NULL;
 		if (rdm->ctx_index < WEFT_FIRST_TX_INDEX)
 			sep->ports[rdm->ctx_index] = 0;
 	}
-	weft_lock_leave(&sep->lock);
+	weft_lock_leave(sep->loop->lock);
 	weft_rdm_class.close(ep);
 	weft_tx_pool_trim(&sep->tx_pool);
 	sep->ep.users--;
@@ -101,11 +101,11 @@ static int claim_index(struct weft_scalable *sep, struct weft_rdm *rdm)
 {
 	bool taken;
 
-	weft_lock_enter(&sep->lock);
+	weft_lock_enter(sep->loop->lock);
 	taken = sep->contexts[rdm->ctx_index];
 	if (!taken)
 		sep->contexts[rdm->ctx_index] = rdm;
-	weft_lock_leave(&sep->lock);
+	weft_lock_leave(sep->loop->lock);
 	if (taken) {
 		weft_warn("that context is already open; close it first, or use another index");
 		return -FI_EBUSY;
@@ -136,6 +136,7 @@ static int open_context(struct weft_scalable *sep, const struct fi_info *info, b
 	ep->caps &= transmit ? ~(RX_CAPS | FI_RMA_EVENT) : ~TX_CAPS;
 	ep->unable |= FI_COLLECTIVE | (transmit ? FI_RECV : TX_CAPS);
 	ep->min_multi_recv = sep->ep.min_multi_recv;
+	ep->shm = sep->ep.shm;
 	rdm->name = sep->name;
 	rdm->ctx_index = (uint16_t)(transmit ? WEFT_FIRST_TX_INDEX + index : index);
 	rdm->parent = sep;
@@ -203,11 +204,12 @@ static void close_scalable(struct weft_ep *ep)
 {
 	struct weft_scalable *sep = weft_container(ep, struct weft_scalable, ep);
 
-	weft_lock_enter(&sep->lock);
-	weft_cm_close(&sep->listener);
-	weft_lock_leave(&sep->lock);
-	weft_cm_channel_close(&sep->channel);
-	weft_lock_destroy(&sep->lock);
+	if (sep->loop) {
+		weft_lock_enter(sep->loop->lock);
+		weft_listeners_close(&sep->listeners);
+		weft_lock_leave(sep->loop->lock);
+		weft_loop_put(sep->loop);
+	}
 	weft_tx_pool_destroy(&sep->tx_pool);
 	weft_ep_destroy(ep);
 	free(sep->contexts);
@@ -239,18 +241,21 @@ static void set_tables(struct weft_scalable *sep)
 
 static int start_listening(struct weft_scalable *sep, const struct fi_info *info)
 {
+	struct weft_domain *domain = sep->ep.domain;
+	struct weft_rail *rail;
 	int err = weft_ep_choose_name(&sep->ep, info->src_addr, info->src_addrlen, &sep->name);
 
 	if (!err)
-		err = weft_cm_channel_open(&sep->channel, &sep->lock);
+		err = weft_loop_open(&sep->loop, NULL, NULL, NULL);
+	if (!err)
+		err = domain->device->transport->open_rail(&rail, domain->device, sep->loop, 0);
+	if (!err)
+		err = weft_listeners_bind(&sep->listeners, domain, sep->name);
 	if (err)
 		return err;
-	weft_lock_enter(&sep->lock);
-	err = weft_cm_open_bound(&sep->listener, &sep->channel, false, &sep->name, on_request);
-	if (!err)
-		err = weft_cm_listen(&sep->listener, WEFT_LISTEN_BACKLOG);
-	weft_lock_leave(&sep->lock);
-	return err;
+	sep->name = sep->listeners.name;
+	rail = sep->ep.shm ? weft_domain_local_rail(domain, sep->loop, NULL) : NULL;
+	return weft_listeners_start(&sep->listeners, sep->loop, rail, -1, on_request, sep);
 }
 
 static int count_contexts(struct weft_scalable *sep, const struct fi_ep_attr *attr)
@@ -277,7 +282,6 @@ int weft_scalable_open(struct weft_domain *domain, struct fi_info *info, struct 
 		free(sep);
 		return err;
 	}
-	weft_lock_init(&sep->lock, false);
 	set_tables(sep);
 	weft_tx_pool_init(&sep->tx_pool);
 	/* Chapel asks for FI_THREAD_DOMAIN, and yet drives each context from a thread of its own.

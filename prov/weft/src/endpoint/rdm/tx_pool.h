@@ -1,7 +1,7 @@
 /*
- * The rx contexts of a scalable endpoint's transmit contexts, which receive only the answers to their
- * own operations. Each has pinned buffers, descriptors and a lock, so their number is bounded: once
- * all are taken, contexts share them. With no lock held.
+ * The rx contexts of a scalable endpoint's transmit contexts, which receive only the answers to
+ * their own operations. Each has pinned buffers, descriptors and a lock, so their number is
+ * bounded: once all are taken, contexts share them. With no lock held.
  */
 #ifndef WEFT_ENDPOINT_RDM_TX_POOL_H
 #define WEFT_ENDPOINT_RDM_TX_POOL_H

@@ -5,15 +5,14 @@
 #include "transport/verbs/caps.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "transport/verbs/loopback.h"
 #include "transport/verbs/status.h"
-#include <unistd.h>
 
 enum {
 	VENDOR_MELLANOX = 0x02c9,
 	VENDOR_BROADCOM = 0x14e4,
 	VENDOR_SOFT_ROCE = 0xffffff,
 	READS_MAX = 254, /* rdma_cm takes 255 to mean "the device's own" */
-	LOOPBACK_WAIT_MS = 5000,
 };
 
 struct trial {
@@ -67,6 +66,7 @@ static void take_reported(struct trial *trial)
 		.max_message = trial->port_attr.max_msg_sz,
 		.max_reads_out = weft_min(positive(attr->max_qp_init_rd_atom), READS_MAX),
 		.max_reads_in = weft_min(positive(attr->max_qp_rd_atom), READS_MAX),
+		.queue_pairs = true,
 		/* bnxt_re waits for a resize in steps of 100 ms, and frees the ring if it fails. */
 		.resizes_cqs = attr->vendor_id != VENDOR_BROADCOM,
 		.soft_roce = attr->vendor_id == VENDOR_SOFT_ROCE,
@@ -85,7 +85,7 @@ static int try_srq(struct trial *trial)
 	srq = ibv_create_srq(trial->pd, &attr);
 	if (!srq) {
 		limits->max_srq_wr = 0;
-		return unless_refusal(weft_status_errno());
+		return unless_refusal(weft_errno());
 	}
 	ibv_destroy_srq(srq);
 	limits->max_sge = weft_min(limits->max_sge, positive(trial->device_attr.max_srq_sge));
@@ -102,7 +102,7 @@ static int try_windows(struct trial *trial)
 	errno = EOPNOTSUPP;
 	window = ibv_alloc_mw(trial->pd, IBV_MW_TYPE_2);
 	if (!window)
-		return unless_refusal(weft_status_errno());
+		return unless_refusal(weft_errno());
 	ibv_dealloc_mw(window);
 	trial->limits.windows = true;
 	return 0;
@@ -136,7 +136,7 @@ static int try_inline(struct trial *trial, enum ibv_qp_type type, size_t *size)
 	struct ibv_qp *qp = create_qp(trial, type, size);
 
 	if (!qp)
-		return weft_status_errno();
+		return weft_errno();
 	ibv_destroy_qp(qp);
 	return 0;
 }
@@ -177,63 +177,6 @@ static int try_queue_pairs(struct trial *trial)
 	return unless_refusal(err);
 }
 
-static int connect_to_itself(struct trial *trial, struct ibv_qp *qp)
-{
-	const struct weft_port *port = trial->port;
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.pkey_index = port->pkey_index,
-		.port_num = port->number,
-		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-		.path_mtu = trial->port_attr.active_mtu,
-		.dest_qp_num = qp->qp_num,
-		.max_dest_rd_atomic = 1,
-		.max_rd_atomic = 1,
-		.min_rnr_timer = 1,
-		.timeout = 16,
-		.retry_cnt = 6,
-		.rnr_retry = 6,
-		.ah_attr = { .dlid = trial->port_attr.lid,
-			     .port_num = port->number,
-			     .is_global = 1,
-			     .grh = { .sgid_index = port->gid_index, .hop_limit = 64 } },
-	};
-	int result = ibv_query_gid(trial->context, port->number, port->gid_index,
-				   &attr.ah_attr.grh.dgid);
-
-	if (trial->device_attr.atomic_cap != IBV_ATOMIC_NONE)
-		attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
-	if (!result)
-		result = ibv_modify_qp(qp, &attr,
-				       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-					       IBV_QP_ACCESS_FLAGS);
-	attr.qp_state = IBV_QPS_RTR;
-	if (!result)
-		result = ibv_modify_qp(qp, &attr,
-				       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
-					       IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-					       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-	attr.qp_state = IBV_QPS_RTS;
-	if (!result)
-		result =
-			ibv_modify_qp(qp, &attr,
-				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
-					      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
-	return weft_status_call(result);
-}
-
-/* Whether the next completion is a success, and comes in time. */
-static bool completes(struct trial *trial)
-{
-	int64_t deadline = weft_now_ms() + LOOPBACK_WAIT_MS;
-	struct ibv_wc wc;
-	int count;
-
-	while (!(count = ibv_poll_cq(trial->cq, 1, &wc)) && weft_now_ms() < deadline)
-		usleep(50);
-	return count == 1 && wc.status == IBV_WC_SUCCESS;
-}
-
 /* Some devices count, or answer, in network order. Those are as good as having no atomics. */
 static int try_atomics(struct trial *trial, struct ibv_qp *qp, struct ibv_mr *mr)
 {
@@ -255,7 +198,8 @@ static int try_atomics(struct trial *trial, struct ibv_qp *qp, struct ibv_mr *mr
 	err = weft_status_call(ibv_post_send(qp, &wr, &bad));
 	if (err)
 		return unless_refusal(err);
-	trial->limits.atomics = completes(trial) && words[1] == before && words[0] == before + 1;
+	trial->limits.atomics =
+		!weft_loopback_await(trial->cq) && words[1] == before && words[0] == before + 1;
 	if (!trial->limits.atomics)
 		weft_info(
 			"%s: a trial atomic gave no result in host order; the CPU will do atomics",
@@ -283,7 +227,10 @@ static int try_transfers(struct trial *trial)
 	struct ibv_mr *mr = NULL;
 	size_t inline_size = 0;
 	struct ibv_qp *qp = create_qp(trial, IBV_QPT_RC, &inline_size);
-	int err = qp ? connect_to_itself(trial, qp) : weft_status_errno();
+	unsigned atomics =
+		trial->device_attr.atomic_cap != IBV_ATOMIC_NONE ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+	int err = qp ? weft_loopback_connect(qp, trial->port, IBV_ACCESS_REMOTE_WRITE | atomics) :
+		       weft_errno();
 
 	if (qp && err && err != -FI_ENOMEM) {
 		/* Without loopback, believe only what InfiniBand and RoCE make mandatory. */
@@ -293,10 +240,10 @@ static int try_transfers(struct trial *trial)
 		ibv_destroy_qp(qp);
 		return 0;
 	}
-	if (!err && trial->device_attr.atomic_cap != IBV_ATOMIC_NONE) {
+	if (!err && atomics) {
 		mr = ibv_reg_mr(trial->pd, words, sizeof(words),
 				IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-		err = mr ? try_atomics(trial, qp, mr) : unless_refusal(weft_status_errno());
+		err = mr ? try_atomics(trial, qp, mr) : unless_refusal(weft_errno());
 	}
 	if (!err)
 		err = try_immediate(trial, qp);
@@ -321,10 +268,10 @@ static int try_all(struct trial *trial)
 	take_reported(trial);
 	trial->pd = ibv_alloc_pd(trial->context);
 	if (!trial->pd)
-		return weft_status_errno();
+		return weft_errno();
 	trial->cq = ibv_create_cq(trial->context, 8, NULL, NULL, 0);
 	if (!trial->cq)
-		err = weft_status_errno();
+		err = weft_errno();
 	for (size_t i = 0; !err && i < weft_count(trials); i++)
 		err = trials[i](trial);
 	if (trial->cq)
@@ -340,7 +287,7 @@ int weft_caps_find(struct weft_port *port, struct ibv_device *device, struct ibv
 	int err;
 
 	if (!trial.context)
-		return weft_status_errno();
+		return weft_errno();
 	err = try_all(&trial);
 	ibv_close_device(trial.context);
 	if (err)

@@ -1,8 +1,9 @@
-/* Finds out what a device can do, by asking and then by trying. For transport/verbs/caps_cache.c. */
+/* Finds out what a device can do, by asking and then by trying. For transport/verbs/caps_cache.c.
+ */
 #ifndef WEFT_TRANSPORT_VERBS_CAPS_H
 #define WEFT_TRANSPORT_VERBS_CAPS_H
 
-#include "transport/verbs/port.h"
+#include "transport/port.h"
 #include <infiniband/verbs.h>
 
 /* Fills in the port's limits, and puts what the device reports of itself in *attr. */

@@ -1,8 +1,8 @@
 /*
- * Requests that wait for one post. An engine has one chain, for one send queue at a time.
+ * Requests that wait for one post. An engine has one chain, for one queue pair at a time.
  *
- * The fast path to post with or without FI_MORE: if weft_chain_entry gives a link, build the request
- * in it, all but wr_id and next, then call weft_chain_add.
+ * The fast path to post with or without FI_MORE: if weft_chain_entry gives an entry, build the
+ * request in it, all but wr_id and next, then call weft_chain_add.
  */
 #ifndef WEFT_TRANSPORT_VERBS_CHAIN_H
 #define WEFT_TRANSPORT_VERBS_CHAIN_H
@@ -10,6 +10,9 @@
 #include "base/buffers.h"
 #include "base/settings.h"
 #include "transport/verbs/sendq.h"
+
+/* The most that one chain holds. A longer one goes down in several posts. */
+enum { WEFT_CHAIN_REQUESTS = 64 };
 
 struct weft_entry {
 	struct ibv_send_wr wr;
@@ -20,35 +23,40 @@ struct weft_entry {
 struct weft_chain {
 	struct weft_entry *next;
 	bool awaited; /* somebody waits for a request that no signal covers yet */
-	bool stale; /* a tick has seen it */
 	struct weft_entry entries[WEFT_CHAIN_REQUESTS];
 };
 
 struct weft_chain *weft_chain_alloc(void);
 /* For weft_chain_add. */
-int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, uint64_t flags);
+int weft_chain_start(struct weft_qp *qp, weft_done *done, void *context, uint64_t flags);
 
 static inline bool weft_chain_full(const struct weft_chain *chain)
 {
 	return chain->next == &chain->entries[WEFT_CHAIN_REQUESTS];
 }
 
-/* NULL if the request must go the general path. `ordered` is as for weft_sendq_clear. */
-WEFT_INLINE struct weft_entry *weft_chain_entry(struct weft_sendq *queue, bool ordered)
+static inline bool weft_chain_is_ours(const struct weft_qp *qp)
 {
-	const struct weft_engine *engine = queue->engine;
-	struct weft_chain *chain = engine->chain;
-
-	if (unlikely(queue->posted >= queue->limit || (ordered && queue->after_atomic)))
-		return NULL;
-	if (engine->chained == queue)
-		return likely(!weft_chain_full(chain)) ? chain->next : NULL;
-	return likely(!engine->chained) ? chain->next : NULL;
+	return qp->channel.loop->chain == &qp->post_chain;
 }
 
-/* Makes it a request for `len` bytes: of a registered buffer; or inline, those in link->data. */
+/* NULL if the request must take the general path. `ordered` is as for weft_sendq_clear. */
+WEFT_INLINE struct weft_entry *weft_chain_entry(struct weft_qp *qp, bool ordered)
+{
+	if (unlikely(!weft_channel_clear(&qp->channel) || (ordered && qp->after_atomic)))
+		return NULL;
+	if (weft_chain_is_ours(qp) ? unlikely(weft_chain_full(qp->chain)) :
+				     unlikely(qp->channel.loop->chain))
+		return NULL;
+	/* Callers then need no second test. */
+	if (!qp->chain->next)
+		__builtin_unreachable();
+	return qp->chain->next;
+}
+
+/* Makes it a request for `len` bytes: of a registered buffer; or inline, those in entry->data. */
 WEFT_INLINE void weft_entry_point(struct weft_entry *entry, enum ibv_wr_opcode opcode,
-				 unsigned send_flags, const void *buf, size_t len, uint32_t lkey)
+				  unsigned send_flags, const void *buf, size_t len, uint32_t lkey)
 {
 	entry->sge[0] = (struct ibv_sge){ (uintptr_t)buf, (uint32_t)len, lkey };
 	entry->wr.sg_list = entry->sge;
@@ -68,13 +76,13 @@ WEFT_INLINE bool weft_entry_takes_a_receive(const struct weft_entry *entry)
 	       entry->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
-/* For nic/: adds the next link to the queue's own chain. */
-WEFT_INLINE void weft_chain_append(struct weft_sendq *queue, struct weft_entry *entry,
-				   weft_done *done, void *context, uint64_t flags)
+/* For sendq.c: adds the next entry to the pair's own chain. */
+WEFT_INLINE void weft_chain_append(struct weft_qp *qp, struct weft_entry *entry, weft_done *done,
+				   void *context, uint64_t flags)
 {
-	struct weft_chain *chain = queue->engine->chain;
-	bool may_stall = weft_entry_takes_a_receive(entry) && queue->may_stall;
-	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags & ~FI_MORE);
+	struct weft_chain *chain = qp->chain;
+	bool may_stall = weft_entry_takes_a_receive(entry) && qp->may_stall;
+	struct weft_slot *slot = weft_channel_take(&qp->channel, done, context, flags & ~FI_MORE);
 
 	/* One completion stands for all before it, unless it would wait on the peer's application.
 	 */
@@ -91,14 +99,14 @@ WEFT_INLINE void weft_chain_append(struct weft_sendq *queue, struct weft_entry *
 }
 
 /* Has the effect and the results of weft_sendq_post. */
-WEFT_INLINE int weft_chain_add(struct weft_sendq *queue, struct weft_entry *entry, weft_done *done,
+WEFT_INLINE int weft_chain_add(struct weft_qp *qp, struct weft_entry *entry, weft_done *done,
 			       void *context, uint64_t flags)
 {
-	if (!queue->engine->chained)
-		return weft_chain_start(queue, done, context, flags);
-	weft_chain_append(queue, entry, done, context, flags);
+	if (!qp->channel.loop->chain)
+		return weft_chain_start(qp, done, context, flags);
+	weft_chain_append(qp, entry, done, context, flags);
 	if (!(flags & FI_MORE))
-		weft_sendq_flush(queue->engine);
+		weft_loop_flush(qp->channel.loop);
 	return 0;
 }
 

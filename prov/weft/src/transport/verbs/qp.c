@@ -1,28 +1,28 @@
-/* Takes a queue pair through its states. */
+/* Makes a queue pair, and takes it to ready-to-send. */
 #include "transport/verbs/qp.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "mem/cache.h"
+#include "transport/verbs/sendq.h"
 #include "transport/verbs/status.h"
-#include "transport/verbs/swallowed.h"
-#include "transport/verbs/window.h"
 
 enum {
 	RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever */
 	RNR_FOR_EVER = 7, /* a slow peer is not dead */
 	RNR_DELAY_1280_US = 14,
-	PROBES_PER_TIMEOUT = 4,
-	STOP_WAIT_MS = 2000,
-	QUIET_WAIT_MS = 10, /* on a device that never says when a pair is done with its SRQ */
+	/* Devices allocate in powers of two. One more slot is for stopping, and some keep a spare.
+	 */
+	FRAMED_DEPTH = 62,
 };
 
-static int modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
+int weft_qp_modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	int err = weft_status_call(ibv_modify_qp(qp->sendq.qp, attr, mask | IBV_QP_STATE));
+	int err = weft_status_call(ibv_modify_qp(qp->qp, attr, mask | IBV_QP_STATE));
 
 	if (err)
 		weft_warn(
 			"%s cannot take a queue pair to state %d: %s; check the port and the route",
-			qp->sendq.engine->device->name, attr->qp_state, fi_strerror(-err));
+			weft_nic_name(qp->engine->nic), attr->qp_state, fi_strerror(-err));
 	return err;
 }
 
@@ -34,25 +34,26 @@ static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 	int err;
 
 	if (!qp->datagram)
-		return modify(qp, &attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+		return weft_qp_modify(qp, &attr,
+				      IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 	attr.qkey = RDMA_UDP_QKEY;
-	err = modify(qp, &attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+	err = weft_qp_modify(qp, &attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 	if (err)
 		return err;
 	attr.qp_state = IBV_QPS_RTR;
-	err = modify(qp, &attr, 0);
+	err = weft_qp_modify(qp, &attr, 0);
 	if (err)
 		return err;
-	qp->live = true;
 	attr.qp_state = IBV_QPS_RTS;
-	err = modify(qp, &attr, IBV_QP_SQ_PSN);
-	weft_sendq_hold(&qp->sendq, WEFT_HOLD_DOWN, err != 0);
+	err = weft_qp_modify(qp, &attr, IBV_QP_SQ_PSN);
+	qp->channel.live = !err;
+	weft_channel_hold(&qp->channel, WEFT_HOLD_DOWN, err != 0);
 	return err;
 }
 
 static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 {
-	struct weft_device *device = qp->sendq.engine->device;
+	struct weft_nic *nic = qp->engine->nic;
 	struct weft_recvq *recvq = attr->recvq;
 	struct ibv_qp_init_attr init = {
 		.qp_context = qp,
@@ -68,51 +69,91 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 	};
 	int err;
 
-	qp->sendq.qp = ibv_create_qp(device->pd, &init);
-	if (!qp->sendq.qp) {
-		err = weft_status_errno();
+	qp->qp = ibv_create_qp(nic->pd, &init);
+	if (!qp->qp) {
+		err = weft_errno();
 		weft_warn("cannot create a queue pair with %zu send entries on %s: %s; check "
 			  "ulimit -l, or ask for smaller queues",
-			  attr->depth, device->name, fi_strerror(-err));
+			  attr->depth, weft_nic_name(nic), fi_strerror(-err));
 		return err;
 	}
-	qp->sendq.max_sge = attr->max_sge;
-	qp->sendq.max_inline = attr->max_inline;
 	if (recvq->srq)
 		weft_list_append(&recvq->pairs, &qp->sharing);
 	else
-		weft_recvq_attach(recvq, qp->sendq.qp);
-	weft_hash_insert(&qp->sendq.engine->qps, &qp->node, qp->sendq.qp->qp_num);
+		weft_recvq_attach(recvq, qp->qp);
+	weft_hash_insert(&qp->engine->qps, &qp->node, qp->qp->qp_num);
+	weft_loop_set_polled(&qp->engine->rail.poller, true);
 	return 0;
+}
+
+static struct weft_channel_caps caps_of(const struct weft_limits *limits,
+					const struct weft_qp_attr *attr)
+{
+	return (struct weft_channel_caps){
+		.packet_size = weft_settings.buffer_size,
+		.inline_size = attr->max_inline,
+		.copy_size = weft_settings.buffer_size,
+		.sges = attr->max_sge,
+		.read_sges = weft_min(attr->max_sge, limits->max_sge_rd),
+		.pins = true,
+		.windows = limits->windows,
+		.atomics = limits->atomics,
+	};
 }
 
 int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr)
 {
+	const struct weft_port *port = &engine->nic->device.port;
 	int err;
 
-	*qp = (struct weft_qp){ .recvq = attr->recvq, .datagram = attr->datagram };
-	weft_work_init(&qp->on_failure, attr->failed);
+	*qp = (struct weft_qp){ .engine = engine,
+				.recvq = attr->recvq,
+				.datagram = attr->datagram };
 	weft_list_init(&qp->windows);
 	weft_list_init(&qp->spare_windows);
-	err = weft_sendq_init(&qp->sendq, engine, attr->depth, attr->owner, attr->reap);
+	err = weft_channel_init(&qp->channel, &engine->rail, attr->depth, &attr->channel);
 	if (err)
 		return err;
+	qp->channel.caps = caps_of(&port->limits, attr);
+	weft_sendq_init(qp);
 	/* An engine that was opened for a shared receive queue has room for that already. */
 	qp->reserved = attr->depth + 1 + (engine->srq_depth ? 0 : attr->recvq->depth);
 	err = weft_engine_reserve(engine, qp->reserved, &qp->hwcq);
 	if (!err)
 		err = create(qp, attr);
+	/* A connection's partition comes from rdma_cm. */
 	if (!err)
-		err = start(qp, attr->port, attr->pkey_index);
+		err = start(qp, port->number, attr->datagram ? port->pkey_index : 0);
 	if (err)
 		weft_qp_close(qp);
 	return err;
 }
 
+int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
+			const struct weft_channel_attr *channel)
+{
+	struct weft_engine *engine = packets->recvq.engine;
+	const struct weft_limits *limits = weft_nic_limits(engine->nic);
+	struct weft_qp_attr attr = {
+		.channel = *channel,
+		.depth = weft_min(FRAMED_DEPTH, limits->max_send_wr - 1),
+		.max_sge = weft_min(WEFT_SEND_SGES, limits->max_sge),
+		.max_inline = weft_min(WEFT_TX_SPACE, limits->max_inline),
+		.recvq = &packets->recvq,
+	};
+	int err = weft_qp_open(qp, engine, &attr);
+
+	/* Most devices pin their queues, under the same limit as the cache. */
+	if (err == -FI_ENOMEM && weft_cache_trim())
+		err = weft_qp_open(qp, engine, &attr);
+	qp->staging = &packets->staging;
+	return err;
+}
+
 /*
  * The largest exponent for which every try, at 4.096 us times two to its power, fits in a third
- * of the peer timeout. That leaves room for the wait until a probe, and for devices that take twice
- * the nominal time.
+ * of the peer timeout. That leaves room for the wait until a keepalive, and for devices that take
+ * twice the nominal time.
  */
 static uint8_t ack_timeout(void)
 {
@@ -125,8 +166,8 @@ int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in,
 {
 	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
 
-	if (qp->error)
-		return qp->error;
+	if (qp->channel.error)
+		return qp->channel.error;
 	for (size_t i = 0; i < weft_count(states); i++) {
 		struct ibv_qp_attr attr = { .qp_state = states[i] };
 		int mask, err = weft_status_call(rdma_init_qp_attr(id, &attr, &mask));
@@ -139,147 +180,10 @@ int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in,
 		attr.rnr_retry = RNR_FOR_EVER;
 		attr.retry_cnt = RETRIES;
 		attr.timeout = ack_timeout();
-		err = modify(qp, &attr, mask);
+		err = weft_qp_modify(qp, &attr, mask);
 		if (err)
 			return err;
-		qp->live |= states[i] == IBV_QPS_RTR;
+		qp->channel.live |= states[i] == IBV_QPS_RTR;
 	}
 	return 0;
-}
-
-void weft_qp_fail(struct weft_qp *qp, int err)
-{
-	if (qp->error)
-		return;
-	qp->error = err;
-	weft_sendq_hold(&qp->sendq, WEFT_HOLD_DOWN, true);
-	weft_engine_defer(qp->sendq.engine, &qp->on_failure);
-}
-
-void weft_qp_give_up(struct weft_qp *qp, int err)
-{
-	qp->sound |= !qp->error;
-	weft_qp_fail(qp, err);
-}
-
-void weft_qp_probe(struct weft_qp *qp)
-{
-	int64_t now = weft_now_ms();
-
-	if (!qp->probed_at)
-		qp->probed_at = now;
-	if (now - qp->probed_at < weft_peer_timeout_ms() / PROBES_PER_TIMEOUT)
-		return;
-	qp->probed_at = now;
-	weft_sendq_keepalive(&qp->sendq);
-}
-
-enum weft_unacked weft_qp_unacked(struct weft_qp *qp)
-{
-	struct weft_sendq *sendq = &qp->sendq;
-
-	if (qp->error || !qp->live)
-		return WEFT_UNACKED_NONE;
-	if (!qp->lingering || !weft_sendq_idle(sendq)) {
-		weft_sendq_keepalive(sendq);
-		qp->lingering = sendq->keepalive_out;
-	}
-	if (weft_sendq_owes(sendq))
-		return WEFT_UNACKED_PROMISED;
-	return weft_sendq_idle(sendq) ? WEFT_UNACKED_NONE : WEFT_UNACKED_OPTIONAL;
-}
-
-static void await_sends(struct weft_qp *qp)
-{
-	struct weft_sendq *sendq = &qp->sendq;
-	int64_t end = weft_now_ms() + STOP_WAIT_MS;
-
-	while (!weft_sendq_idle(sendq) && weft_now_ms() < end) {
-		if (!sendq->keepalive_out && weft_sendq_room(sendq))
-			weft_sendq_post_last(sendq);
-		weft_device_read_events(sendq->engine->device, 1);
-		weft_engine_drain(sendq->engine);
-	}
-}
-
-/* Some devices erase a destroyed pair's completions, so collect them first. */
-static void await_flush(struct weft_qp *qp)
-{
-	struct weft_engine *engine = qp->sendq.engine;
-	struct weft_device *device = engine->device;
-	bool quiet = device->has_kept_quiet && !device->has_told;
-	int64_t start = weft_now_ms();
-	bool marked = weft_sendq_post_last(&qp->sendq);
-
-	for (;;) {
-		int64_t waited = weft_now_ms() - start;
-		bool emptied = !qp->recvq->srq || atomic_load(&qp->emptied) ||
-			       (quiet && waited >= QUIET_WAIT_MS);
-
-		weft_engine_drain(engine);
-		if (emptied && (!marked || weft_sendq_idle(&qp->sendq)))
-			return;
-		if (waited >= STOP_WAIT_MS) {
-			if (!emptied)
-				device->has_kept_quiet = true;
-			return;
-		}
-		weft_device_read_events(device, 1);
-	}
-}
-
-static void destroy(struct weft_qp *qp)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-	struct weft_engine *engine = qp->sendq.engine;
-
-	weft_sendq_flush(engine);
-	weft_recvq_flush(qp->recvq);
-	weft_sendq_hold(&qp->sendq, WEFT_HOLD_DOWN, true);
-	if (qp->sound)
-		await_sends(qp);
-	if (qp->live && !modify(qp, &attr, 0))
-		await_flush(qp);
-	/* A bound window holds on to its pair. */
-	weft_window_stop_all(qp);
-	if (ibv_destroy_qp(qp->sendq.qp))
-		weft_warn("%s cannot destroy a queue pair; see the kernel's log",
-			  engine->device->name);
-	qp->sendq.qp = NULL;
-	if (qp->live)
-		weft_engine_drain(engine);
-	weft_hash_remove(&engine->qps, &qp->node);
-}
-
-void weft_qp_stop(struct weft_qp *qp)
-{
-	if (!qp->sendq.slots)
-		return;
-	if (!qp->error)
-		qp->error = -FI_ECANCELED;
-	weft_work_cancel(&qp->on_failure);
-	if (qp->sendq.qp) {
-		destroy(qp);
-		weft_sendq_abandon(&qp->sendq);
-		if (!qp->recvq->srq) {
-			qp->recvq->qp = NULL;
-			weft_recvq_abandon(qp->recvq);
-		} else {
-			weft_list_unlink(&qp->sharing);
-			if (qp->live && !qp->datagram)
-				weft_swallowed_suspect(qp->recvq);
-		}
-	}
-	if (qp->hwcq)
-		qp->hwcq->reserved -= qp->reserved;
-	qp->hwcq = NULL;
-}
-
-void weft_qp_close(struct weft_qp *qp)
-{
-	if (!qp->sendq.slots)
-		return;
-	weft_qp_stop(qp);
-	weft_window_free_all(qp);
-	weft_sendq_destroy(&qp->sendq);
 }

@@ -1,77 +1,88 @@
-/* A queue pair's life: made, brought up, failed, drained and destroyed. All under the lock. */
+/* A queue pair, which is a channel: made, brought up, stopped and closed. All under the lock. */
 #ifndef WEFT_TRANSPORT_VERBS_QP_H
 #define WEFT_TRANSPORT_VERBS_QP_H
 
-#include "transport/verbs/recvq.h"
-#include "transport/verbs/sendq.h"
+#include "transport/verbs/engine.h"
+
+enum weft_qp_stage {
+	WEFT_QP_RUNNING,
+	WEFT_QP_FINISHING, /* the requests that the device took get time to complete */
+	WEFT_QP_FLUSHING, /* it is in the error state, and gives back what it has */
+};
 
 struct weft_qp {
-	struct weft_sendq sendq; /* sendq.qp is NULL once stopped */
+	struct weft_channel channel;
+	struct ibv_qp *qp; /* NULL once stopped */
+	uintptr_t after_atomic; /* 1 if the next send or write must be fenced, else 0 */
+	struct ibv_send_wr wr; /* prebuilt for weft_sendq_ring, with one SGE */
+	struct ibv_sge sge;
+	struct weft_chain *chain; /* the engine's */
+	struct weft_work post_chain; /* the loop's `chain` while that holds our requests */
+	struct weft_staging *staging; /* if it carries packets */
+	size_t staged, bounces; /* slots that hold a stage, and how many of those are no cells */
+	bool keepalive_out;
+	bool may_stall; /* a send may wait without end for the application at the other end */
+	int64_t chains_end; /* `posted` after the latest chain */
+	uint64_t posts_saved, longest_chain;
+
+	struct weft_engine *engine;
 	struct weft_hash_node node;
 	struct weft_recvq *recvq;
 	struct weft_hwcq *hwcq;
 	size_t reserved;
-	int error; /* why it failed, or 0 */
 	bool datagram;
-	int64_t probed_at;
+
 	bool lingering; /* weft_qp_unacked has posted its keepalive */
-	bool sound; /* it has failed, but not on the device, which can finish what it has */
-	bool live; /* it has been able to receive */
+	enum weft_qp_stage stage;
+	int64_t stage_start;
+	bool marked; /* while flushing: a last request will show when all have ended */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
+
 	struct weft_list sharing; /* among the pairs of a shared receive queue */
-	bool suspect; /* of holding an overtaken buffer; transport/verbs/swallowed.c's, like the next */
+	bool suspect; /* of holding an overtaken buffer; swallowed.c's, like the next */
 	uint32_t psn;
-	struct weft_work on_failure;
 	struct weft_list windows, spare_windows;
 	size_t spare_count;
-	int64_t windows_end; /* sendq.posted after the latest bind or revoke */
+	int64_t windows_end; /* `posted` after the latest bind or revoke */
 };
 
 struct weft_qp_attr {
+	struct weft_channel_attr channel;
 	bool datagram;
-	uint8_t port;
-	uint16_t pkey_index; /* for datagrams; a connection's comes from rdma_cm */
 	size_t depth; /* of the send queue; at most max_send_wr - 1 */
 	size_t max_sge, max_inline;
 	struct weft_recvq *recvq;
-	void *owner; /* of the send slots */
-	weft_reap *reap; /* likewise; may be NULL */
-	void (*failed)(struct weft_work *on_failure); /* deferred, once; it should stop the pair */
 };
 
 /* An RC pair can take receives on return. A UD pair is ready for all, with rdma_cm's Q_Key. */
 int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr);
 
-/* Refuses further sends and defers `failed`. Only the first reason is kept. */
-void weft_qp_fail(struct weft_qp *qp, int err);
+/* The same for one that carries packets. */
+int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
+			const struct weft_channel_attr *attr);
 
-/* The same, over a request that the device refused: those that it took get time to complete. */
-void weft_qp_give_up(struct weft_qp *qp, int err);
-
-/*
- * Destroys the device's queue pair. By its return every send, and every receive of an unshared
- * queue, has ended. It drains the engine, so not from a slot's `done`. May be repeated.
- */
-void weft_qp_stop(struct weft_qp *qp);
-
-/*
- * For weft_engine_linger: what a close would cut short. It posts a keepalive to find out, which also
- * gives the device time to acknowledge what it has received.
- */
-enum weft_unacked weft_qp_unacked(struct weft_qp *qp);
-
-/* Call at each tick: now and then posts a keepalive, which fails if the peer is gone or cut off. */
-void weft_qp_probe(struct weft_qp *qp);
-
-/* Stops it and frees the rest. Harmless on a zeroed one. */
-void weft_qp_close(struct weft_qp *qp);
-
-/* For transport/verbs/cm/cm.c: takes an RC pair to ready-to-send. */
+/* For cm.c: takes an RC pair to ready-to-send. */
 int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in, uint8_t reads_out);
 
-static inline struct weft_qp *weft_qp_of(struct weft_sendq *sendq)
+/* For stop.c: logs a failure. */
+int weft_qp_modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask);
+
+/*
+ * These two are for struct weft_transport. Stopping destroys the device's queue pair, and also ends
+ * every receive of an unshared queue. It drains the engine, so not from a `done`.
+ */
+bool weft_qp_stop(struct weft_channel *channel);
+enum weft_unacked weft_qp_unacked(struct weft_channel *channel);
+
+/* With no lock held: drives progress until it has stopped. Harmless on a zeroed one. */
+void weft_qp_await_stop(struct weft_qp *qp);
+
+/* Frees the rest of one that has stopped or was never live. Harmless on a zeroed one. */
+void weft_qp_close(struct weft_qp *qp);
+
+static inline struct weft_qp *weft_qp_of(const struct weft_channel *channel)
 {
-	return weft_container(sendq, struct weft_qp, sendq);
+	return weft_container(channel, struct weft_qp, channel);
 }
 
 WEFT_INLINE struct weft_qp *weft_qp_find(const struct weft_engine *engine, uint32_t number)

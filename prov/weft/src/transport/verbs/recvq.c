@@ -1,6 +1,7 @@
 /* Opens a receive queue and posts its chains. */
 #include "transport/verbs/recvq.h"
 #include "base/log.h"
+#include "transport/verbs/engine.h"
 #include "transport/verbs/status.h"
 #include <stdlib.h>
 
@@ -17,7 +18,15 @@ static void flush_work(struct weft_work *work)
 	weft_recvq_flush(weft_container(work, struct weft_recvq, flush));
 }
 
-static void ignore(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+const struct ibv_wc *weft_reap_one(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	struct weft_recv *recv = weft_recv_of(weft_slot_of(wc));
+
+	recv->done(recv, wc, 0);
+	return wc + 1;
+}
+
+static void ignore(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
 }
 
@@ -31,31 +40,31 @@ void weft_recvq_give_up(struct weft_recvq *queue, size_t index)
 	*recv = *old;
 	init_entry(recv);
 	queue->entries[index] = recv;
-	old->slot.done = ignore;
-	old->slot.reap = weft_reap_one;
+	old->done = ignore;
+	old->reap = weft_reap_one;
 	old->slot.next = queue->audit.lost;
 	queue->audit.lost = &old->slot;
-	recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
+	recv->done(recv, &flushed, -FI_ECANCELED);
 }
 
 static int create_srq(struct weft_recvq *queue)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = (uint32_t)queue->depth,
 						    .max_sge = (uint32_t)queue->max_sge } };
-	struct weft_device *device = queue->engine->device;
+	struct weft_nic *nic = queue->engine->nic;
 	int err;
 
-	queue->srq = ibv_create_srq(device->pd, &attr);
+	queue->srq = ibv_create_srq(nic->pd, &attr);
 	if (queue->srq)
 		return 0;
-	err = weft_status_errno();
+	err = weft_errno();
 	weft_warn("cannot create a shared receive queue of %zu entries on %s: %s; check ulimit -l",
-		  queue->depth, device->name, fi_strerror(-err));
+		  queue->depth, weft_nic_name(nic), fi_strerror(-err));
 	return err;
 }
 
 int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
-		    size_t max_sge, bool shared, weft_done *done, void *owner)
+		    size_t max_sge, bool shared, weft_received *done, void *owner)
 {
 	int err = -FI_ENOMEM;
 
@@ -74,9 +83,9 @@ int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t
 		for (size_t i = depth; i--;) {
 			struct weft_recv *recv = queue->entries[i] = &queue->block[i];
 
-			recv->slot = (struct weft_slot){ .done = done,
-							 .reap = weft_reap_one,
-							 .owner = owner };
+			recv->slot.owner = owner;
+			recv->done = done;
+			recv->reap = weft_reap_one;
 			recv->queue = queue;
 			init_entry(recv);
 			weft_recvq_release(queue, &recv->slot);
@@ -98,7 +107,7 @@ static void free_entry(const struct weft_recvq *queue, struct weft_recv *recv)
 void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap)
 {
 	for (size_t i = 0; i < queue->depth; i++)
-		queue->entries[i]->slot.reap = reap;
+		queue->entries[i]->reap = reap;
 }
 
 void weft_recvq_close(struct weft_recvq *queue)
@@ -128,7 +137,7 @@ static int explain(const struct weft_recvq *queue, int result)
 
 	if (err != -FI_EAGAIN)
 		weft_warn("%s refused a receive: %s; check its buffers",
-			  queue->engine->device->name, fi_strerror(-err));
+			  weft_nic_name(queue->engine->nic), fi_strerror(-err));
 	return err;
 }
 
@@ -152,7 +161,7 @@ WEFT_COLD static void fail_rest(struct weft_recvq *queue, struct ibv_recv_wr *ba
 
 		bad = bad->next;
 		queue->ended--;
-		recv->slot.done(&recv->slot, &unposted, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
+		recv->done(recv, &unposted, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
 	}
 }
 
@@ -180,7 +189,7 @@ int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t f
 		return weft_recvq_ring(queue, recv);
 	weft_recvq_chain(queue, recv);
 	if (flags & FI_MORE)
-		weft_engine_retry(queue->engine, &queue->flush);
+		weft_loop_retry(weft_engine_loop(queue->engine), &queue->flush);
 	else
 		weft_recvq_flush(queue);
 	return 0;
@@ -218,7 +227,7 @@ void weft_recvq_abandon(struct weft_recvq *queue)
 		struct weft_recv *recv = queue->entries[i];
 
 		if (recv->order != WEFT_RECV_IDLE)
-			recv->slot.done(&recv->slot, &flushed, -FI_ECANCELED);
+			recv->done(recv, &flushed, -FI_ECANCELED);
 	}
 	queue->free = NULL;
 }

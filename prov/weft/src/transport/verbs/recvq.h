@@ -3,12 +3,34 @@
 #define WEFT_TRANSPORT_VERBS_RECVQ_H
 
 #include "base/stopwatch.h"
-#include "transport/verbs/engine.h"
+#include "transport/transport.h"
+#include <infiniband/verbs.h>
 
 #define WEFT_RECV_IDLE UINT64_MAX
 
+struct weft_engine;
+struct weft_recv;
+
+/*
+ * Called once for each receive, with err 0 or a negative FI_E* code. With an error, only wc's
+ * status, vendor_err and qp_num are valid, and it must not post.
+ */
+typedef void weft_received(struct weft_recv *recv, const struct ibv_wc *wc, int err);
+
+/*
+ * Ends one or more receives of a polled batch, from `wc`, which succeeded, to at most `end`.
+ * Returns the first that it left. It has the effect of calling each `done`, but can take a run for
+ * less.
+ */
+typedef const struct ibv_wc *weft_reap(const struct ibv_wc *wc, const struct ibv_wc *end);
+
+/* Takes just the one. Entries have this unless their queue is given another. */
+weft_reap weft_reap_one;
+
 struct weft_recv {
-	struct weft_slot slot;
+	struct weft_slot slot; /* with neither a channel nor a `done` */
+	weft_received *done;
+	weft_reap *reap;
 	struct weft_recvq *queue;
 	uint64_t order; /* its place among all that were posted, or WEFT_RECV_IDLE */
 	struct ibv_recv_wr wr; /* the poster sets num_sge */
@@ -44,7 +66,7 @@ struct weft_recvq {
 
 /* Every entry completes through `done`. Open and close under the lock, queue pairs gone first. */
 int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
-		    size_t max_sge, bool shared, weft_done *done, void *owner);
+		    size_t max_sge, bool shared, weft_received *done, void *owner);
 void weft_recvq_close(struct weft_recvq *queue);
 
 void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap);
@@ -57,17 +79,23 @@ bool weft_recvq_holds(struct weft_recvq *queue, const void *context);
 
 WEFT_COLD int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 
-/* For nic/: makes an idle, unshared queue this queue pair's own, with every entry free. */
+/* For qp.c: makes an idle, unshared queue this queue pair's own, with every entry free. */
 void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);
 
-/* For nic/: ends with errors what a destroyed queue pair's own queue still had. It stays full. */
+/* For stop.c: ends with errors what a destroyed queue pair's own queue still had. It stays full. */
 void weft_recvq_abandon(struct weft_recvq *queue);
 
 /*
- * For nic/: ends an entry in FI_ECANCELED, with qp_num 0, though the device has not given it back.
- * Without memory it does nothing.
+ * For swallowed.c: ends an entry in FI_ECANCELED, with qp_num 0, though the device has not given it
+ * back. Without memory it does nothing.
  */
 void weft_recvq_give_up(struct weft_recvq *queue, size_t index);
+
+/* A work request's wr_id is its slot. */
+static inline struct weft_slot *weft_slot_of(const struct ibv_wc *wc)
+{
+	return (struct weft_slot *)(uintptr_t)wc->wr_id;
+}
 
 static inline struct weft_recv *weft_recv_of(struct weft_slot *slot)
 {
@@ -122,29 +150,19 @@ WEFT_INLINE void weft_recvq_chain(struct weft_recvq *queue, struct weft_recv *re
 }
 
 /* Chains an entry that has just completed, with the same buffer. */
-WEFT_INLINE void weft_recvq_recycle(struct weft_recvq *queue, struct weft_slot *slot)
+WEFT_INLINE void weft_recvq_recycle(struct weft_recvq *queue, struct weft_recv *recv)
 {
 	queue->ended++;
-	weft_recvq_chain(queue, weft_recv_of(slot));
+	weft_recvq_chain(queue, recv);
 }
 
-/* The same for the `count` entries whose completions start at `wc`. */
-WEFT_INLINE void weft_recvq_recycle_run(struct weft_recvq *queue, const struct ibv_wc *wc,
-					size_t count)
+/* For a `reap` that has done so itself to `count` entries, the last of which ends in `link`. */
+WEFT_INLINE void weft_recvq_recycled(struct weft_recvq *queue, struct ibv_recv_wr **link,
+				     size_t count)
 {
-	struct ibv_recv_wr **link = queue->chain_end;
-	uint64_t order = queue->posted;
-
 	queue->posted += count;
 	queue->ended += count;
 	queue->chained += count;
-	for (const struct ibv_wc *end = wc + count; wc != end; wc++) {
-		struct weft_recv *recv = weft_recv_of(weft_slot_of(wc));
-
-		recv->order = order++;
-		*link = &recv->wr;
-		link = &recv->wr.next;
-	}
 	queue->chain_end = link;
 }
 

@@ -2,18 +2,15 @@
 #include "transport/verbs/sendq.h"
 #include "base/log.h"
 #include "transport/verbs/chain.h"
-#include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
 #include <stdlib.h>
 
 enum { SIGNAL_PERIOD_MAX = 64 };
 
-static const struct ibv_wc succeeded, flushed = { .status = IBV_WC_WR_FLUSH_ERR };
-
 static void empty_chain(struct weft_chain *chain)
 {
 	chain->next = chain->entries;
-	chain->awaited = chain->stale = false;
+	chain->awaited = false;
 }
 
 struct weft_chain *weft_chain_alloc(void)
@@ -25,61 +22,58 @@ struct weft_chain *weft_chain_alloc(void)
 	return chain;
 }
 
-int weft_sendq_init(struct weft_sendq *queue, struct weft_engine *engine, size_t depth, void *owner,
-		    weft_reap *reap)
-{
-	size_t period = depth < 2 ? 1 : weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
-	struct weft_slot *slots = calloc(depth + 1, sizeof(*slots));
-
-	if (!slots)
-		return -FI_ENOMEM;
-	for (size_t i = 0; i <= depth; i++) {
-		slots[i].sendq = queue;
-		slots[i].owner = owner;
-		slots[i].reap = reap ? reap : weft_reap_one;
-		slots[i].next = &slots[i == depth ? 0 : i + 1];
-		slots[i].signal = i % period ? 0 : IBV_SEND_SIGNALED;
-	}
-	*queue = (struct weft_sendq){
-		.limit = (int64_t)depth,
-		.head = slots,
-		.tail = slots,
-		.wr = { .sg_list = &queue->sge, .num_sge = 1 },
-		.depth = depth,
-		.flush_error = -FI_ECANCELED,
-		.engine = engine,
-		.slots = slots,
-	};
-	weft_sendq_hold(queue, WEFT_HOLD_DOWN, true);
-	return 0;
-}
-
-void weft_sendq_destroy(struct weft_sendq *queue)
-{
-	free(queue->slots);
-	queue->slots = NULL;
-}
-
-void weft_sendq_hold(struct weft_sendq *queue, enum weft_hold reason, bool held)
-{
-	unsigned holds = held ? queue->holds | reason : queue->holds & ~(unsigned)reason;
-
-	queue->limit += ((int64_t)queue->holds - (int64_t)holds) * WEFT_HOLD_UNIT;
-	queue->holds = holds;
-}
-
 static struct weft_slot *slot_of(const struct ibv_send_wr *wr)
 {
 	return (struct weft_slot *)(uintptr_t)wr->wr_id;
 }
 
-static int explain(const struct weft_sendq *queue, int result)
+static void put_stage(struct weft_qp *qp, struct weft_stage *stage)
+{
+	qp->bounces -= stage->data != NULL;
+	weft_stage_put(stage->data ? &qp->staging->free : &qp->staging->free_cells, stage);
+}
+
+static void drop_stage(struct weft_qp *qp, struct weft_slot *slot)
+{
+	if (!slot->held)
+		return;
+	put_stage(qp, slot->held);
+	slot->held = NULL;
+	qp->staged--;
+}
+
+void weft_sendq_unstage(struct weft_qp *qp, size_t count)
+{
+	struct weft_stage *cells = qp->staging->free_cells;
+	size_t staged = qp->staged;
+
+	for (struct weft_slot *slot = qp->channel.tail; count; count--, slot = slot->next) {
+		struct weft_stage *stage = slot->held;
+
+		if (!stage)
+			continue;
+		slot->held = NULL;
+		staged--;
+		if (likely(!stage->data)) {
+			memcpy(stage->result, &stage->value, sizeof(stage->value));
+			weft_stage_put(&cells, stage);
+			continue;
+		}
+		if (stage->len)
+			memcpy(stage->result, stage->data, stage->len);
+		put_stage(qp, stage);
+	}
+	qp->staging->free_cells = cells;
+	qp->staged = staged;
+}
+
+static int explain(const struct weft_qp *qp, int result)
 {
 	int err = weft_status_post(result);
 
 	if (err != -FI_EAGAIN)
 		weft_warn("%s refused a request: %s; check its lengths and alignment",
-			  queue->engine->device->name, fi_strerror(-err));
+			  weft_nic_name(qp->engine->nic), fi_strerror(-err));
 	return err;
 }
 
@@ -87,31 +81,32 @@ static int explain(const struct weft_sendq *queue, int result)
  * Soft-RoCE queues requests and then starts them with a system call, which the kernel refuses once
  * the process has other credentials. They may yet complete, so they stay, and the pair fails.
  */
-static bool queued_unstarted(struct weft_sendq *queue, int result)
+static bool queued_unstarted(struct weft_qp *qp, int result)
 {
 	if (weft_status_post(result) != -FI_EACCES)
 		return false;
-	if (!weft_qp_of(queue)->error)
+	if (!qp->channel.error)
 		weft_warn(
 			"%s takes no requests from a process whose credentials have changed; drop "
 			"privileges before opening the domain",
-			queue->engine->device->name);
-	weft_qp_fail(weft_qp_of(queue), -FI_EPERM);
+			weft_nic_name(qp->engine->nic));
+	weft_channel_fail(&qp->channel, -FI_EPERM);
 	return true;
 }
 
-static int take_back(struct weft_sendq *queue, const struct ibv_send_wr *wr, int result)
+static int take_back(struct weft_qp *qp, const struct ibv_send_wr *wr, int result)
 {
-	if (queued_unstarted(queue, result))
+	if (queued_unstarted(qp, result))
 		return 0;
-	queue->head = slot_of(wr);
-	queue->posted--;
-	return explain(queue, result);
+	drop_stage(qp, slot_of(wr));
+	qp->channel.head = slot_of(wr);
+	qp->channel.posted--;
+	return explain(qp, result);
 }
 
-int weft_sendq_refused(struct weft_sendq *queue, int result)
+int weft_sendq_refused(struct weft_qp *qp, int result)
 {
-	return take_back(queue, &queue->wr, result);
+	return take_back(qp, &qp->wr, result);
 }
 
 /* irdma moves the bytes that a first SGE names even when the count is 0. */
@@ -120,10 +115,10 @@ static struct ibv_sge *list_for(const struct ibv_send_wr *wr, struct ibv_sge *li
 	return wr->num_sge ? list : NULL;
 }
 
-static int post_alone(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
-		      void *context, uint64_t flags)
+static int post_alone(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done, void *context,
+		      uint64_t flags)
 {
-	struct weft_slot *slot = weft_sendq_take(queue, done, context, flags);
+	struct weft_slot *slot = weft_channel_take(&qp->channel, done, context, flags);
 	struct ibv_sge *sg_list = wr->sg_list;
 	struct ibv_send_wr *bad;
 	int result;
@@ -132,86 +127,90 @@ static int post_alone(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_don
 	wr->next = NULL;
 	wr->send_flags |= flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED;
 	wr->sg_list = list_for(wr, sg_list);
-	result = ibv_post_send(queue->qp, wr, &bad);
+	result = ibv_post_send(qp->qp, wr, &bad);
 	wr->sg_list = sg_list;
-	return result ? take_back(queue, wr, result) : 0;
+	return result ? take_back(qp, wr, result) : 0;
 }
 
-static void keepalive_done(struct weft_slot *slot, const struct ibv_wc *wc, int err)
+static void keepalive_done(struct weft_slot *slot, const struct weft_status *status, int err)
 {
-	slot->sendq->keepalive_out = false;
+	weft_qp_of(slot->channel)->keepalive_out = false;
 }
 
-static bool post_keepalive(struct weft_sendq *queue)
+static bool post_keepalive(struct weft_qp *qp)
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE };
 
-	if (weft_qp_of(queue)->datagram || post_alone(queue, &wr, keepalive_done, NULL, 0))
+	if (qp->datagram || post_alone(qp, &wr, keepalive_done, NULL, 0))
 		return false;
-	queue->keepalive_out = true;
+	qp->keepalive_out = true;
 	return true;
 }
 
 /* The device took the chain only up to `bad`. The caller was told yes, so the rest get errors. */
-WEFT_COLD static void fail_rest(struct weft_sendq *queue, const struct weft_entry *first,
+WEFT_COLD static void fail_rest(struct weft_qp *qp, const struct weft_entry *first,
 				const struct weft_entry *bad, int result)
 {
-	int err = explain(queue, result);
+	int err = explain(qp, result);
 
-	queue->head = slot_of(&bad->wr);
+	if (err == -FI_EAGAIN)
+		err = -FI_ENOBUFS;
+	/* The protocol can't go on with a packet missing, even if the queue pair could. */
+	if (qp->staging)
+		weft_channel_give_up(&qp->channel, err);
+	qp->channel.head = slot_of(&bad->wr);
 	for (const struct ibv_send_wr *wr = &bad->wr; wr; wr = wr->next) {
-		queue->posted--;
-		slot_of(wr)->done(slot_of(wr), &succeeded, err == -FI_EAGAIN ? -FI_ENOBUFS : err);
+		qp->channel.posted--;
+		drop_stage(qp, slot_of(wr));
+		slot_of(wr)->done(slot_of(wr), NULL, err);
 	}
-	if (bad != first && !(bad[-1].wr.send_flags & IBV_SEND_SIGNALED) && !post_keepalive(queue))
-		weft_qp_fail(weft_qp_of(queue), -FI_ENOBUFS);
+	if (bad != first && !(bad[-1].wr.send_flags & IBV_SEND_SIGNALED) && !post_keepalive(qp))
+		weft_channel_fail(&qp->channel, -FI_ENOBUFS);
 }
 
-void weft_sendq_flush(struct weft_engine *engine)
+static void post_chain(struct weft_work *work)
 {
-	struct weft_chain *chain = engine->chain;
-	struct weft_sendq *queue = engine->chained;
+	struct weft_qp *qp = weft_container(work, struct weft_qp, post_chain);
+	struct weft_chain *chain = qp->chain;
 	struct weft_entry *end = chain->next;
 	struct ibv_send_wr *bad = NULL;
 	size_t count;
 	int result;
 
-	if (!queue)
-		return;
 	end[-1].wr.next = NULL;
 	if (chain->awaited)
 		end[-1].wr.send_flags |= IBV_SEND_SIGNALED;
 	empty_chain(chain);
-	engine->chained = NULL;
-	result = ibv_post_send(queue->qp, &chain->entries->wr, &bad);
-	if (unlikely(result) && !queued_unstarted(queue, result)) {
+	result = ibv_post_send(qp->qp, &chain->entries->wr, &bad);
+	if (unlikely(result) && !queued_unstarted(qp, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
 		end = bad ? weft_container(bad, struct weft_entry, wr) : chain->entries;
-		fail_rest(queue, chain->entries, end, result);
+		fail_rest(qp, chain->entries, end, result);
 	}
 	count = (size_t)(end - chain->entries);
-	queue->chains_end = queue->posted;
-	queue->posts_saved += count ? count - 1 : 0;
-	queue->longest_chain = weft_max(queue->longest_chain, count);
+	qp->chains_end = qp->channel.posted;
+	qp->posts_saved += count ? count - 1 : 0;
+	qp->longest_chain = weft_max(qp->longest_chain, count);
 }
 
-void weft_sendq_flush_stale(struct weft_engine *engine)
+void weft_sendq_init(struct weft_qp *qp)
 {
-	if (engine->chain->stale)
-		weft_sendq_flush(engine);
-	else
-		engine->chain->stale = engine->chained != NULL;
+	size_t depth = qp->channel.depth;
+	size_t period = depth < 2 ? 1 : weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
+
+	for (size_t i = 0; i <= depth; i += period)
+		qp->channel.slots[i].signal = IBV_SEND_SIGNALED;
+	qp->wr = (struct ibv_send_wr){ .sg_list = &qp->sge, .num_sge = 1 };
+	qp->chain = qp->engine->chain;
+	weft_work_init(&qp->post_chain, post_chain);
 }
 
-int weft_chain_start(struct weft_sendq *queue, weft_done *done, void *context, uint64_t flags)
+int weft_chain_start(struct weft_qp *qp, weft_done *done, void *context, uint64_t flags)
 {
-	struct weft_chain *chain = queue->engine->chain;
-
 	if (!(flags & FI_MORE))
-		return post_alone(queue, &chain->entries->wr, done, context, flags);
-	queue->engine->chained = queue;
-	queue->engine->attention = true;
-	weft_chain_append(queue, chain->entries, done, context, flags);
+		return post_alone(qp, &qp->chain->entries->wr, done, context, flags);
+	weft_loop_start_chain(qp->channel.loop, &qp->post_chain);
+	weft_chain_append(qp, qp->chain->entries, done, context, flags);
 	return 0;
 }
 
@@ -233,108 +232,127 @@ static void copy_request(struct weft_entry *entry, const struct ibv_send_wr *fro
 	}
 }
 
-int weft_sendq_post(struct weft_sendq *queue, struct ibv_send_wr *wr, weft_done *done,
-		    void *context, uint64_t flags)
+/* Posts a chain that is in the way, and returns why no request can be taken, or 0. */
+WEFT_INLINE int make_way(struct weft_qp *qp)
 {
-	struct weft_engine *engine = queue->engine;
-	struct weft_chain *chain = engine->chain;
-	bool fenced = (flags & FI_FENCE) ||
-		      (unlikely(queue->after_atomic) && weft_opcode_sends_data(wr->opcode));
-	int err;
+	struct weft_channel *channel = &qp->channel;
 
-	if (engine->chained &&
-	    (engine->chained != queue || weft_chain_full(chain) || !weft_sendq_room(queue)))
-		weft_sendq_flush(engine);
-	if (unlikely(queue->holds & WEFT_HOLD_DOWN))
+	if (channel->loop->chain &&
+	    (!weft_chain_is_ours(qp) || weft_chain_full(qp->chain) || !weft_channel_room(channel)))
+		weft_loop_flush(channel->loop);
+	if (unlikely(!weft_channel_up(channel)))
 		return -FI_ENOTCONN;
-	if (unlikely(!weft_sendq_room(queue)))
-		return -FI_EAGAIN;
+	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
+}
+
+int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+			   weft_done *done, void *context, uint64_t flags)
+{
+	bool fenced = (flags & FI_FENCE) ||
+		      (unlikely(qp->after_atomic) && weft_opcode_sends_data(wr->opcode));
+	int err = make_way(qp);
+
+	weft_assert(weft_lock_is_held(qp->channel.loop->lock));
+	if (unlikely(err)) {
+		if (stage)
+			put_stage(qp, stage);
+		return err;
+	}
+	if (stage) {
+		qp->channel.head->held = stage;
+		qp->staged++;
+		/* Others may be waiting for it. */
+		flags &= ~WEFT_SILENT;
+	}
 	wr->send_flags = (wr->send_flags & (IBV_SEND_INLINE | IBV_SEND_SOLICITED)) |
 			 (fenced ? IBV_SEND_FENCE : 0);
-	if (!engine->chained && !(flags & FI_MORE)) {
-		err = post_alone(queue, wr, done, context, flags);
+	if (!qp->channel.loop->chain && !(flags & FI_MORE)) {
+		err = post_alone(qp, wr, done, context, flags);
 	} else {
-		copy_request(chain->next, wr);
-		err = weft_chain_add(queue, chain->next, done, context, flags);
+		copy_request(qp->chain->next, wr);
+		err = weft_chain_add(qp, qp->chain->next, done, context, flags);
 	}
 	if (!err && (fenced || weft_opcode_is_atomic(wr->opcode)))
-		queue->after_atomic = weft_opcode_is_atomic(wr->opcode);
+		qp->after_atomic = weft_opcode_is_atomic(wr->opcode);
 	return err;
 }
 
-void weft_sendq_keepalive(struct weft_sendq *queue)
+static void flush_own_chain(struct weft_qp *qp)
 {
-	if (queue->engine->chained == queue)
-		weft_sendq_flush(queue->engine);
-	if (!queue->keepalive_out && !(queue->holds & WEFT_HOLD_DOWN) && weft_sendq_room(queue))
-		post_keepalive(queue);
+	if (weft_chain_is_ours(qp))
+		weft_loop_flush(qp->channel.loop);
 }
 
-bool weft_sendq_quiesce(struct weft_sendq *queue)
+void weft_sendq_keepalive(struct weft_channel *channel)
 {
+	struct weft_qp *qp = weft_qp_of(channel);
+
+	flush_own_chain(qp);
+	if (!qp->keepalive_out && weft_channel_up(channel) && weft_channel_room(channel))
+		post_keepalive(qp);
+}
+
+bool weft_sendq_quiesce(struct weft_qp *qp)
+{
+	struct weft_channel *channel = &qp->channel;
 	const struct weft_slot *last;
 
-	if (queue->engine->chained == queue)
-		weft_sendq_flush(queue->engine);
-	if (weft_sendq_idle(queue))
+	flush_own_chain(qp);
+	if (weft_channel_idle(channel))
 		return true;
-	last = queue->head == queue->slots ? &queue->slots[queue->depth] : queue->head - 1;
+	last = channel->head == channel->slots ? &channel->slots[channel->depth] :
+						 channel->head - 1;
 	if (last->flags & WEFT_SILENT)
-		weft_sendq_keepalive(queue);
+		weft_sendq_keepalive(channel);
 	return false;
 }
 
-bool weft_sendq_post_last(struct weft_sendq *queue)
+bool weft_sendq_post_last(struct weft_qp *qp)
 {
-	return !weft_sendq_idle(queue) && post_keepalive(queue);
+	return !weft_channel_idle(&qp->channel) && post_keepalive(qp);
 }
 
-void weft_sendq_catch_up(struct weft_sendq *queue, struct weft_slot *slot)
+size_t weft_sendq_catch_up(struct weft_qp *qp, struct weft_slot *slot)
 {
-	int64_t retired = queue->posted - (int64_t)(queue->depth - weft_sendq_room(queue));
+	struct weft_channel *channel = &qp->channel;
+	int64_t retired = channel->posted - (int64_t)weft_channel_in_flight(channel);
+	size_t wrap = slot < channel->tail ? channel->depth + 1 : 0;
+	size_t before = (size_t)(slot - channel->tail) + wrap;
 
 	/* Only a chain leaves a request unsignalled that somebody waits for. */
-	if (retired >= queue->chains_end) {
-		size_t wrap = slot < queue->tail ? queue->depth + 1 : 0;
-
-		weft_sendq_retire_run(queue, slot, (size_t)(slot - queue->tail) + wrap);
-		return;
-	}
-	do {
-		struct weft_slot *done = queue->tail;
-
-		weft_sendq_retire_run(queue, done->next, 1);
-		if (!(done->flags & WEFT_SILENT))
-			done->done(done, &succeeded, 0);
-	} while (queue->tail != slot);
+	if (retired < qp->chains_end)
+		return before;
+	weft_channel_retire(channel, slot, before);
+	return 0;
 }
 
-void weft_sendq_abandon(struct weft_sendq *queue)
+void weft_sendq_end(struct weft_qp *qp, struct weft_slot *slot, struct weft_status status, int err)
 {
-	while (!weft_sendq_idle(queue)) {
-		struct weft_slot *slot = queue->tail;
+	size_t before = weft_sendq_catch_up(qp, slot);
 
-		weft_sendq_retire(queue, slot);
-		slot->done(slot, &flushed, queue->flush_error);
-	}
+	if (before)
+		weft_sendq_complete(qp, before);
+	drop_stage(qp, slot);
+	weft_channel_end_oldest(&qp->channel, &status, err);
 }
 
-bool weft_sendq_owes(const struct weft_sendq *queue)
+void weft_sendq_abandon(struct weft_qp *qp)
 {
-	for (const struct weft_slot *slot = queue->tail; slot != queue->head; slot = slot->next)
-		if (slot->flags & WEFT_OWED)
-			return true;
-	return false;
+	static const struct weft_status flushed = { .code = IBV_WC_WR_FLUSH_ERR };
+
+	for (struct weft_slot *slot = qp->channel.tail; qp->staged; slot = slot->next)
+		drop_stage(qp, slot);
+	weft_channel_abandon(&qp->channel, &flushed);
 }
 
-void weft_sendq_count(const struct weft_sendq *queue, struct weft_post_counts *sum)
+void weft_sendq_count(const struct weft_channel *channel, struct weft_post_counts *sum)
 {
-	uint64_t posted = (uint64_t)queue->posted;
+	const struct weft_qp *qp = weft_qp_of(channel);
+	uint64_t posted = (uint64_t)channel->posted;
 
-	if (queue->engine->chained == queue)
-		posted -= (uint64_t)(queue->engine->chain->next - queue->engine->chain->entries);
+	if (weft_chain_is_ours(qp))
+		posted -= (uint64_t)(qp->chain->next - qp->chain->entries);
 	sum->requests += posted;
-	sum->posts += posted - queue->posts_saved;
-	sum->longest_chain =
-		weft_max(sum->longest_chain, weft_max(queue->longest_chain, posted > 0));
+	sum->posts += posted - qp->posts_saved;
+	sum->longest_chain = weft_max(sum->longest_chain, weft_max(qp->longest_chain, posted > 0));
 }

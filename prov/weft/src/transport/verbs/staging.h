@@ -1,35 +1,27 @@
 /*
- * Registered memory of our own that outgoing transfers borrow: bounce buffers for data, and cells
- * for the results of device atomics. Under the lock.
+ * Registered memory of our own that requests borrow: bounce buffers for data, and cells for the
+ * results of atomics. Under the lock.
  */
 #ifndef WEFT_TRANSPORT_VERBS_STAGING_H
 #define WEFT_TRANSPORT_VERBS_STAGING_H
 
-#include "transport/verbs/region.h"
+#include "mem/region.h"
+#include <string.h>
 
-struct weft_bounce {
-	struct weft_bounce *next;
-	uint8_t *data;
-	uint32_t lkey;
-	void *context; /* the rest is the borrower's */
-	size_t offset, len;
-};
-
-struct weft_cell {
-	uint64_t value;
-	struct weft_cell *next;
-	void *result; /* where the value goes, or NULL */
-	void *context;
-	uint32_t lkey;
+/* A bounce buffer or a cell. A cell lies in registered memory itself. */
+struct weft_stage {
+	uint64_t value; /* a cell's */
+	struct weft_stage *next;
+	uint8_t *data; /* NULL for a cell */
+	void *result; /* where the value goes, or the first `len` bytes of the data */
+	uint32_t len, lkey;
 };
 
 struct weft_staging {
-	struct weft_bounce *free;
-	struct weft_cell *free_cells;
+	struct weft_stage *free, *free_cells;
 	size_t bounce_size;
 	struct weft_region region;
-	struct weft_device *device;
-	struct weft_bounce *bounces;
+	struct weft_stage *bounces;
 	struct weft_staging_extra *extras;
 };
 
@@ -37,7 +29,7 @@ struct weft_staging {
 size_t weft_staging_size(size_t count, size_t bounce_size);
 
 /* Logs nothing. Closing a zeroed one is harmless. */
-int weft_staging_open(struct weft_staging *staging, struct weft_device *device, size_t count,
+int weft_staging_open(struct weft_staging *staging, struct weft_pd *pd, size_t count,
 		      size_t bounce_size);
 void weft_staging_close(struct weft_staging *staging);
 
@@ -45,16 +37,19 @@ void weft_staging_close(struct weft_staging *staging);
 bool weft_staging_grow(struct weft_staging *staging);
 bool weft_staging_grow_cells(struct weft_staging *staging);
 
-static inline void weft_staging_put(struct weft_staging *staging, struct weft_bounce *bounce)
+/* Takes the first of `free` or `free_cells`, which must have one. */
+WEFT_INLINE struct weft_stage *weft_stage_take(struct weft_stage **list)
 {
-	bounce->next = staging->free;
-	staging->free = bounce;
+	struct weft_stage *stage = *list;
+
+	*list = stage->next;
+	return stage;
 }
 
-static inline void weft_staging_put_cell(struct weft_staging *staging, struct weft_cell *cell)
+WEFT_INLINE void weft_stage_put(struct weft_stage **list, struct weft_stage *stage)
 {
-	cell->next = staging->free_cells;
-	staging->free_cells = cell;
+	stage->next = *list;
+	*list = stage;
 }
 
 #endif

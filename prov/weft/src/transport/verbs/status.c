@@ -1,15 +1,5 @@
 /* Translates the results of verbs calls and work completions. */
 #include "transport/verbs/status.h"
-#include <errno.h>
-#include <infiniband/verbs.h>
-
-int weft_status_errno(void)
-{
-	/* To libfabric's callers EAGAIN means "drive progress and retry", which wouldn't help. */
-	if (errno == EAGAIN)
-		return -FI_ENOMEM;
-	return errno > 0 ? -errno : -FI_EIO;
-}
 
 int weft_status_call(int result)
 {
@@ -17,7 +7,7 @@ int weft_status_call(int result)
 		return 0;
 	if (result != -1)
 		errno = result < 0 ? -result : result;
-	return weft_status_errno();
+	return weft_errno();
 }
 
 int weft_status_post(int result)
@@ -73,4 +63,9 @@ int weft_status_completion(int status, bool receive)
 const char *weft_status_text(int status)
 {
 	return ibv_wc_status_str((enum ibv_wc_status)status);
+}
+
+const char *weft_status_event_text(int event)
+{
+	return ibv_event_type_str(event);
 }

@@ -2,10 +2,8 @@
 #ifndef WEFT_TRANSPORT_VERBS_STATUS_H
 #define WEFT_TRANSPORT_VERBS_STATUS_H
 
-#include "base/util.h"
-
-/* After a call that failed and set errno. Never 0, and never -FI_EAGAIN. */
-int weft_status_errno(void);
+#include "transport/slot.h"
+#include <infiniband/verbs.h>
 
 /* The result of a call that returns 0, +errno, -errno, or -1 with errno. */
 int weft_status_call(int result);
@@ -18,5 +16,13 @@ int weft_status_completion(int status, bool receive);
 
 /* Words for a completion status, which is what error entries carry as prov_errno. */
 const char *weft_status_text(int status);
+
+/* Words for the asynchronous event that a device's `notify` was given. */
+const char *weft_status_event_text(int event);
+
+static inline struct weft_status weft_status_of(const struct ibv_wc *wc)
+{
+	return (struct weft_status){ (int)wc->status, wc->vendor_err };
+}
 
 #endif

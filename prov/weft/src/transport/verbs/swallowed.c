@@ -2,7 +2,8 @@
 #include "transport/verbs/swallowed.h"
 #include "base/settings.h"
 
-/* An idle peer sends a few probes in each peer timeout; a message in progress sends far more. */
+/* An idle peer sends a few keepalives in each peer timeout; a message in progress sends far more.
+ */
 enum { IDLE_PACKETS = 16, PSN_MASK = 0xffffff };
 
 /* Buffers are taken in order, so if n have ended, the first n have all been taken. */
@@ -27,14 +28,14 @@ static const struct ibv_wc *reap_and_acquit(const struct ibv_wc *wc, const struc
 	return weft_reap_one(wc, end);
 }
 
-/* Returns whether it has received more than probes since the last time. */
+/* Returns whether it has received more than keepalives since the last time. */
 static bool sample(struct weft_qp *qp)
 {
 	struct ibv_qp_init_attr init;
 	uint32_t before = qp->psn;
 	struct ibv_qp_attr attr;
 
-	if (ibv_query_qp(qp->sendq.qp, &attr, IBV_QP_RQ_PSN, &init))
+	if (ibv_query_qp(qp->qp, &attr, IBV_QP_RQ_PSN, &init))
 		return true;
 	qp->psn = attr.rq_psn;
 	return ((qp->psn - before) & PSN_MASK) > IDLE_PACKETS;
@@ -47,10 +48,10 @@ static void start_trial(struct weft_recvq *queue)
 	audit->end = queue->ended;
 	/* What completed before the doubtful buffers were taken acquits nobody. */
 	weft_engine_drain(queue->engine);
-	audit->reap = queue->entries[0]->slot.reap;
+	audit->reap = queue->entries[0]->reap;
 	weft_recvq_reap_with(queue, reap_and_acquit);
 	weft_list_each (&queue->pairs, struct weft_qp, sharing, qp) {
-		qp->suspect = qp->live;
+		qp->suspect = qp->channel.live;
 		sample(qp);
 	}
 	weft_stopwatch_start(&audit->clock);
@@ -101,8 +102,8 @@ static void on_tick(struct weft_work *work)
 
 void weft_swallowed_suspect(struct weft_recvq *queue)
 {
-	if (!queue->engine->device->limits.soft_roce)
+	if (!weft_nic_limits(queue->engine->nic)->soft_roce)
 		return;
 	queue->audit.tick.run = on_tick;
-	weft_engine_tick(queue->engine, &queue->audit.tick);
+	weft_loop_tick(weft_engine_loop(queue->engine), &queue->audit.tick);
 }

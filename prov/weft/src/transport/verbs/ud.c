@@ -8,8 +8,8 @@
 /* Offsets in a routing header. RoCE v2 over IPv4 puts an IP header in its last 20 bytes instead. */
 enum { SOURCE_GID = 8, SOURCE_GID_IPV4 = 20, SOURCE_IPV4 = 32 };
 
-int weft_ud_path_open(struct weft_ud_path **opened, struct weft_device *device,
-		   const struct rdma_ud_param *answer)
+int weft_ud_path_open(struct weft_ud_path **opened, struct weft_nic *nic,
+		      const struct rdma_ud_param *answer)
 {
 	struct weft_ud_path *path = calloc(1, sizeof(*path));
 	struct ibv_ah_attr attr = answer->ah_attr;
@@ -17,11 +17,11 @@ int weft_ud_path_open(struct weft_ud_path **opened, struct weft_device *device,
 
 	if (!path)
 		return -FI_ENOMEM;
-	path->ah = ibv_create_ah(device->pd, &attr);
+	path->ah = ibv_create_ah(nic->pd, &attr);
 	if (!path->ah) {
-		err = weft_status_errno();
+		err = weft_errno();
 		weft_warn("cannot create an address handle on %s: %s; check the port and the route",
-			  device->name, fi_strerror(-err));
+			  weft_nic_name(nic), fi_strerror(-err));
 		free(path);
 		return err;
 	}
@@ -32,19 +32,19 @@ int weft_ud_path_open(struct weft_ud_path **opened, struct weft_device *device,
 }
 
 void weft_ud_path_retire(struct weft_ud_path *path, struct weft_list *retired,
-		      const struct weft_sendq *queue)
+			 const struct weft_qp *qp)
 {
-	path->last_use = queue->posted;
+	path->last_use = qp->channel.posted;
 	weft_list_append(retired, &path->link);
-	weft_ud_path_sweep(retired, queue);
+	weft_ud_path_sweep(retired, qp);
 }
 
-void weft_ud_path_sweep(struct weft_list *retired, const struct weft_sendq *queue)
+void weft_ud_path_sweep(struct weft_list *retired, const struct weft_qp *qp)
 {
-	int64_t ended = queue->posted - (int64_t)(queue->depth - weft_sendq_room(queue));
+	int64_t ended = qp->channel.posted - (int64_t)weft_channel_in_flight(&qp->channel);
 
 	weft_list_each (retired, struct weft_ud_path, link, path) {
-		if (queue->qp && path->last_use > ended)
+		if (qp->qp && path->last_use > ended)
 			return;
 		weft_list_unlink(&path->link);
 		ibv_destroy_ah(path->ah);
@@ -52,10 +52,10 @@ void weft_ud_path_sweep(struct weft_list *retired, const struct weft_sendq *queu
 	}
 }
 
-int weft_ud_lid(struct weft_device *device, uint8_t port, uint16_t *lid)
+int weft_ud_lid(struct weft_nic *nic, uint8_t port, uint16_t *lid)
 {
 	struct ibv_port_attr attr;
-	int err = weft_status_call(ibv_query_port(device->context, port, &attr));
+	int err = weft_status_call(ibv_query_port(nic->context, port, &attr));
 
 	if (!err)
 		*lid = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : attr.lid;

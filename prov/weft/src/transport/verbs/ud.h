@@ -21,18 +21,18 @@ struct weft_ud_origin {
 };
 
 /* `answer` is from the WEFT_CM_CONNECTED event of a datagram identifier. */
-int weft_ud_path_open(struct weft_ud_path **path, struct weft_device *device,
-		   const struct rdma_ud_param *answer);
+int weft_ud_path_open(struct weft_ud_path **path, struct weft_nic *nic,
+		      const struct rdma_ud_param *answer);
 
 /* The device may still need a path for sends already posted, so it waits on `retired` for those. */
 void weft_ud_path_retire(struct weft_ud_path *path, struct weft_list *retired,
-		      const struct weft_sendq *queue);
+			 const struct weft_qp *qp);
 
 /* Frees the retired paths that are no longer needed. */
-void weft_ud_path_sweep(struct weft_list *retired, const struct weft_sendq *queue);
+void weft_ud_path_sweep(struct weft_list *retired, const struct weft_qp *qp);
 
 /* The port's LID, which is 0 on Ethernet. */
-int weft_ud_lid(struct weft_device *device, uint8_t port, uint16_t *lid);
+int weft_ud_lid(struct weft_nic *nic, uint8_t port, uint16_t *lid);
 
 /* Answers a WEFT_CM_REQUEST with this queue pair's number. */
 int weft_ud_reply(struct weft_cm *request, const struct weft_qp *qp, const void *data, size_t len);

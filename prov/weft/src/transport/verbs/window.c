@@ -1,69 +1,89 @@
 /* Allocates, binds and revokes memory windows, and keeps a few spare for each queue pair. */
 #include "transport/verbs/window.h"
-#include "transport/verbs/status.h"
+#include "transport/verbs/sendq.h"
 #include <stdlib.h>
 
 enum { SPARES_MAX = 64 };
 
-static int allocate(struct weft_device *device, struct weft_window **allocated)
+struct window {
+	struct weft_window window;
+	struct ibv_mw *mw; /* NULL once the queue pair has stopped */
+	bool bound; /* or may be */
+	struct weft_list link;
+};
+
+static struct window *own_of(struct weft_window *window)
 {
-	struct weft_window *window = calloc(1, sizeof(*window));
+	return weft_container(window, struct window, window);
+}
 
-	if (!window)
+static int allocate(struct weft_nic *nic, struct window **allocated)
+{
+	struct window *own = calloc(1, sizeof(*own));
+
+	if (!own)
 		return -FI_ENOMEM;
-	window->mw = ibv_alloc_mw(device->pd, IBV_MW_TYPE_2);
-	if (!window->mw) {
-		int err = weft_status_errno();
+	own->mw = ibv_alloc_mw(nic->pd, IBV_MW_TYPE_2);
+	if (!own->mw) {
+		int err = weft_errno();
 
-		free(window);
+		free(own);
 		return err;
 	}
-	window->key = window->mw->rkey;
-	*allocated = window;
+	own->window.key = own->mw->rkey;
+	*allocated = own;
 	return 0;
 }
 
-static void deallocate(struct weft_window *window)
+static void deallocate(struct window *own)
 {
-	if (window->mw)
-		ibv_dealloc_mw(window->mw);
-	window->mw = NULL;
-	window->bound = false;
+	if (own->mw)
+		ibv_dealloc_mw(own->mw);
+	own->mw = NULL;
+	own->bound = false;
+	weft_window_ended(&own->window);
 }
 
-int weft_window_get(struct weft_qp *qp, struct weft_window **window)
+int weft_window_get(struct weft_channel *channel, struct weft_window **window)
 {
-	struct weft_device *device = qp->sendq.engine->device;
+	struct weft_qp *qp = weft_qp_of(channel);
+	struct window *own;
 
-	if (!device->limits.windows)
+	if (!channel->caps.windows)
 		return -FI_EOPNOTSUPP;
-	if (qp->error)
+	if (channel->error)
 		return -FI_ENOTCONN;
 	if (qp->spare_count) {
-		*window = weft_list_first(&qp->spare_windows, struct weft_window, link);
-		weft_list_unlink(&(*window)->link);
+		own = weft_list_first(&qp->spare_windows, struct window, link);
+		weft_list_unlink(&own->link);
 		qp->spare_count--;
 	} else {
-		int err = allocate(device, window);
+		int err = allocate(qp->engine->nic, &own);
 
 		if (err)
 			return err;
 	}
-	weft_list_append(&qp->windows, &(*window)->link);
+	weft_list_append(&qp->windows, &own->link);
+	*window = &own->window;
 	return 0;
 }
 
-void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoked)
+void weft_window_put(struct weft_channel *channel, struct weft_window *window, bool revoked)
 {
-	weft_list_unlink(&window->link);
-	if (window->mw && (revoked || !window->bound) && qp->spare_count < SPARES_MAX) {
-		window->bound = false;
-		weft_list_append(&qp->spare_windows, &window->link);
+	struct weft_qp *qp = weft_qp_of(channel);
+	struct window *own = own_of(window);
+
+	window->watcher = NULL;
+	weft_list_unlink(&own->link);
+	if (own->mw && (revoked || !own->bound) && qp->spare_count < SPARES_MAX) {
+		own->bound = false;
+		weft_window_ended(window);
+		weft_list_append(&qp->spare_windows, &own->link);
 		qp->spare_count++;
 		return;
 	}
-	deallocate(window);
-	free(window);
+	deallocate(own);
+	free(own);
 }
 
 /*
@@ -72,76 +92,74 @@ void weft_window_put(struct weft_qp *qp, struct weft_window *window, bool revoke
  */
 static bool may_bind(struct weft_qp *qp)
 {
-	return !qp->sendq.engine->device->limits.soft_roce || qp->error ||
-	       qp->sendq.posted == qp->windows_end || weft_sendq_quiesce(&qp->sendq);
+	return !weft_nic_limits(qp->engine->nic)->soft_roce ||
+	       qp->channel.posted == qp->windows_end || weft_sendq_quiesce(qp);
 }
 
 static int post(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done, void *context,
 		uint64_t flags)
 {
-	int err = weft_sendq_post(&qp->sendq, wr, done, context, flags);
+	int err = weft_sendq_post(qp, wr, done, context, flags);
 
 	if (!err)
-		qp->windows_end = qp->sendq.posted;
+		qp->windows_end = qp->channel.posted;
 	return err;
 }
 
-int weft_window_bind(struct weft_qp *qp, struct weft_window *window,
-		     const struct weft_region *region, const void *buf, size_t len, uint64_t access,
-		     weft_done *done, void *context, uint64_t flags)
+int weft_window_bind(struct weft_channel *channel, struct weft_window *window,
+		     const struct weft_loan *loan, weft_done *done, void *context, uint64_t flags)
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW };
 	struct ibv_mw_bind_info *info = &wr.bind_mw.bind_info;
+	struct window *own = own_of(window);
 	int err;
 
-	if (!region->bindable)
+	if (!loan->region->bindable)
 		return -FI_EACCES;
-	if (!may_bind(qp))
+	if (channel->error)
+		return -FI_ENOTCONN;
+	if (!may_bind(weft_qp_of(channel)))
 		return -FI_EAGAIN;
 	/* Drivers name the window by this key, and leave it to us to follow a type-2 bind. */
-	window->mw->rkey = window->key;
-	wr.bind_mw.mw = window->mw;
+	own->mw->rkey = window->key;
+	wr.bind_mw.mw = own->mw;
 	wr.bind_mw.rkey = ibv_inc_rkey(window->key);
-	info->mr = region->mr;
-	info->addr = (uintptr_t)buf;
-	info->length = len;
-	if (access & FI_REMOTE_READ)
+	info->mr = loan->region->handle;
+	info->addr = (uintptr_t)loan->buf;
+	info->length = loan->len;
+	if (loan->access & FI_REMOTE_READ)
 		info->mw_access_flags |= IBV_ACCESS_REMOTE_READ;
-	if (access & FI_REMOTE_WRITE)
+	if (loan->access & FI_REMOTE_WRITE)
 		info->mw_access_flags |= IBV_ACCESS_REMOTE_WRITE;
-	err = post(qp, &wr, done, context, flags);
+	err = post(weft_qp_of(channel), &wr, done, context, flags);
 	if (err)
 		return err;
 	window->key = wr.bind_mw.rkey;
-	window->bound = true;
+	own->bound = true;
 	return 0;
 }
 
-int weft_window_revoke(struct weft_qp *qp, struct weft_window *window, weft_done *done,
+int weft_window_revoke(struct weft_channel *channel, struct weft_window *window, weft_done *done,
 		       void *context, uint64_t flags)
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = window->key };
 
-	return post(qp, &wr, done, context, flags);
+	return post(weft_qp_of(channel), &wr, done, context, flags);
 }
 
 static void free_list(struct weft_list *list)
 {
-	weft_list_each (list, struct weft_window, link, window) {
-		deallocate(window);
-		free(window);
+	weft_list_each (list, struct window, link, own) {
+		deallocate(own);
+		free(own);
 	}
 	weft_list_init(list);
 }
 
 void weft_window_stop_all(struct weft_qp *qp)
 {
-	weft_list_each (&qp->windows, struct weft_window, link, window) {
-		deallocate(window);
-		if (window->watcher)
-			*window->watcher = NULL;
-		window->watcher = NULL;
-	}
+	weft_list_each (&qp->windows, struct window, link, own)
+		deallocate(own);
 	free_list(&qp->spare_windows);
 	qp->spare_count = 0;
 }

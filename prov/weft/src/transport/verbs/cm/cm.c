@@ -17,7 +17,7 @@ enum { RESOLVE_WAIT_MS = 250 };
 
 static const struct weft_limits *limits_of(const struct weft_qp *qp)
 {
-	return &qp->sendq.engine->device->limits;
+	return weft_nic_limits(qp->engine->nic);
 }
 
 static int timeout_ms(void)
@@ -66,8 +66,8 @@ static void hand_over(struct weft_cm *cm, struct weft_cm_event *event, enum weft
 {
 	event->kind = kind;
 	event->err = err;
-	if (kind == WEFT_CM_CONNECTED && cm->qp && !cm->qp->error)
-		weft_sendq_hold(&cm->qp->sendq, WEFT_HOLD_DOWN, false);
+	if (kind == WEFT_CM_CONNECTED && cm->qp && !cm->qp->channel.error)
+		weft_channel_hold(&cm->qp->channel, WEFT_HOLD_DOWN, false);
 	cm->handler(cm, event);
 }
 
@@ -80,6 +80,7 @@ static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_ev
 				   .reads_out = raw->param.conn.initiator_depth };
 
 	event->request = &request;
+	weft_cm_peer(&request, &event->from);
 	if (listener && listener->handler)
 		hand_over(listener, event, WEFT_CM_REQUEST, 0);
 	event->request = NULL;
@@ -194,7 +195,7 @@ int weft_cm_channel_open(struct weft_cm_channel *channel, struct weft_lock *lock
 	channel->lock = lock;
 	channel->events = rdma_create_event_channel();
 	if (!channel->events) {
-		err = weft_status_errno();
+		err = weft_errno();
 		weft_warn("cannot open rdma_cm: %s; check ulimit -n, or run weft-doctor",
 			  fi_strerror(-err));
 		return err;
@@ -363,7 +364,7 @@ int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len)
 
 void weft_cm_hang_up(struct weft_cm *cm)
 {
-	if (cm->id && cm->qp && cm->qp->live)
+	if (cm->id && cm->qp && cm->qp->channel.live)
 		rdma_disconnect(cm->id);
 	weft_cm_close(cm);
 }

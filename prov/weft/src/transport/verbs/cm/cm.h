@@ -6,14 +6,10 @@
 #ifndef WEFT_TRANSPORT_VERBS_CM_CM_H
 #define WEFT_TRANSPORT_VERBS_CM_CM_H
 
-#include "base/addr.h"
-#include "base/lock.h"
-#include "base/service.h"
+#include "transport/transport.h"
 #include <rdma/rdma_cma.h>
 
 struct weft_qp;
-
-enum { WEFT_CM_DATA_MAX = 56 }; /* the least that connect, accept and reject all carry */
 
 struct weft_cm_channel {
 	struct rdma_event_channel *events;
@@ -22,28 +18,12 @@ struct weft_cm_channel {
 	struct weft_watch watch;
 };
 
-enum weft_cm_kind {
-	WEFT_CM_REQUEST, /* to a listener */
-	WEFT_CM_CONNECTED, /* the queue pair can send; or a datagram peer has answered */
-	WEFT_CM_REJECTED, /* by the peer, or by its kernel if there is no listener */
-	WEFT_CM_FAILED,
-	WEFT_CM_CLOSED,
-};
-
-struct weft_cm_event {
-	enum weft_cm_kind kind;
-	int err; /* for REJECTED, FAILED and CLOSED */
-	int status; /* rdma_cm's own */
-	const void *data; /* the peer's private data, padded */
-	size_t len;
-	/* REQUEST: copy it with weft_cm_adopt, or it is closed when the handler returns. */
-	struct weft_cm *request;
-	const struct rdma_ud_param *datagram; /* CONNECTED, for a datagram identifier */
-};
-
 struct weft_cm;
 
-/* May close the identifier. */
+/*
+ * May close the identifier. An event's `request` is a struct weft_cm: copy it with weft_cm_adopt,
+ * or it is closed when the handler returns. Its `datagram` is a struct rdma_ud_param.
+ */
 typedef void weft_cm_handler(struct weft_cm *cm, const struct weft_cm_event *event);
 
 struct weft_cm {

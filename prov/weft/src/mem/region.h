@@ -1,8 +1,8 @@
 /* Registered memory. A descriptor (fi_mr_desc) is a pointer to a struct weft_region. */
-#ifndef WEFT_TRANSPORT_VERBS_REGION_H
-#define WEFT_TRANSPORT_VERBS_REGION_H
+#ifndef WEFT_MEM_REGION_H
+#define WEFT_MEM_REGION_H
 
-#include "transport/verbs/device.h"
+#include "mem/pd.h"
 
 struct weft_region {
 	uint32_t lkey, rkey;
@@ -10,7 +10,10 @@ struct weft_region {
 	size_t len;
 	uint64_t access;
 	bool bindable; /* windows can be bound to it */
-	struct ibv_mr *mr; /* NULL for an empty region */
+	struct weft_pd *pd; /* NULL while it is closed, and for an empty region */
+	void *handle; /* the transport's */
+	atomic_uint loans; /* keys that the application has lent from it, which keep it open */
+	struct weft_hash_node by_key; /* while it is exposed */
 };
 
 /*
@@ -18,16 +21,16 @@ struct weft_region {
  * and FI_REMOTE_WRITE let peers in, the latter for atomics too.
  * Logs nothing, since some callers have another way.
  */
-int weft_region_open(struct weft_region *region, struct weft_device *device, const void *buf,
-		     size_t len, uint64_t access);
-int weft_region_close(struct weft_region *region, struct weft_device *device);
+int weft_region_open(struct weft_region *region, struct weft_pd *pd, const void *buf, size_t len,
+		     uint64_t access);
+int weft_region_close(struct weft_region *region);
 
 /* Maps and registers zeroed memory of our own, which the device may write. */
-int weft_region_alloc(struct weft_region *region, struct weft_device *device, size_t len);
-void weft_region_free(struct weft_region *region, struct weft_device *device);
+int weft_region_alloc(struct weft_region *region, struct weft_pd *pd, size_t len);
+void weft_region_free(struct weft_region *region);
 
 /* Logs why `len` bytes for `purpose` could not be pinned. `setting`, if any, would ask for less. */
-void weft_region_explain(struct weft_device *device, int err, size_t len, const char *purpose,
+void weft_region_explain(struct weft_pd *pd, int err, size_t len, const char *purpose,
 			 const char *setting);
 
 static inline bool weft_region_holds(const struct weft_region *region, uintptr_t start, size_t len)

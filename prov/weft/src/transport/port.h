@@ -1,13 +1,13 @@
-/* Finds the machine's usable RDMA ports, their addresses and their devices' limits. */
-#ifndef WEFT_TRANSPORT_VERBS_PORT_H
-#define WEFT_TRANSPORT_VERBS_PORT_H
+/* A place where a domain can be opened: an address on a device, and that device's limits. */
+#ifndef WEFT_TRANSPORT_PORT_H
+#define WEFT_TRANSPORT_PORT_H
 
 #include "base/addr.h"
 #include <net/if.h>
 
-/* What a device was found able to do: queried, then probed, once for each process. */
 enum { WEFT_SEND_SGES = 16 }; /* the most that any of our send queues asks for */
 
+/* What a device was found able to do. */
 struct weft_limits {
 	size_t max_qp, max_cq, max_mr;
 	size_t max_cqe;
@@ -18,12 +18,13 @@ struct weft_limits {
 	size_t max_inline; /* no more than FI_WEFT_INLINE_SIZE */
 	size_t max_message;
 	uint8_t max_reads_out, max_reads_in;
+	bool queue_pairs; /* it has them, as MSG endpoints need */
 	bool atomics; /* and results come in host order */
 	bool windows; /* of type 2 */
 	bool datagrams;
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
-	bool soft_roce; /* see may_bind in window.c */
+	bool soft_roce;
 };
 
 /* What a device is, and where it sits. */
@@ -34,6 +35,7 @@ struct weft_hardware {
 };
 
 struct weft_port {
+	const struct weft_transport *transport;
 	char device[64];
 	char iface[IF_NAMESIZE];
 	char fabric[64]; /* the name of the subnet */
@@ -52,14 +54,12 @@ struct weft_port {
 
 /*
  * Lists each address of each active port that the settings allow, and logs why others are left out.
- * Returns how many, or an error. The caller frees *ports.
+ * The local transport's port is listed only if `named`, which may be NULL, or FI_WEFT_DEVICE names
+ * it. Returns how many, or an error. The caller frees *ports.
  */
-int weft_port_list(struct weft_port **ports);
+int weft_port_list(struct weft_port **ports, const char *named);
 
 /* The port that reaches `dest`, by the kernel's routes: sets *source, or returns an error. */
 int weft_port_route(const union weft_addr *dest, union weft_addr *source);
-
-/* Words for the asynchronous event that a device's `notify` was given. */
-const char *weft_port_event_text(int event);
 
 #endif

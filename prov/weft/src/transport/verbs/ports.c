@@ -1,5 +1,5 @@
 /* Asks rdma_cm which port stands behind each of the machine's addresses. Only limits are cached. */
-#include "transport/verbs/port.h"
+#include "transport/verbs/ports.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/spelling.h"
@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Logs why an address is left out, and gives -FI_ENODATA. */
 #define leave_out(port, format, ...) \
@@ -161,11 +160,11 @@ static int describe(struct weft_port *port, const struct ifaddrs *entry,
 		return leave_out(port, "it is link-local");
 	name_subnet(port, entry->ifa_netmask);
 	if (rdma_create_id(channel, &id, NULL, RDMA_PS_TCP))
-		return weft_status_errno();
+		return weft_errno();
 	if (rdma_bind_addr(id, &port->addr.any))
 		err = errno == ENOMEM ? -FI_ENOMEM :
 					leave_out(port, "no RDMA device has it (%s)",
-						  fi_strerror(-weft_status_errno()));
+						  fi_strerror(-weft_errno()));
 	else
 		err = id->verbs ? describe_bound(port, id) :
 				  leave_out(port, "no RDMA device has it");
@@ -182,7 +181,7 @@ static void explain_device(struct ibv_device *device, enum fi_log_level level)
 
 	if (!context) {
 		weft_log(level, "cannot open %s: %s; check the permissions in /dev/infiniband",
-			 name, fi_strerror(-weft_status_errno()));
+			 name, fi_strerror(-weft_errno()));
 		return;
 	}
 	if (device->transport_type != IBV_TRANSPORT_IB)
@@ -262,7 +261,7 @@ static int describe_all(struct weft_port **ports, const struct ifaddrs *entries,
 	return failure;
 }
 
-int weft_port_list(struct weft_port **ports)
+int weft_verbs_list_ports(struct weft_port **ports)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	struct ifaddrs *entries;
@@ -270,14 +269,14 @@ int weft_port_list(struct weft_port **ports)
 
 	*ports = NULL;
 	if (!channel) {
-		count = weft_status_errno();
+		count = weft_errno();
 		weft_warn("cannot open /dev/infiniband/rdma_cm: %s; is rdma_ucm loaded?",
 			  fi_strerror(-count));
 		explain(0);
 		return count == -FI_ENOMEM || count == -FI_EMFILE ? count : 0;
 	}
 	if (getifaddrs(&entries)) {
-		count = weft_status_errno();
+		count = weft_errno();
 	} else {
 		count = describe_all(ports, entries, channel);
 		freeifaddrs(entries);
@@ -286,29 +285,4 @@ int weft_port_list(struct weft_port **ports)
 	if (count >= 0)
 		explain((size_t)count);
 	return count;
-}
-
-int weft_port_route(const union weft_addr *dest, union weft_addr *source)
-{
-	union weft_addr target = *dest, found;
-	socklen_t len = sizeof(found);
-	int err, fd = socket(dest->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return weft_status_errno();
-	/* Connecting a datagram socket sends nothing; it only picks the route. */
-	weft_addr_set_port(&target, 1);
-	if (connect(fd, &target.any, weft_addr_len(&target)) || getsockname(fd, &found.any, &len))
-		err = weft_status_errno();
-	else
-		err = weft_addr_set(source, &found, len);
-	close(fd);
-	if (!err)
-		weft_addr_set_port(source, 0);
-	return err;
-}
-
-const char *weft_port_event_text(int event)
-{
-	return ibv_event_type_str(event);
 }

@@ -1,0 +1,88 @@
+/* What can be posted on a channel: packets, accesses to the peer's memory, and loans of ours. */
+#ifndef WEFT_TRANSPORT_REQUEST_H
+#define WEFT_TRANSPORT_REQUEST_H
+
+#include "mem/region.h"
+#include "transport/slot.h"
+#include <rdma/fi_domain.h>
+
+enum { WEFT_TX_SPACE = 512 };
+
+/* A packet being built, between a reserve and its commit. Nothing else may be posted meanwhile. */
+struct weft_tx {
+	uint8_t *start; /* where to write it */
+	size_t size;
+	void *held; /* the transport's own, like the next */
+	uint8_t space[WEFT_TX_SPACE];
+};
+
+enum weft_opcode {
+	WEFT_WRITE,
+	WEFT_READ,
+	/* On one aligned 64-bit integer. The old value goes to the one buffer, unless that is NULL.
+	 */
+	WEFT_ATOMIC_READ,
+	WEFT_FETCH_ADD,
+	WEFT_COMPARE_SWAP,
+};
+
+/* For FI_SUM, FI_ATOMIC_READ or FI_CSWAP. */
+static inline enum weft_opcode weft_opcode_of_atomic(unsigned op)
+{
+	if (op == FI_ATOMIC_READ)
+		return WEFT_ATOMIC_READ;
+	return op == FI_CSWAP ? WEFT_COMPARE_SWAP : WEFT_FETCH_ADD;
+}
+
+struct weft_sge {
+	void *addr;
+	size_t len; /* not 0 */
+	const struct weft_region *region; /* may be NULL if it is the request's only buffer */
+};
+
+/*
+ * An access. The peer's application takes no part in it. It passes no earlier packet, write or
+ * atomic, and no later packet passes it unless it is a read. A wrong key, address or access ends it
+ * with -FI_EACCES and fails the channel. The buffers must last until `done`, but the list need not.
+ */
+struct weft_request {
+	enum weft_opcode opcode;
+	const struct weft_sge *sges;
+	size_t count; /* 0 for an empty read or write, whose key is not looked at */
+	uint64_t remote, key;
+	uint64_t operand, compare;
+	weft_done *done;
+	void *context;
+	uint64_t flags; /* as for a commit. With FI_INJECT a write is copied whole, or refused */
+};
+
+/* A key to part of our memory, good on one channel until it is revoked or the channel stops. */
+struct weft_window {
+	uint32_t key; /* set by each bind; never that of an open region */
+	struct weft_window **watcher; /* if set, a pointer that is cleared when the channel stops */
+	struct weft_region
+		*lender; /* if set, its `loans` falls when the key ends, however it does */
+};
+
+/* The longest window that every channel binds. */
+#define WEFT_WINDOW_MAX (1ULL << 31)
+
+struct weft_loan {
+	const struct weft_region *region; /* that holds the bytes, if the channel pins */
+	const void *buf;
+	size_t len;
+	uint64_t access; /* FI_REMOTE_READ, FI_REMOTE_WRITE */
+};
+
+/* For transports, once a key has ended. Giving the window back clears `watcher` without this. */
+static inline void weft_window_ended(struct weft_window *window)
+{
+	if (window->watcher)
+		*window->watcher = NULL;
+	if (window->lender)
+		atomic_fetch_sub(&window->lender->loans, 1);
+	window->watcher = NULL;
+	window->lender = NULL;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* Registers memory, and keeps count of how much. */
+#include "transport/verbs/nic.h"
+#include "transport/verbs/status.h"
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static unsigned verbs_access(const struct weft_nic *nic, uint64_t access)
+{
+	unsigned flags = 0;
+
+	if (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE))
+		flags |= IBV_ACCESS_LOCAL_WRITE;
+	if (access & FI_REMOTE_READ)
+		flags |= IBV_ACCESS_REMOTE_READ;
+	if (access & FI_REMOTE_WRITE)
+		flags |= IBV_ACCESS_REMOTE_WRITE;
+	if ((access & FI_REMOTE_WRITE) && weft_nic_limits(nic)->atomics)
+		flags |= IBV_ACCESS_REMOTE_ATOMIC;
+	return flags;
+}
+
+static bool hides_needlessly;
+
+static void learn_fork_mode(void)
+{
+	hides_needlessly = (getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE")) &&
+			   ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
+}
+
+/*
+ * With RDMAV_FORK_SAFE, older libibverbs keeps registered pages from a child, and so splits their
+ * mapping, even on a kernel that copies them safely.
+ */
+static void show_to_children(const void *buf, size_t len)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t offset = (uintptr_t)buf & ((size_t)getpagesize() - 1);
+
+	pthread_once(&once, learn_fork_mode);
+	if (hides_needlessly)
+		madvise((char *)buf - offset, offset + len, MADV_DOFORK);
+}
+
+/* The parentheses reach the plain function, not the macro that picks among newer ones. */
+static struct ibv_mr *register_memory(struct weft_nic *nic, const struct weft_region *region,
+				      unsigned flags)
+{
+	return (ibv_reg_mr)(nic->pd, (void *)region->start, region->len, (int)flags);
+}
+
+int weft_nic_pin(struct weft_pd *pd, struct weft_region *region)
+{
+	struct weft_nic *nic = weft_container(pd, struct weft_nic, device.pd);
+	unsigned flags = verbs_access(nic, region->access);
+	bool bindable = weft_nic_limits(nic)->windows;
+	struct ibv_mr *mr =
+		register_memory(nic, region, flags | (bindable ? IBV_ACCESS_MW_BIND : 0));
+
+	/* The kernel pins a bindable region for writing, which read-only pages refuse. */
+	if (!mr && bindable && errno == EFAULT && !(flags & IBV_ACCESS_LOCAL_WRITE)) {
+		bindable = false;
+		mr = register_memory(nic, region, flags);
+	}
+	if (!mr)
+		return weft_errno();
+	show_to_children((const void *)region->start, region->len);
+	region->handle = mr;
+	region->lkey = mr->lkey;
+	region->rkey = mr->rkey;
+	region->bindable = bindable;
+	atomic_fetch_add(&pd->pinned, region->len);
+	return 0;
+}
+
+int weft_nic_unpin(struct weft_pd *pd, struct weft_region *region)
+{
+	int err = weft_status_call(ibv_dereg_mr(region->handle));
+
+	/* A window is still bound to it, which Soft-RoCE calls invalid and others busy. */
+	if (err)
+		return err == -FI_EINVAL ? -FI_EBUSY : err;
+	atomic_fetch_sub(&pd->pinned, region->len);
+	return 0;
+}

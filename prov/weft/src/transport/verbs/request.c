@@ -1,0 +1,148 @@
+/* Builds the work request of a packet or an access: inline, in place, or through staging. */
+#include "transport/verbs/request.h"
+
+static int check_room(const struct weft_channel *channel)
+{
+	if (unlikely(!weft_channel_up(channel)))
+		return -FI_ENOTCONN;
+	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
+}
+
+/*
+ * Returns -FI_EAGAIN to wait for one of the pair's own, or -FI_ENOBUFS if peers that aren't
+ * receiving hold every one and no more can be pinned. Those must not stall this pair.
+ */
+static int take_bounce(struct weft_qp *qp, struct weft_stage **bounce)
+{
+	struct weft_staging *staging = qp->staging;
+
+	if (unlikely(!staging->free) && (qp->bounces || !weft_staging_grow(staging)))
+		return qp->bounces ? -FI_EAGAIN : -FI_ENOBUFS;
+	*bounce = weft_stage_take(&staging->free);
+	(*bounce)->len = 0;
+	qp->bounces++;
+	return 0;
+}
+
+int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least)
+{
+	struct weft_stage *bounce;
+	int err = check_room(channel);
+
+	tx->start = tx->space;
+	tx->held = NULL;
+	if (err || tx->size <= channel->caps.inline_size)
+		return err;
+	err = take_bounce(weft_qp_of(channel), &bounce);
+	if (!err) {
+		tx->start = bounce->data;
+		tx->held = bounce;
+		return 0;
+	}
+	if (err == -FI_EAGAIN || least > channel->caps.inline_size)
+		return -FI_EAGAIN;
+	tx->size = channel->caps.inline_size;
+	return 0;
+}
+
+int weft_verbs_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
+		      void *context, uint64_t flags)
+{
+	struct weft_stage *bounce = tx->held;
+	struct ibv_sge sge = { (uintptr_t)tx->start, (uint32_t)tx->size,
+			       bounce ? bounce->lkey : 0 };
+	struct ibv_send_wr wr;
+
+	wr.opcode = IBV_WR_SEND;
+	wr.sg_list = &sge;
+	wr.num_sge = 1;
+	wr.send_flags =
+		(bounce ? 0 : IBV_SEND_INLINE) | (flags & WEFT_URGENT ? IBV_SEND_SOLICITED : 0);
+	return weft_sendq_post_staged(weft_qp_of(channel), &wr, bounce, done, context, flags);
+}
+
+/* Slow peers may hold every cell, but each no more than its send queue takes. */
+static int place_result(struct weft_qp *qp, struct ibv_sge *sge, void *result,
+			struct weft_stage **cell)
+{
+	if (!qp->staging->free_cells && !weft_staging_grow_cells(qp->staging))
+		return -FI_EAGAIN;
+	*cell = weft_verbs_take_cell(qp, sge, result);
+	return 0;
+}
+
+/* Fills in the one SGE of a read or a write, with as much of its buffer as can go now. */
+static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr, const struct weft_sge *buffer,
+			struct weft_stage **bounce)
+{
+	size_t most_inline = wr->opcode == IBV_WR_RDMA_WRITE ? qp->channel.caps.inline_size : 0;
+	size_t len = weft_min(buffer->len, weft_nic_limits(qp->engine->nic)->max_message);
+	struct ibv_sge *sge = wr->sg_list;
+	int err;
+
+	*sge = (struct ibv_sge){ (uintptr_t)buffer->addr, (uint32_t)len, 0 };
+	if (len > most_inline && buffer->region) {
+		sge->lkey = buffer->region->lkey;
+		return 0;
+	}
+	err = len > most_inline ? take_bounce(qp, bounce) : -FI_ENOBUFS;
+	if (err == -FI_ENOBUFS && most_inline) {
+		sge->length = (uint32_t)weft_min(len, most_inline);
+		wr->send_flags = IBV_SEND_INLINE;
+		return 0;
+	}
+	if (err)
+		return err;
+	len = weft_min(len, qp->staging->bounce_size);
+	*sge = (struct ibv_sge){ (uintptr_t)(*bounce)->data, (uint32_t)len, (*bounce)->lkey };
+	(*bounce)->result = buffer->addr;
+	if (wr->opcode == IBV_WR_RDMA_WRITE)
+		memcpy((*bounce)->data, buffer->addr, len);
+	else
+		(*bounce)->len = (uint32_t)len;
+	return 0;
+}
+
+static size_t place_list(struct ibv_sge *sges, const struct weft_request *request)
+{
+	size_t len = 0;
+
+	for (size_t i = 0; i < request->count; i++) {
+		const struct weft_sge *from = &request->sges[i];
+
+		sges[i] = (struct ibv_sge){ (uintptr_t)from->addr, (uint32_t)from->len,
+					    from->region->lkey };
+		len += from->len;
+	}
+	return len;
+}
+
+ssize_t weft_verbs_access(struct weft_channel *channel, const struct weft_request *request)
+{
+	struct weft_qp *qp = weft_qp_of(channel);
+	struct ibv_sge sges[WEFT_SEND_SGES];
+	struct ibv_send_wr wr = { .sg_list = sges, .num_sge = (int)request->count };
+	struct weft_stage *stage = NULL;
+	uint64_t flags = request->flags;
+	int err = check_room(channel);
+	size_t len;
+
+	if (err)
+		return err;
+	weft_sendq_aim(&wr, request);
+	if (request->count != 1) {
+		len = place_list(sges, request);
+	} else {
+		err = request->opcode > WEFT_READ ?
+			      place_result(qp, sges, request->sges->addr, &stage) :
+			      place_buffer(qp, &wr, request->sges, &stage);
+		if (err)
+			return err;
+		len = sges->length;
+		/* The rest follows at once. */
+		if (len < request->sges->len)
+			flags |= FI_MORE;
+	}
+	err = weft_sendq_post_staged(qp, &wr, stage, request->done, request->context, flags);
+	return err ? err : (ssize_t)len;
+}

@@ -1,0 +1,152 @@
+/* Takes a queue pair down, a stage at each call, so that nobody sleeps under the lock. */
+#include "base/log.h"
+#include "transport/verbs/sendq.h"
+#include "transport/verbs/swallowed.h"
+#include "transport/verbs/window.h"
+
+enum {
+	STAGE_MS = 2000,
+	QUIET_MS = 10, /* on a device that never says when a pair is done with its SRQ */
+};
+
+/* The keepalive also gives the device time to acknowledge what it has received. */
+enum weft_unacked weft_qp_unacked(struct weft_channel *channel)
+{
+	struct weft_qp *qp = weft_qp_of(channel);
+
+	if (channel->error || !channel->live)
+		return WEFT_UNACKED_NONE;
+	if (!qp->lingering || !weft_channel_idle(channel)) {
+		weft_sendq_keepalive(channel);
+		qp->lingering = qp->keepalive_out;
+	}
+	if (weft_channel_owes(channel))
+		return WEFT_UNACKED_PROMISED;
+	return weft_channel_idle(channel) ? WEFT_UNACKED_NONE : WEFT_UNACKED_OPTIONAL;
+}
+
+static void enter(struct weft_qp *qp, enum weft_qp_stage stage)
+{
+	qp->stage = stage;
+	qp->stage_start = weft_now_ms();
+}
+
+static void start_finishing(struct weft_qp *qp)
+{
+	if (!qp->channel.error)
+		qp->channel.error = -FI_ECANCELED;
+	weft_loop_flush(qp->channel.loop);
+	weft_recvq_flush(qp->recvq);
+	weft_channel_hold(&qp->channel, WEFT_HOLD_DOWN, true);
+	enter(qp, WEFT_QP_FINISHING);
+}
+
+static bool has_finished(struct weft_qp *qp)
+{
+	if (!qp->channel.sound)
+		return true;
+	weft_engine_drain(qp->engine);
+	if (weft_channel_idle(&qp->channel) || weft_now_ms() - qp->stage_start >= STAGE_MS)
+		return true;
+	if (!qp->keepalive_out && weft_channel_room(&qp->channel))
+		weft_sendq_post_last(qp);
+	return false;
+}
+
+/* Returns whether there is a flush to wait for. */
+static bool start_flushing(struct weft_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	if (!qp->channel.live || weft_qp_modify(qp, &attr, 0))
+		return false;
+	enter(qp, WEFT_QP_FLUSHING);
+	qp->marked = weft_sendq_post_last(qp);
+	return true;
+}
+
+/* Some devices erase a destroyed pair's completions, so collect them first. */
+static bool has_flushed(struct weft_qp *qp)
+{
+	struct weft_nic *nic = qp->engine->nic;
+	int64_t waited = weft_now_ms() - qp->stage_start;
+	bool emptied;
+
+	if (qp->recvq->srq && !qp->emptied)
+		weft_nic_read_events(nic);
+	emptied = !qp->recvq->srq || qp->emptied ||
+		  (nic->has_kept_quiet && !nic->has_told && waited >= QUIET_MS);
+	weft_engine_drain(qp->engine);
+	if (waited < STAGE_MS)
+		return emptied && (!qp->marked || weft_channel_idle(&qp->channel));
+	if (!emptied)
+		nic->has_kept_quiet = true;
+	return true;
+}
+
+static void destroy(struct weft_qp *qp)
+{
+	struct weft_engine *engine = qp->engine;
+
+	/* A bound window holds on to its pair. */
+	weft_window_stop_all(qp);
+	if (ibv_destroy_qp(qp->qp))
+		weft_warn("%s cannot destroy a queue pair; see the kernel's log",
+			  weft_nic_name(engine->nic));
+	qp->qp = NULL;
+	if (qp->channel.live)
+		weft_engine_drain(engine);
+	weft_hash_remove(&engine->qps, &qp->node);
+	weft_loop_set_polled(&engine->rail.poller, engine->qps.count);
+	weft_sendq_abandon(qp);
+	if (!qp->recvq->srq) {
+		qp->recvq->qp = NULL;
+		weft_recvq_abandon(qp->recvq);
+		return;
+	}
+	weft_list_unlink(&qp->sharing);
+	if (qp->channel.live && !qp->datagram)
+		weft_swallowed_suspect(qp->recvq);
+}
+
+bool weft_qp_stop(struct weft_channel *channel)
+{
+	struct weft_qp *qp = weft_qp_of(channel);
+
+	if (qp->qp) {
+		if (qp->stage == WEFT_QP_RUNNING)
+			start_finishing(qp);
+		if (qp->stage == WEFT_QP_FINISHING && !has_finished(qp))
+			return false;
+		if ((qp->stage == WEFT_QP_FLUSHING || start_flushing(qp)) && !has_flushed(qp))
+			return false;
+		destroy(qp);
+	}
+	if (qp->hwcq)
+		qp->hwcq->reserved -= qp->reserved;
+	qp->hwcq = NULL;
+	return true;
+}
+
+static bool stops(void *channel)
+{
+	return weft_qp_stop(channel);
+}
+
+void weft_qp_await_stop(struct weft_qp *qp)
+{
+	if (qp->engine)
+		weft_loop_await(qp->channel.loop, stops, &qp->channel);
+}
+
+void weft_qp_close(struct weft_qp *qp)
+{
+	bool stopped;
+
+	if (!qp->channel.slots)
+		return;
+	stopped = weft_qp_stop(&qp->channel);
+	weft_assert(stopped);
+	weft_window_free_all(qp);
+	weft_channel_destroy(&qp->channel);
+}
