@@ -137,11 +137,18 @@ void object_raise(struct object *object, enum ibv_event_type type)
 	post_event(object->context, object->user_handle, type);
 }
 
+/* The kernel's copy may be torn by a store, so a new value counts once it has been read twice. */
 bool object_read_record(struct object *object, uint32_t words[2])
 {
-	if (!process_read(object->process, object->record, words, 2 * sizeof(*words)))
-		return false;
-	words[0] = be32toh(words[0]);
-	words[1] = be32toh(words[1]);
+	uint64_t before;
+
+	do {
+		before = object->last_record;
+		if (!process_read(object->process, object->record, &object->last_record,
+				  sizeof(before)))
+			return false;
+	} while (object->last_record != before);
+	words[0] = be64toh(before) >> 32;
+	words[1] = be64toh(before);
 	return true;
 }

@@ -18,7 +18,7 @@ struct object {
 	unsigned int events; /* the asynchronous ones that were raised */
 	struct pin pin;
 	struct record_page *record_page;
-	uint64_t record; /* the address of its doorbell record */
+	uint64_t record, last_record; /* the address of its doorbell record, and what that held */
 	void (*stop)(struct object *object); /* or NULL */
 };
 

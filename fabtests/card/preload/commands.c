@@ -125,18 +125,3 @@ static void *map_any(void *address, size_t length, int protection, int flags, in
 }
 REPLACE(mmap, map_any);
 REPLACE(mmap64, map_any);
-
-/*
- * A real card has finished a short transfer long before any sleep ends, and programs that count
- * instructions rely on that. The model may have been waiting for a processor.
- */
-static int settle_and_sleep(useconds_t microseconds)
-{
-	struct card_request request = { .call = CARD_SETTLE };
-	struct answer answer;
-
-	if (client_is_connected())
-		client_call(&request, 0, &answer);
-	return NEXT(usleep)(microseconds);
-}
-REPLACE(usleep, settle_and_sleep);

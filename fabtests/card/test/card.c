@@ -38,6 +38,8 @@ void on_card(const char *name, const char *options, const char *complaint)
 		return;
 	setenv(INSIDE, "1", 1);
 	status = run_with_card(options, name, output);
+	if (!status && strstr(output, "# SKIP "))
+		test_skip(strtok(strstr(output, "# SKIP ") + strlen("# SKIP "), "\n"));
 	if (complaint ? status == STATUS_MISUSED && strstr(output, complaint) : !status)
 		exit(0);
 	while ((line = strsep(&rest, "\n")))

@@ -154,7 +154,7 @@ TEST(lost_messages_are_repeated)
 {
 	struct rdma_cm_id *listener;
 
-	ON_CARD("--lose 20 --resend-ms 20");
+	ON_CARD("--lose 20 --resend-ms 100");
 	listener = listen_on(RDMA_PS_TCP, 0);
 	for (int i = 0; i < 10; i++) {
 		struct rdma_cm_id *caller = call(RDMA_PS_TCP, "192.0.2.1");

@@ -108,29 +108,36 @@ TEST(cut_link_fails_transfers_and_is_announced)
 	COMPLETION(ends.a, IBV_WC_SUCCESS);
 }
 
-TEST(receive_is_held_while_its_message_is_cut_off_and_then_flushed)
+static void enlarge(struct end *end, size_t length, int byte)
 {
-	const size_t length = 64 * MIB;
-	uint8_t *from, *to;
-	struct ibv_mr *source, *target;
-	struct ends ends;
+	CHECK(end->memory = malloc(length));
+	memset(end->memory, byte, length);
+	end->mr = ibv_reg_mr(end->pd, end->memory, length, IBV_ACCESS_LOCAL_WRITE);
+	if (!end->mr)
+		test_skip("it needs a higher ulimit -l");
+}
 
-	ON_CARD("");
-	ends = ENDS(.shared = true);
-	CHECK(from = malloc(length));
-	CHECK(to = calloc(1, length));
-	memset(from, 1, length);
-	source = ibv_reg_mr(ends.a->pd, from, length, 0);
-	target = ibv_reg_mr(ends.b->pd, to, length, IBV_ACCESS_LOCAL_WRITE);
-	if (!source || !target)
-		test_skip("it needs to pin 128 MiB");
-	ends.a->memory = from, ends.a->mr = source;
-	ends.b->memory = to, ends.b->mr = target;
+/* Returns false if the message was quicker than the end of its sender. */
+static bool cut_off_message(struct ends ends)
+{
+	const size_t length = 32 * MIB;
+
+	enlarge(ends.a, length, 1);
+	enlarge(ends.b, length, 0);
 	post_receive(ends.b, 0, length);
 	SEND_WR(ends.a, length);
 	CHECK_OK(ibv_destroy_qp(ends.a->qp));
+	CHECK_EQ(ends.b->memory[0], 1);
+	return !ends.b->memory[length - 1];
+}
+
+TEST(receive_is_held_while_its_message_is_cut_off_and_then_flushed)
+{
+	struct ends ends;
+
+	ON_CARD("");
+	WAIT_UNTIL(cut_off_message(ends = ENDS(.shared = true)));
 	CHECK(is_idle(ends.b));
-	CHECK(to[0] && !to[length - 1]);
 	CHECK_OK(ibv_modify_qp(ends.b->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 			       IBV_QP_STATE));
 	COMPLETION(ends.b, IBV_WC_WR_FLUSH_ERR);

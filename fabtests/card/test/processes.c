@@ -69,6 +69,33 @@ TEST(killed_process_answers_nothing_and_leaves_nothing)
 	CHECK_EQ(card_count("pinned_bytes"), pinned);
 }
 
+static void send_and_exit(struct peer *parent, void *arg)
+{
+	const struct end *other = arg;
+	struct end *end = END();
+
+	end_connect(end, other->lid, other->qp->qp_num);
+	peer_put(parent, &end->qp->qp_num, sizeof(end->qp->qp_num));
+	peer_sync(parent);
+	SEND_WR(end, 100);
+}
+
+TEST(send_just_before_an_exit_arrives)
+{
+	struct peer *child;
+	uint32_t qp_number;
+	struct end *end;
+
+	ON_CARD("");
+	end = END();
+	child = peer_fork(send_and_exit, end);
+	peer_get(child, &qp_number, sizeof(qp_number));
+	end_connect(end, end->lid, qp_number);
+	post_receive(end, 0, 100);
+	peer_sync(child);
+	COMPLETION(end, IBV_WC_SUCCESS);
+}
+
 static void limit_pinning(rlim_t bytes)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

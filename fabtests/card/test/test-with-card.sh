@@ -72,6 +72,12 @@ test_it_runs_unprivileged() {
 	expect_match err "Couldn't register MR"
 }
 
+test_trace_shows_each_request() {
+	expect_status 0 "$card" --trace bash -c \
+		'ibv_rc_pingpong -n 3 & until ibv_rc_pingpong -n 3 127.0.0.1; do sleep 0.1; done; wait'
+	[[ $(grep -c 'opcode 0x0a, 4096 bytes, signalled, syndrome 0$' err) == 6 ]]
+}
+
 test_each_host_has_its_own_ports() {
 	expect_status 0 "$card" --hosts 3 --ports 2 "$card" --host 2 fi_info -p weft -t FI_EP_RDM -v
 	expect_match out 'src_addr: fi_sockaddr_in://192.0.2.5:'
