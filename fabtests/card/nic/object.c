@@ -29,8 +29,12 @@ struct context *context_create(struct port *port)
 
 void context_destroy(struct context *context)
 {
-	while (!TAILQ_EMPTY(&context->objects))
-		object_destroy(TAILQ_LAST(&context->objects, objects));
+	struct object *object = TAILQ_LAST(&context->objects, objects), *earlier;
+
+	for (; object; object = earlier) {
+		earlier = TAILQ_PREV(object, objects, link);
+		object_destroy(object);
+	}
 	if (context->uar) {
 		uar_destroy(context->uar);
 		file_release(context->events);

@@ -70,7 +70,7 @@ TEST(ownership_bit_flips_with_each_pass)
 
 	ON_CARD("");
 	direct = take_over(ENDS(.cq_entries = 3).a);
-	for (uint16_t index = 0; index < 3 * direct.cq.cqe_cnt; index++) {
+	for (uint32_t index = 0; index < 3 * direct.cq.cqe_cnt; index++) {
 		record(&direct, index + 1);
 		ring(&direct, build(&direct, index));
 		CHECK_EQ(be16toh(entry(&direct, index)->wqe_counter), index);
