@@ -38,7 +38,7 @@ struct file *file_open(struct call *call, const struct file_operations *operatio
 	struct stat status;
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC) || fchmod(ends[1], CARD_FILE_MODE & ALLPERMS) ||
+	if (pipe2(ends, O_CLOEXEC) || fchmod(ends[1], CARD_FILE_MODE) ||
 	    fcntl(ends[1], F_SETFL, O_NONBLOCK) || fstat(ends[1], &status))
 		err(STATUS_BROKEN, "cannot make a device file; check ulimit -Hn");
 	*file = (struct file){
@@ -76,8 +76,15 @@ struct file *file_of_descriptor(const struct process *process, int fd)
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process->pid, fd);
-	return stat(path, &status) || status.st_mode != CARD_FILE_MODE ? NULL :
-									 file_find(status.st_ino);
+	return stat(path, &status) || !S_ISFIFO(status.st_mode) ? NULL : file_find(status.st_ino);
+}
+
+int file_reopen(const struct process *process, int fd)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process->pid, fd);
+	return open(path, O_RDWR | O_CLOEXEC);
 }
 
 void file_post(struct file *file, const void *record, size_t size)

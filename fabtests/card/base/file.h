@@ -23,7 +23,6 @@ struct call {
 /* Each may be NULL. Calls return 0 or an errno. */
 struct file_operations {
 	int (*write)(struct file *file, struct call *call);
-	int (*map)(struct file *file, struct call *call);
 	void (*closed)(struct file *file);
 };
 
@@ -42,6 +41,9 @@ void file_release(struct file *file);
 
 struct file *file_find(ino_t inode);
 struct file *file_of_descriptor(const struct process *process, int fd);
+
+/* Returns a descriptor of the card's own for the same file, or -1. */
+int file_reopen(const struct process *process, int fd);
 
 /* Adds a record for the process to read. */
 void file_post(struct file *file, const void *record, size_t size);

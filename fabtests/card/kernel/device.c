@@ -11,16 +11,23 @@ enum { WIDTH_4X = 2, SPEED_HDR = 64, PHYSICAL_POLLING = 2, PHYSICAL_UP = 5 };
 
 int uverbs_get_context(struct command *command)
 {
-	static const struct file_operations read_only;
 	const struct mlx5_ib_alloc_ucontext_req_v2 *request = command->driver_in;
 	struct ib_uverbs_get_context_resp *response = command->out;
 	struct mlx5_ib_alloc_ucontext_resp *driver = command->driver_out;
-	struct context *context = command->context;
+	struct call *call = command->call;
+	struct context *context;
+	struct card_label *label;
+	struct uar *uar;
 
 	if (request->flags & MLX5_IB_ALLOC_UCTX_DEVX)
 		return EOPNOTSUPP;
-	context->events = file_hold(file_open(command->call, &read_only, NULL));
-	context->uar = uar_create(context);
+	uar = uar_open(file_reopen(call->process, call->request.argument));
+	if (!uar)
+		return EBADF;
+	label = uar_label(uar);
+	context = context_create(port_of_lid(label->lid), uar);
+	context->events = file_hold(file_open(call, &uverbs_operations, context));
+	label->file = context->events->inode;
 	response->num_comp_vectors = 1;
 	*driver = (struct mlx5_ib_alloc_ucontext_resp){
 		.qp_tab_size = QPS_MAX,

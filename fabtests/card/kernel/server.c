@@ -58,10 +58,10 @@ static int serve(struct call *call)
 	case CARD_OPEN_CM:
 		return ucma_open(call);
 	case CARD_WRITE:
+		if (!request->file)
+			return uverbs_operations.write(NULL, call);
 		return file && file->operations->write ? file->operations->write(file, call) :
 							 EBADF;
-	case CARD_MMAP:
-		return file && file->operations->map ? file->operations->map(file, call) : ENODEV;
 	case CARD_SETTLE:
 		return 0;
 	case CARD_COUNTS:

@@ -240,7 +240,7 @@ static void close_channel(struct file *file)
 
 int ucma_open(struct call *call)
 {
-	static const struct file_operations operations = { write_command, NULL, close_channel };
+	static const struct file_operations operations = { write_command, close_channel };
 	struct channel *channel;
 
 	if (!port_of_host(call->request.host, 0))

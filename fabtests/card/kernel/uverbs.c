@@ -73,7 +73,7 @@ static int write_command(struct file *file, struct call *call)
 	unsigned int number = header->command & IB_USER_VERBS_CMD_COMMAND_MASK;
 	bool extended = header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED;
 	uint64_t in[CARD_DATA_MAX / sizeof(uint64_t)] = { 0 };
-	struct context *context = file->owner;
+	struct context *context = file ? file->owner : NULL;
 	struct layout layout;
 
 	if (number >= COUNT_OF(kinds) || !kinds[number].handler)
@@ -84,7 +84,7 @@ static int write_command(struct file *file, struct call *call)
 		return EOPNOTSUPP;
 	if (MAX(layout.in_size, layout.out_size) > CARD_DATA_MAX / 2 ||
 	    call->reply_length > CARD_DATA_MAX ||
-	    !context->uar != (number == IB_USER_VERBS_CMD_GET_CONTEXT))
+	    !context != (number == IB_USER_VERBS_CMD_GET_CONTEXT))
 		return EINVAL;
 	memcpy(in + extended, layout.body, layout.in_size);
 	counts.commands++;
@@ -99,26 +99,20 @@ static int write_command(struct file *file, struct call *call)
 	});
 }
 
-static int map_page(struct file *file, struct call *call)
-{
-	struct context *context = file->owner;
-
-	return context->uar ? uar_map(context->uar, call) : EINVAL;
-}
-
 static void close_context(struct file *file)
 {
 	context_destroy(file->owner);
 }
 
+const struct file_operations uverbs_operations = { write_command, close_context };
+
 int uverbs_open(struct call *call)
 {
-	static const struct file_operations operations = { write_command, map_page, close_context };
 	struct port *port = port_of_host(call->request.host, call->request.argument);
 
 	if (!port)
 		return ENOENT;
-	file_open(call, &operations, context_create(port));
+	call->fd = uar_create_file(port);
 	return 0;
 }
 

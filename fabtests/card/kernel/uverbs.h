@@ -22,6 +22,9 @@ typedef int command_handler(struct command *command);
 
 int uverbs_open(struct call *call);
 
+/* Those of a context's file. The command that makes the context comes with no file. */
+extern const struct file_operations uverbs_operations;
+
 command_handler uverbs_get_context, uverbs_query_device, uverbs_query_port;
 command_handler uverbs_alloc_pd, uverbs_dealloc_pd, uverbs_reg_mr, uverbs_alloc_mw, uverbs_free_key;
 command_handler uverbs_create_channel, uverbs_create_cq, uverbs_resize_cq, uverbs_destroy_cq;

@@ -4,7 +4,6 @@
  */
 #include "nic/doorbell.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <rdma/mlx5-abi.h>
 #include <stdatomic.h>
@@ -19,7 +18,13 @@ enum {
 	INDICES_PER_PAGE = 4, /* libmlx5 also counts two that it may not use */
 	UNSHARED_REGISTERS = 4, /* the last of the static ones */
 	REGISTERS = STATIC_REGISTERS + DYNAMIC_REGISTERS,
-	UAR_SIZE = REGISTERS / PER_PAGE * PAGE,
+};
+
+/* libmlx5 says what kind of page it wants through the offset at which it maps one. */
+enum {
+	UNCACHED_PAGES = MLX5_IB_MMAP_NC_PAGE << 8, /* the static ones, when BlueFlame is off */
+	DYNAMIC_PAGES = MLX5_IB_MMAP_ALLOC_WC << 8,
+	UAR_SIZE = (DYNAMIC_PAGES + DYNAMIC_REGISTERS / PER_PAGE + 1) * PAGE,
 };
 
 /* For each queue pair on a register: thousands must not be read after every ring. */
@@ -35,8 +40,6 @@ struct doorbell {
 
 struct uar {
 	LIST_ENTRY(uar) link;
-	struct context *context;
-	int fd;
 	uint8_t *pages;
 	LIST_HEAD(, cq) cqs;
 	struct doorbell doorbells[REGISTERS];
@@ -45,43 +48,43 @@ struct uar {
 static LIST_HEAD(, uar) uars;
 static LIST_HEAD(, doorbell) in_use;
 
-struct uar *uar_create(struct context *context)
+/* A write at its end fails, because it may not grow. */
+int uar_create_file(const struct port *port)
 {
-	struct uar *uar = allocate(sizeof(*uar));
+	struct card_label label = { .lid = port->lid };
+	int fd = memfd_create("uverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	uar->context = context;
-	uar->fd = memfd_create("doorbells", MFD_CLOEXEC);
-	if (uar->fd < 0 || ftruncate(uar->fd, UAR_SIZE))
+	if (fd < 0 || write(fd, &label, sizeof(label)) < 0 || ftruncate(fd, UAR_SIZE) ||
+	    lseek(fd, 0, SEEK_END) < 0 || fchmod(fd, CARD_FILE_MODE) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK))
 		err(STATUS_BROKEN, "cannot make doorbell pages; check ulimit -Hn");
-	uar->pages = mmap(NULL, UAR_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, uar->fd, 0);
-	if (uar->pages == MAP_FAILED)
-		err(STATUS_BROKEN, "cannot map doorbell pages");
+	return fd;
+}
+
+struct uar *uar_open(int fd)
+{
+	void *pages = mmap(NULL, UAR_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct uar *uar;
+
+	close(fd);
+	if (pages == MAP_FAILED)
+		return NULL;
+	uar = allocate(sizeof(*uar));
+	uar->pages = pages;
 	LIST_INSERT_HEAD(&uars, uar, link);
 	return uar;
 }
 
-void uar_destroy(struct uar *uar)
+void uar_close(struct uar *uar)
 {
 	LIST_REMOVE(uar, link);
 	munmap(uar->pages, UAR_SIZE);
-	close(uar->fd);
 	free(uar);
 }
 
-/* The offset, in pages, has a command in its second byte and an index around it. */
-int uar_map(struct uar *uar, struct call *call)
+struct card_label *uar_label(struct uar *uar)
 {
-	uint64_t offset = call->request.argument / PAGE;
-	uint64_t page = (offset & 0xff) | offset >> 16 << 8, command = offset >> 8 & 0xff;
-
-	if (command == MLX5_IB_MMAP_ALLOC_WC && page < DYNAMIC_REGISTERS / PER_PAGE)
-		page += STATIC_REGISTERS / PER_PAGE;
-	else if ((command != MLX5_IB_MMAP_REGULAR_PAGE && command != MLX5_IB_MMAP_NC_PAGE) ||
-		 page >= STATIC_REGISTERS / PER_PAGE)
-		return EINVAL;
-	call->reply.address = page * PAGE;
-	call->fd = fcntl(uar->fd, F_DUPFD_CLOEXEC, 0);
-	return call->fd < 0 ? errno : 0;
+	return (void *)uar->pages;
 }
 
 void uar_add_cq(struct uar *uar, struct cq *cq)
@@ -152,15 +155,16 @@ static void sweep(struct timer *timer)
 /* What is written to a register is the start of the last request's control segment. */
 static void ring(struct doorbell *doorbell, uint64_t value)
 {
+	const struct object *owner = &LIST_FIRST(&doorbell->qps)->object;
 	uint32_t number = (uint32_t)be64toh(value) >> 8;
 	uint16_t index = be64toh(value) >> 40;
-	struct qp *qp = object_find(doorbell->uar->context, OBJECT_QP, number);
+	struct qp *qp = object_find(owner->context, OBJECT_QP, number);
 
 	if (doorbell->users > 1 && !doorbell->sweep.due)
 		timer_start(&doorbell->sweep, doorbell->users * SWEEP_DELAY, sweep);
 	if (!qp || !qp->doorbell ||
 	    qp->doorbell->number / PER_PAGE != doorbell->number / PER_PAGE) {
-		report_misuse(LIST_FIRST(&doorbell->qps)->object.process,
+		report_misuse(owner->process,
 			      "a doorbell names queue pair %#x, which is not on its page", number);
 		return;
 	}
@@ -184,10 +188,10 @@ static uint64_t take(uint8_t *address)
 	return atomic_load_explicit(word, memory_order_relaxed) ? atomic_exchange(word, 0) : 0;
 }
 
-static bool poll_register(struct doorbell *doorbell)
+static bool poll_page(struct doorbell *doorbell, unsigned int page)
 {
-	uint8_t *start = doorbell->uar->pages + doorbell->number / PER_PAGE * PAGE +
-			 REGISTERS_OFFSET + doorbell->number % PER_PAGE * REGISTER_SIZE;
+	uint8_t *start = doorbell->uar->pages + page * PAGE + REGISTERS_OFFSET +
+			 doorbell->number % PER_PAGE * REGISTER_SIZE;
 	uint64_t first = take(start), second = take(start + REGISTER_SIZE / 2);
 
 	if (first)
@@ -197,11 +201,21 @@ static bool poll_register(struct doorbell *doorbell)
 	return first || second;
 }
 
+static bool poll_register(struct doorbell *doorbell)
+{
+	unsigned int page = doorbell->number / PER_PAGE;
+
+	if (doorbell->number >= STATIC_REGISTERS)
+		return poll_page(doorbell, DYNAMIC_PAGES + page - STATIC_REGISTERS / PER_PAGE);
+	return poll_page(doorbell, page) || poll_page(doorbell, UNCACHED_PAGES + page);
+}
+
 static bool poll_arming(struct uar *uar)
 {
+	uint8_t *doorbell = uar->pages + MLX5_CQ_DOORBELL;
 	struct cq *cq;
 
-	if (LIST_EMPTY(&uar->cqs) || !take(uar->pages + MLX5_CQ_DOORBELL))
+	if (LIST_EMPTY(&uar->cqs) || (!take(doorbell) && !take(doorbell + UNCACHED_PAGES * PAGE)))
 		return false;
 	LIST_FOREACH (cq, &uar->cqs, link)
 		cq_check_arming(cq);

@@ -7,14 +7,16 @@
 enum {
 	REGISTER_SIZE = 512, /* two halves, which are written in turn */
 	STATIC_REGISTERS = 16,
-	DYNAMIC_REGISTERS = 1024, /* for thread domains */
+	DYNAMIC_REGISTERS = 256, /* for thread domains */
 };
 
-struct uar *uar_create(struct context *context);
-void uar_destroy(struct uar *uar);
+/* Returns a new verbs file. The card keeps nothing of it until it is opened as a region. */
+int uar_create_file(const struct port *port);
 
-/* Answers a call to map one page. */
-int uar_map(struct uar *uar, struct call *call);
+/* Closes fd. Returns NULL if that is no verbs file. */
+struct uar *uar_open(int fd);
+void uar_close(struct uar *uar);
+struct card_label *uar_label(struct uar *uar);
 
 void uar_add_cq(struct uar *uar, struct cq *cq);
 

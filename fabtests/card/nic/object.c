@@ -17,11 +17,12 @@ struct record_page {
 static struct table objects;
 static LIST_HEAD(, context) contexts;
 
-struct context *context_create(struct port *port)
+struct context *context_create(struct port *port, struct uar *uar)
 {
 	struct context *context = allocate(sizeof(*context));
 
 	context->port = port;
+	context->uar = uar;
 	TAILQ_INIT(&context->objects);
 	LIST_INSERT_HEAD(&contexts, context, link);
 	return context;
@@ -35,10 +36,8 @@ void context_destroy(struct context *context)
 		earlier = TAILQ_PREV(object, objects, link);
 		object_destroy(object);
 	}
-	if (context->uar) {
-		uar_destroy(context->uar);
-		file_release(context->events);
-	}
+	uar_close(context->uar);
+	file_release(context->events);
 	LIST_REMOVE(context, link);
 	free(context);
 }
@@ -55,7 +54,7 @@ void context_announce(const struct port *port, enum ibv_event_type type)
 	struct context *context;
 
 	LIST_FOREACH (context, &contexts, link)
-		if (context->port == port && context->events)
+		if (context->port == port)
 			post_event(context, 1, type);
 }
 

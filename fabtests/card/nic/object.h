@@ -31,7 +31,8 @@ struct context {
 	LIST_HEAD(, record_page) record_pages;
 };
 
-struct context *context_create(struct port *port);
+/* It takes over the region. The caller sets `events`. */
+struct context *context_create(struct port *port, struct uar *uar);
 void context_destroy(struct context *context);
 
 /* Tells every context on the port. */

@@ -1,7 +1,6 @@
 /*
- * Hands writes and mappings of device files to the card. The kernel refuses both on the reading end
- * of a pipe, so only a call that has failed is looked at. It also refuses the ioctls, whereupon
- * libibverbs writes its commands.
+ * Hands writes to device files to the card. The kernel refuses them, so only a write that has
+ * failed is looked at. It also refuses the ioctls, whereupon libibverbs writes its commands.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +9,6 @@
 #include <rdma/ib_user_verbs.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/client.h"
@@ -26,19 +24,18 @@ struct registration {
 	struct ib_uverbs_reg_mr body;
 };
 
-/* Starts a request about fd, if that is a device file. Leaves errno alone. */
-static bool address_request(struct card_request *request, enum card_call call, int fd)
+/* Returns false, and leaves errno alone, unless fd is a device file. */
+static bool identify(int fd, uint64_t *file)
 {
+	struct card_label label = { 0 };
 	struct stat status;
 	int before = errno;
-	bool ours = !fstatat(fd, "", &status, AT_EMPTY_PATH) && status.st_mode == CARD_FILE_MODE;
+	bool ours = !fstatat(fd, "", &status, AT_EMPTY_PATH) && is_device_file(&status);
 
 	errno = before;
-	if (!ours)
+	if (!ours || (!S_ISFIFO(status.st_mode) && pread(fd, &label, sizeof(label), 0) < 0))
 		return false;
-	memset(request, 0, offsetof(struct card_request, data));
-	request->call = call;
-	request->file = status.st_ino;
+	*file = S_ISFIFO(status.st_mode) ? status.st_ino : label.file;
 	return true;
 }
 
@@ -54,7 +51,7 @@ static int fault_in(const void *data, size_t length)
 		return 0;
 	start = command->body.start & -(uint64_t)getpagesize();
 	if (command->body.length &&
-	    syscall(SYS_madvise, start, command->body.start + command->body.length - start,
+	    madvise((void *)start, command->body.start + command->body.length - start,
 		    command->body.access_flags & WRITING_ACCESS ? MADV_POPULATE_WRITE :
 								  MADV_POPULATE_READ))
 		return EFAULT;
@@ -87,7 +84,10 @@ __attribute__((noinline)) static ssize_t write_device(int fd, const void *data, 
 {
 	struct card_request request;
 
-	if (!address_request(&request, CARD_WRITE, fd))
+	request.call = CARD_WRITE;
+	request.host = 0;
+	request.argument = fd;
+	if (!identify(fd, &request.file))
 		return -1;
 	errno = run_command(fd, &request, data, length);
 	return errno ? -1 : (ssize_t)length;
@@ -97,31 +97,7 @@ static ssize_t write_any(int fd, const void *data, size_t length)
 {
 	ssize_t written = NEXT(write)(fd, data, length);
 
-	return written < 0 && errno == EBADF ? write_device(fd, data, length) : written;
+	return written < 0 && (errno == EBADF || errno == EPERM) ? write_device(fd, data, length) :
+								   written;
 }
 REPLACE(write, write_any);
-
-/* Not through dlsym, which may allocate, and so come back here. */
-static void *map(void *address, size_t length, int protection, int flags, int fd, off_t offset)
-{
-	return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
-}
-
-static void *map_any(void *address, size_t length, int protection, int flags, int fd, off_t offset)
-{
-	void *mapped = map(address, length, protection, flags, fd, offset);
-	struct card_request request;
-	struct answer answer;
-
-	if (mapped != MAP_FAILED || !address_request(&request, CARD_MMAP, fd))
-		return mapped;
-	request.argument = offset;
-	errno = client_call(&request, 0, &answer);
-	if (errno)
-		return MAP_FAILED;
-	mapped = map(address, length, protection, flags, answer.fd, answer.reply.address);
-	close(answer.fd);
-	return mapped;
-}
-REPLACE(mmap, map_any);
-REPLACE(mmap64, map_any);

@@ -69,8 +69,8 @@ static int stat_descriptor(int fd, struct stat *status)
 {
 	int result = NEXT(fstat)(fd, status);
 
-	if (!result && status->st_mode == CARD_FILE_MODE)
-		status->st_mode ^= S_IFIFO ^ S_IFCHR;
+	if (!result && is_device_file(status))
+		status->st_mode = S_IFCHR | DEFFILEMODE;
 	return result;
 }
 REPLACE(fstat, stat_descriptor);

@@ -47,7 +47,8 @@ static int list_interfaces(struct ifaddrs **list)
 	describe(last, loopback, 1, IFF_LOOPBACK);
 	strcpy(last->name, "lo");
 	for (unsigned int i = 0; i < 2 * ports; i++) {
-		unsigned int port = i < ports ? i : i - ports, lid = lid_of(client_host(), ports, port);
+		unsigned int port = i < ports ? i : i - ports,
+			     lid = lid_of(client_host(), ports, port);
 
 		if (i < ports)
 			describe(++last, address_of_lid(AF_INET, lid), 3, 0);

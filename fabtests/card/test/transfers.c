@@ -21,6 +21,13 @@ TEST(sends_of_each_size_arrive_as_the_rings_wrap)
 	send_each_size(ENDS(.shared = true));
 }
 
+TEST(doorbells_ring_without_blueflame)
+{
+	ON_CARD("");
+	CHECK_OK(setenv("MLX5_SHUT_UP_BF", "1", 1));
+	send_each_size(ENDS());
+}
+
 TEST(short_message_reaches_its_buffer_only_when_polled)
 {
 	struct ends ends;
