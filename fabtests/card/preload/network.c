@@ -1,7 +1,5 @@
 /* Shows a process its own host's interfaces. All hosts' addresses are really on the loopback. */
-#include <errno.h>
 #include <ifaddrs.h>
-#include <linux/netlink.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,13 +75,3 @@ static int connect_from_host(int fd, const struct sockaddr *to, socklen_t length
 	return NEXT(connect)(fd, to, length);
 }
 REPLACE(connect, connect_from_host);
-
-/* Without the kernel's list of devices, libibverbs reads sysfs. */
-static int open_socket(int family, int type, int protocol)
-{
-	if (family != AF_NETLINK || protocol != NETLINK_RDMA)
-		return NEXT(socket)(family, type, protocol);
-	errno = EPROTONOSUPPORT;
-	return -1;
-}
-REPLACE(socket, open_socket);
