@@ -31,7 +31,9 @@ struct weft_backlog {
 	struct weft_list stages[STAGES]; /* each by deadline */
 };
 
-struct weft_gate weft_listen_gate = { .closed = true, .mutex = PTHREAD_MUTEX_INITIALIZER };
+struct weft_gate weft_listen_gate = { .closed = true,
+				      .stays_closed = true,
+				      .mutex = PTHREAD_MUTEX_INITIALIZER };
 
 static struct weft_hash by_handle = { .buckets = &by_handle.first_bucket };
 
