@@ -9,13 +9,17 @@ is_listening() {
 	! kill -0 "$1" || [[ $(ss -Hltnp) == *"pid=$1,"* ]]
 }
 
-# both_ends COMMAND...: run it as a server, and then as the client of that.
-both_ends() {
+# serve_and_call COMMAND...: start it as a server, and then run it as the client of that.
+serve_and_call() {
 	type -P "$1" >/dev/null || skip "no $1"
 	"$@" &>server &
 	trap 'kill $! 2>/dev/null || true' EXIT
 	wait_until is_listening $!
 	expect_status 0 "$@" 192.0.2.1
+}
+
+both_ends() {
+	serve_and_call "$@"
 	wait $! || fail "the server failed: $(<server)"
 }
 
@@ -57,11 +61,20 @@ pingpong() {
 	expect_match out ' 10 +=10 '
 }
 
+# ofi_rxm drops the completions that it has not read when the peer disconnects, so a slow server may
+# never end. The client succeeds only after the server has checked each message and sent its last.
+rxm_pingpong() {
+	serve_and_call fi_pingpong -c -I 10 -p 'verbs;ofi_rxm' -e rdm -m tagged "$@"
+	expect_match out ' 10 +=10 '
+	kill $! 2>/dev/null || true
+	wait $! || true
+}
+
 test_upstream_verbs_provider() {
 	pingpong -p verbs -e msg -S 100000
 	pingpong -p verbs -e dgram -S 1000
-	pingpong -p 'verbs;ofi_rxm' -e rdm -m tagged -S 8
-	pingpong -p 'verbs;ofi_rxm' -e rdm -m tagged -S 1000000
+	rxm_pingpong -S 8
+	rxm_pingpong -S 1000000
 }
 
 # ucx TRANSPORTS
