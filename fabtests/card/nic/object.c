@@ -17,11 +17,12 @@ struct record_page {
 static struct table objects;
 static LIST_HEAD(, context) contexts;
 
-struct context *context_create(struct port *port)
+struct context *context_create(struct port *port, struct uar *uar)
 {
 	struct context *context = allocate(sizeof(*context));
 
 	context->port = port;
+	context->uar = uar;
 	TAILQ_INIT(&context->objects);
 	LIST_INSERT_HEAD(&contexts, context, link);
 	return context;
@@ -29,12 +30,14 @@ struct context *context_create(struct port *port)
 
 void context_destroy(struct context *context)
 {
-	while (!TAILQ_EMPTY(&context->objects))
-		object_destroy(TAILQ_LAST(&context->objects, objects));
-	if (context->uar) {
-		uar_destroy(context->uar);
-		file_release(context->events);
+	struct object *object = TAILQ_LAST(&context->objects, objects), *earlier;
+
+	for (; object; object = earlier) {
+		earlier = TAILQ_PREV(object, objects, link);
+		object_destroy(object);
 	}
+	uar_close(context->uar);
+	file_release(context->events);
 	LIST_REMOVE(context, link);
 	free(context);
 }
@@ -51,7 +54,7 @@ void context_announce(const struct port *port, enum ibv_event_type type)
 	struct context *context;
 
 	LIST_FOREACH (context, &contexts, link)
-		if (context->port == port && context->events)
+		if (context->port == port)
 			post_event(context, 1, type);
 }
 
@@ -137,11 +140,18 @@ void object_raise(struct object *object, enum ibv_event_type type)
 	post_event(object->context, object->user_handle, type);
 }
 
+/* The kernel's copy may be torn by a store, so a new value counts once it has been read twice. */
 bool object_read_record(struct object *object, uint32_t words[2])
 {
-	if (!process_read(object->process, object->record, words, 2 * sizeof(*words)))
-		return false;
-	words[0] = be32toh(words[0]);
-	words[1] = be32toh(words[1]);
+	uint64_t before;
+
+	do {
+		before = object->last_record;
+		if (!process_read(object->process, object->record, &object->last_record,
+				  sizeof(before)))
+			return false;
+	} while (object->last_record != before);
+	words[0] = be64toh(before) >> 32;
+	words[1] = be64toh(before);
 	return true;
 }

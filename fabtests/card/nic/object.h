@@ -18,7 +18,7 @@ struct object {
 	unsigned int events; /* the asynchronous ones that were raised */
 	struct pin pin;
 	struct record_page *record_page;
-	uint64_t record; /* the address of its doorbell record */
+	uint64_t record, last_record; /* the address of its doorbell record, and what that held */
 	void (*stop)(struct object *object); /* or NULL */
 };
 
@@ -31,7 +31,8 @@ struct context {
 	LIST_HEAD(, record_page) record_pages;
 };
 
-struct context *context_create(struct port *port);
+/* It takes over the region. The caller sets `events`. */
+struct context *context_create(struct port *port, struct uar *uar);
 void context_destroy(struct context *context);
 
 /* Tells every context on the port. */
