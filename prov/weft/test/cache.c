@@ -8,26 +8,24 @@ static atomic_size_t pinned, regions;
 static atomic_uint last_key;
 static size_t pin_limit;
 
-/* The linker puts these two in place of the real ones. */
-int __wrap_weft_region_open(struct weft_region *region, struct weft_device *device, const void *buf,
-			    size_t len, uint64_t access)
+static int count_pin(struct weft_pd *pd, struct weft_region *region)
 {
-	if (len > pin_limit - pinned)
+	if (region->len > pin_limit - pinned)
 		return -FI_ENOMEM;
-	*region = (struct weft_region){
-		.lkey = ++last_key, .start = (uintptr_t)buf, .len = len, .access = access
-	};
-	pinned += len;
+	region->lkey = ++last_key;
+	pinned += region->len;
 	regions++;
 	return 0;
 }
 
-int __wrap_weft_region_close(struct weft_region *region, struct weft_device *device)
+static int count_unpin(struct weft_pd *pd, struct weft_region *region)
 {
 	pinned -= region->len;
 	regions--;
 	return 0;
 }
+
+static struct weft_pd pd = { .pin = count_pin, .unpin = count_unpin };
 
 static void open_cache(size_t count, size_t size_in_pages)
 {
@@ -35,7 +33,7 @@ static void open_cache(size_t count, size_t size_in_pages)
 	weft_settings.mr_cache_count = count;
 	weft_settings.mr_cache_size = pages(size_in_pages);
 	pin_limit = SIZE_MAX;
-	assert_int_equal(weft_cache_open(&cache, NULL), 0);
+	assert_int_equal(weft_cache_open(&cache, &pd), 0);
 }
 
 static int close_cache(void **state)
@@ -128,7 +126,7 @@ static void idle_entries_of_any_cache_make_way_when_pinning_fails(void **state)
 	struct weft_cache *other;
 
 	open_cache(8, 8);
-	assert_int_equal(weft_cache_open(&other, NULL), 0);
+	assert_int_equal(weft_cache_open(&other, &pd), 0);
 	pin_limit = pages(4);
 	key_of(memory, pages(3));
 	assert_int_equal(weft_cache_pin(other, memory + pages(4), pages(3), WEFT_PIN_SINK, &held),
@@ -216,7 +214,7 @@ static bool child_leaves_inherited_entries_alone(char *memory, uint32_t parents_
 {
 	uint32_t key;
 
-	if (key_of(memory, 1) == parents_key || weft_cache_open(&cache, NULL) || weft_cache_trim())
+	if (key_of(memory, 1) == parents_key || weft_cache_open(&cache, &pd) || weft_cache_trim())
 		return false;
 	key = key_of(memory, 1);
 	return key_of(memory, 1) == key && regions == 1;

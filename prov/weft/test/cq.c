@@ -1,4 +1,4 @@
-/* Checks a CQ's store of entries and errors, and waiting on CQs and counters, with no engine. */
+/* Checks a CQ's store of entries and errors, and waiting on CQs and counters, with no loop. */
 #include "api/completion/cq.h"
 #include "api/completion/cntr.h"
 #include "base/compat.h"

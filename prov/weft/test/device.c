@@ -1,5 +1,5 @@
 /* Checks whom a device's asynchronous events reach, with made-up events. */
-#include "transport/verbs/device.h"
+#include "transport/verbs/nic.h"
 #include "unit.h"
 
 static const struct ibv_async_event *pending;
@@ -21,7 +21,7 @@ void __wrap_ibv_ack_async_event(struct ibv_async_event *event)
 	acknowledged++;
 }
 
-static void notify(struct weft_device *device, int err, int event)
+static void notify(void *arg, int err, int event)
 {
 	told = err;
 }
@@ -31,14 +31,13 @@ static int error_after(enum ibv_event_type type, int port)
 {
 	struct ibv_async_event event = { .event_type = type, .element.port_num = port };
 	struct ibv_context context = { .async_fd = -1 };
-	struct weft_device device = { .context = &context,
-				      .port = 2,
-				      .notify = notify,
-				      .event_lock = PTHREAD_MUTEX_INITIALIZER };
+	struct weft_nic nic = { .device = { .port.number = 2, .notify = notify },
+				.context = &context,
+				.event_lock = PTHREAD_MUTEX_INITIALIZER };
 
 	pending = &event;
 	acknowledged = told = 0;
-	weft_device_read_events(&device, 0);
+	weft_nic_read_events(&nic);
 	pending = NULL;
 	assert_int_equal(acknowledged, 1);
 	return told;

@@ -135,7 +135,7 @@ static void end_transfer(const struct weft_xfer *xfer, int err)
 	struct weft_hook *hook = xfer->context;
 
 	hook->done(hook, err);
-	weft_engine_settle(&engine);
+	pretend_run(weft_loop_settle);
 }
 
 static void operations_run_one_at_a_time_and_can_be_cancelled_until_then(void **state)
@@ -200,13 +200,13 @@ static void one_keepalive_serves_every_group_that_waits_for_a_member(void **stat
 	for (size_t round = 1; round <= 2; round++) {
 		assert_int_equal(ep.stats.errors, 0);
 		for (size_t i = 0; i < (size_t)3 * TICKS_PER_SECOND; i++)
-			weft_engine_run_tick(&engine);
+			pretend_run(weft_loop_run_tick);
 		assert_int_equal(keepalives, round);
 		end_transfer(&last_keepalive, round == 1 ? 0 : -FI_ETIMEDOUT);
 	}
 	assert_int_equal(ep.stats.errors, FEW);
-	weft_engine_run_tick(&engine);
-	assert_true(weft_list_empty(&engine.tickers));
+	pretend_run(weft_loop_run_tick);
+	assert_true(weft_list_empty(&loop.tickers));
 	finish();
 }
 
@@ -274,7 +274,7 @@ static uint64_t tick_cost(size_t count)
 		start_join(1, 1);
 	unit_steps = 0;
 	for (size_t i = 0; i < ROUNDS; i++)
-		weft_engine_run_tick(&engine);
+		pretend_run(weft_loop_run_tick);
 	assert_int_equal(polls, ROUNDS);
 	return finish();
 }

@@ -2,7 +2,7 @@
 #ifndef WEFT_TEST_PORTS_H
 #define WEFT_TEST_PORTS_H
 
-#include "transport/verbs/port.h"
+#include "transport/port.h"
 #include "unit.h"
 #include <stdio.h>
 
@@ -33,6 +33,7 @@ static inline struct weft_port made_up_port(const char *device, const char *host
 			    .max_sge_rd = 2,
 			    .max_inline = 96,
 			    .max_message = 1 << 30,
+			    .queue_pairs = true,
 			    .atomics = true,
 			    .datagrams = true,
 			    .send_immediate = true },

@@ -137,13 +137,13 @@ static void each_peer_gets_its_own_in_order_whatever_the_room(void **state)
 static void the_service_thread_polls_and_starts_them_in_a_serial_domain(void **state)
 {
 	add(1, 0);
-	weft_engine_run_tick(&engine);
+	pretend_run(weft_loop_run_tick);
 	assert_int_equal(polls, 1);
 	room[0] = 1;
 	weft_cntr_count(weft_container(cntr, struct weft_cntr, fid), false);
-	weft_trigger_serve(&engine);
+	weft_trigger_serve(&domain);
 	assert_started(0);
-	weft_engine_run_tick(&engine);
+	pretend_run(weft_loop_run_tick);
 	assert_int_equal(polls, 1);
 }
 
