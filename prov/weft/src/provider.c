@@ -1,11 +1,17 @@
-/* The plug-in's entry point, and the choice of constructor for each kind of endpoint. */
+/* The plug-in's entry point, and the tables that tie its layers together. */
+#include "api/ep/features.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "coll/collective.h"
+#include "coll/join.h"
 #include "config.h"
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/msg/msg.h"
 #include "endpoint/rdm/rdm.h"
+#include "ext/keys.h"
+#include "ext/protect.h"
+#include "ext/stats.h"
 #include "proto/framed.h"
 #include "transport/verbs/verbs.h"
 
@@ -49,6 +55,21 @@ const struct weft_constructors weft_constructors = {
 	.scalable = open_scalable,
 	.shared_rx = open_shared_rx,
 	.passive = weft_passive_open,
+};
+
+const struct weft_collectives weft_collectives = {
+	.calls = &weft_collective_ops,
+	.query = weft_collective_query,
+	.join = weft_join,
+	.cancel = weft_group_cancel,
+	.close = weft_join_destroy,
+};
+
+const struct weft_extension weft_extensions[] = {
+	{ FI_WEFT_PROTECT_OPS, weft_protect_open, .close = weft_protect_close },
+	{ FI_WEFT_KEY_OPS, weft_keys_open, .close = weft_keys_close },
+	{ FI_WEFT_STATS_OPS, weft_stats_open, .closing = weft_stats_log },
+	{ NULL },
 };
 
 struct weft_transports weft_transports = { .device = &weft_verbs };

@@ -1,6 +1,7 @@
 /* An endpoint's statistics, for the extension and for the log. */
 #include "ext/stats.h"
 #include "base/log.h"
+#include "base/settings.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -39,7 +40,13 @@ static int stats_read(struct fid_ep *fid, struct fi_weft_stats *stats, size_t si
 	return 0;
 }
 
-struct fi_weft_stats_ops weft_stats_ops = { .size = sizeof(weft_stats_ops), .read = stats_read };
+int weft_stats_open(struct weft_ep *ep, void **ops)
+{
+	static struct fi_weft_stats_ops table = { .size = sizeof(table), .read = stats_read };
+
+	*ops = &table;
+	return 0;
+}
 
 static void log_traffic(const char *name, struct fi_weft_traffic traffic)
 {
@@ -52,6 +59,8 @@ void weft_stats_log(struct weft_ep *ep)
 {
 	struct fi_weft_stats s;
 
+	if (!weft_settings.stats || !ep->enabled)
+		return;
 	collect(ep, &s);
 	weft_warn("stats: endpoint %p on %s: %" PRIu64 " connects, %" PRIu64 " reconnects, %" PRIu64
 		  " errors",

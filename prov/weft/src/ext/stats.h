@@ -4,8 +4,10 @@
 
 #include "api/ep/ep.h"
 
-extern struct fi_weft_stats_ops weft_stats_ops;
+/* For fi_open_ops. */
+int weft_stats_open(struct weft_ep *ep, void **ops);
 
+/* Logs them if FI_WEFT_STATS asks for that. */
 void weft_stats_log(struct weft_ep *ep);
 
 #endif

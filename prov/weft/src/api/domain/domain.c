@@ -5,11 +5,11 @@
 #include "api/domain/stx.h"
 #include "api/domain/unsupported.h"
 #include "api/ep/calls.h"
+#include "api/ep/features.h"
 #include "api/info/attrs.h"
 #include "base/compat.h"
 #include "base/hostlock.h"
 #include "base/log.h"
-#include "coll/collective.h"
 #include <stdlib.h>
 
 static struct weft_domain *domain_of(struct fid_domain *fid)
@@ -179,6 +179,12 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 	return err;
 }
 
+static int domain_query_collective(struct fid_domain *fid, enum fi_collective_op kind,
+				   struct fi_collective_attr *attr, uint64_t flags)
+{
+	return weft_collectives.query(fid, kind, attr, flags);
+}
+
 static struct fi_ops domain_fid_ops =
 	WEFT_FID_OPS(domain_close, domain_bind, weft_mr_map_control, weft_no_ops_open);
 
@@ -193,7 +199,7 @@ static struct fi_ops_domain domain_ops = {
 	.stx_ctx = weft_stx_open,
 	.srx_ctx = domain_srx_ctx,
 	.query_atomic = domain_query_atomic,
-	.query_collective = weft_collective_query,
+	.query_collective = domain_query_collective,
 	.endpoint2 = domain_endpoint2,
 };
 

@@ -2,12 +2,9 @@
 #include "api/ep/ep.h"
 #include "api/completion/trigger.h"
 #include "api/ep/bind.h"
+#include "api/ep/features.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "coll/join.h"
-#include "ext/keys.h"
-#include "ext/protect.h"
-#include "ext/stats.h"
 #include <stdlib.h>
 
 enum { DEFAULT_MIN_MULTI_RECV = 16384, DRIVERS_MAX = 2 + WEFT_COUNTERS };
@@ -175,9 +172,10 @@ int weft_ep_choose_name(const struct weft_ep *ep, const void *addr, size_t len,
 
 void weft_ep_destroy(struct weft_ep *ep)
 {
-	weft_join_destroy(ep);
-	weft_protect_close(ep);
-	weft_keys_close(ep);
+	weft_collectives.close(ep);
+	for (const struct weft_extension *extension = weft_extensions; extension->name; extension++)
+		if (extension->close)
+			extension->close(ep);
 	weft_ep_stop(ep);
 	weft_bind_release(ep);
 	weft_handle_destroy(&ep->handle);
@@ -311,8 +309,9 @@ int weft_ep_wake(struct weft_ep *ep)
 void weft_ep_close(struct weft_ep *ep)
 {
 	weft_trigger_drop(ep);
-	if (weft_settings.stats && ep->enabled)
-		weft_stats_log(ep);
+	for (const struct weft_extension *extension = weft_extensions; extension->name; extension++)
+		if (extension->closing)
+			extension->closing(ep);
 	weft_ep_enter(ep);
 	ep->closing = true;
 	ep->tx_allowed = ep->rx_allowed = 0;

@@ -1,14 +1,11 @@
 /* Handles, through which the application reaches an endpoint: control, aliases and extensions. */
 #include "api/domain/unsupported.h"
 #include "api/ep/calls.h"
+#include "api/ep/features.h"
 #include "api/ep/naming.h"
 #include "api/ep/options.h"
 #include "api/info/attrs.h"
 #include "base/log.h"
-#include "coll/collective.h"
-#include "ext/keys.h"
-#include "ext/protect.h"
-#include "ext/stats.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -128,14 +125,10 @@ static int handle_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 		return -FI_EINVAL;
 	if (flags)
 		return -FI_EBADFLAGS;
-	if (!strcmp(name, FI_WEFT_PROTECT_OPS))
-		return weft_protect_open(weft_ep_of(fid), ops);
-	if (!strcmp(name, FI_WEFT_KEY_OPS))
-		return weft_keys_open(weft_ep_of(fid), ops);
-	if (strcmp(name, FI_WEFT_STATS_OPS) != 0)
-		return -FI_ENOSYS;
-	*ops = &weft_stats_ops;
-	return 0;
+	for (const struct weft_extension *extension = weft_extensions; extension->name; extension++)
+		if (!strcmp(name, extension->name))
+			return extension->open(weft_ep_of(fid), ops);
+	return -FI_ENOSYS;
 }
 
 static int handle_close(struct fid *fid)
@@ -168,7 +161,7 @@ void weft_handle_init(struct weft_handle *handle, struct weft_ep *ep, size_t fcl
 		.rma = &handle->rma,
 		.tagged = &handle->tagged,
 		.atomic = &handle->atomic,
-		.collective = &weft_collective_ops,
+		.collective = weft_collectives.calls,
 	};
 	handle->ep = ep;
 	handle->tx_flags = ep->info->tx_attr->op_flags & WEFT_TX_DEFAULTS;

@@ -1,7 +1,6 @@
 /* The calls of struct fi_ops_cm on any handle, which go on to the endpoint's class. */
 #include "api/ep/naming.h"
-#include "coll/collective.h"
-#include "coll/join.h"
+#include "api/ep/features.h"
 
 #define FORWARD(ep, call, ...) \
 	((ep)->class->cm && (ep)->class->cm->call ? (ep)->class->cm->call(__VA_ARGS__) : -FI_ENOSYS)
@@ -68,7 +67,7 @@ static int cm_join(struct fid_ep *fid, const void *addr, uint64_t flags, struct 
 	if (!request || !mc)
 		return -FI_EINVAL;
 	weft_naming_default_eq(weft_ep_of(&fid->fid));
-	return weft_join(weft_ep_of(&fid->fid), request->set, mc, context);
+	return weft_collectives.join(weft_ep_of(&fid->fid), request->set, mc, context);
 }
 
 static int no_listen(struct fid_pep *pep)

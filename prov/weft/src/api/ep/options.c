@@ -1,10 +1,10 @@
 /* The calls of struct fi_ops_ep: options, cancelling and room. */
 #include "api/ep/options.h"
 #include "api/completion/trigger.h"
+#include "api/ep/features.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "coll/group.h"
 #include <string.h>
 
 static bool is_size_option(int name)
@@ -142,7 +142,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	if (weft_trigger_cancel(ep, context) || !ep->class->cancel)
 		return 0;
 	weft_lock_enter(ep->lock);
-	err = weft_group_cancel(ep, context) ? 0 : ep->class->cancel(ep, context);
+	err = weft_collectives.cancel(ep, context) ? 0 : ep->class->cancel(ep, context);
 	weft_lock_leave(ep->lock);
 	return err;
 }

@@ -1,6 +1,6 @@
 /* Posts datagram receives, and reports each to the endpoint that it arrived at. */
 #include "endpoint/dgram/endpoint.h"
-#include "endpoint/direct.h"
+#include "endpoint/direct/direct.h"
 #include <endian.h>
 
 enum { HEADER_STRIDE = 64 };

@@ -2,7 +2,7 @@
  * use. */
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/dgram/endpoint.h"
-#include "endpoint/direct.h"
+#include "endpoint/direct/direct.h"
 #include <stdlib.h>
 
 struct srx {

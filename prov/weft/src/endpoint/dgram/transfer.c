@@ -5,7 +5,7 @@
 #include "endpoint/dgram/transfer.h"
 #include "api/ep/calls.h"
 #include "endpoint/dgram/resolve.h"
-#include "endpoint/direct.h"
+#include "endpoint/direct/direct.h"
 #include <endian.h>
 
 static int post(struct weft_dgram *dgram, const struct weft_xfer *xfer)

@@ -2,7 +2,7 @@
 #ifndef WEFT_ENDPOINT_MSG_PLAIN_H
 #define WEFT_ENDPOINT_MSG_PLAIN_H
 
-#include "endpoint/direct.h"
+#include "endpoint/direct/direct.h"
 #include "endpoint/msg/endpoint.h"
 
 /* For struct weft_ep_class. */

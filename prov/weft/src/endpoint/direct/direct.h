@@ -2,8 +2,8 @@
  * Transfers that are one work request on the application's own registered buffers, as on plain MSG
  * and DGRAM endpoints. Under the lock.
  */
-#ifndef WEFT_ENDPOINT_DIRECT_H
-#define WEFT_ENDPOINT_DIRECT_H
+#ifndef WEFT_ENDPOINT_DIRECT_DIRECT_H
+#define WEFT_ENDPOINT_DIRECT_DIRECT_H
 
 #include "api/completion/report.h"
 #include "transport/verbs/sendq.h"

@@ -1,5 +1,5 @@
 /* Turns a transfer on registered buffers into one work request. */
-#include "endpoint/direct.h"
+#include "endpoint/direct/direct.h"
 #include "base/log.h"
 #include "transport/verbs/status.h"
 
