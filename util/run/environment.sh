@@ -97,6 +97,12 @@ environment_set_mpich() {
 	environment_force I_MPI_OFI_PROVIDER "$1"
 }
 
+# The domain that needs no device. Call it first, so that launchers pass these on.
+environment_set_local() {
+	environment_force FI_WEFT_DEVICE shm
+	[[ -z ${FI_WEFT_SHM-} ]] || environment_force FI_WEFT_SHM yes
+}
+
 # environment_set COMMAND...
 environment_set() {
 	local provider=weft with_alias='weft,verbs;ofi_rxm'
