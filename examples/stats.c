@@ -31,6 +31,7 @@ static void print_stats(struct fid_ep *ep)
 	printf("%" PRIu64 " requests in %" PRIu64 " posts; %" PRIu64 " cache hits; %" PRIu64
 	       " bytes pinned\n",
 	       stats.requests, stats.posts, stats.cache_hits, stats.pinned_bytes);
+	printf("%" PRIu64 " requests through shared memory\n", stats.shm_requests);
 }
 
 int main(void)

@@ -13,6 +13,7 @@ bool check_port(struct ibv_context *device, unsigned int port);
 
 void check_locked_memory(void);
 void check_userfaultfd(void);
+void check_cross_memory_attach(void);
 
 /* libfabric's version, the plug-in and the settings. True if a program can choose weft. */
 bool check_library(void);
@@ -20,7 +21,10 @@ bool check_library(void);
 /* Each MPI on PATH. If weft `works`, each is tried on it. */
 void check_mpis(bool works);
 
-/* A short transfer to itself on each address that weft lists. */
+/* Whether the settings give programs the domain "shm". */
+bool weft_needs_no_device(void);
+
+/* A short transfer to itself on each address that weft lists, and through shared memory. */
 void check_transfers(void);
 
 #endif

@@ -51,9 +51,11 @@ static void explain_empty_list(void)
 		report_cure("run 'modprobe ib_uverbs' as root");
 	} else {
 		report(STATUS_PROBLEM, "device", "this host has no RDMA device");
-		report_cure("load the card's kernel driver. With no card, add Soft-RoCE as root "
-			    "('rdma link add rxe0 type rxe netdev INTERFACE'), or start programs "
-			    "with weft-run, which boots a guest that has it");
+		report_cure(
+			"load the card's kernel driver. With no card, add Soft-RoCE as root "
+			"('rdma link add rxe0 type rxe netdev INTERFACE'), or start programs "
+			"with weft-run, which boots a guest that has it. A job on this host alone "
+			"needs no device: use 'weft-run --local'");
 	}
 	globfree(&found);
 }

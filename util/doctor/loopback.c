@@ -4,10 +4,12 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext_weft.h>
 #include <rdma/fi_tagged.h>
 #include <string.h>
 
 enum { SHORT_SIZE = 64, LONG_SIZE = 256 << 10 };
+enum { OPT_SHARED_MEMORY_PERMITTED = 11 }; /* libfabric 1.17's headers lack it */
 
 struct loopback {
 	struct fid_fabric *fabric;
@@ -18,7 +20,13 @@ struct loopback {
 	fi_addr_t self;
 };
 
-static int open_endpoint(struct loopback *loop, struct fi_info *info)
+static int forbid_shm(struct fid_ep *ep)
+{
+	return fi_setopt(&ep->fid, FI_OPT_ENDPOINT, OPT_SHARED_MEMORY_PERMITTED, &(bool){ false },
+			 sizeof(bool));
+}
+
+static int open_endpoint(struct loopback *loop, struct fi_info *info, bool device_only)
 {
 	struct fi_cq_attr cq_attr = { .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_UNSPEC };
 	struct fi_av_attr av_attr = { .type = FI_AV_TABLE };
@@ -33,7 +41,8 @@ static int open_endpoint(struct loopback *loop, struct fi_info *info)
 	    (ret = fi_endpoint(loop->domain, info, &loop->ep, NULL)) ||
 	    (ret = fi_ep_bind(loop->ep, &loop->av->fid, 0)) ||
 	    (ret = fi_ep_bind(loop->ep, &loop->cq->fid, FI_TRANSMIT | FI_RECV)) ||
-	    (ret = fi_enable(loop->ep)) || (ret = fi_getname(&loop->ep->fid, name, &length)))
+	    (device_only && (ret = forbid_shm(loop->ep))) || (ret = fi_enable(loop->ep)) ||
+	    (ret = fi_getname(&loop->ep->fid, name, &length)))
 		return ret;
 	return fi_av_insert(loop->av, name, 1, &loop->self, 0, NULL) == 1 ? 0 : -FI_EADDRNOTAVAIL;
 }
@@ -71,19 +80,36 @@ static int exchange(struct loopback *loop, size_t size)
 	return memcmp(sent, received, size) ? -FI_ECRC : 0;
 }
 
-int loopback_run(struct fi_info *info, const char **step)
+static int find_transport(struct fid_ep *ep, bool *used_shm)
+{
+	struct fi_weft_stats_ops *ops;
+	struct fi_weft_stats stats;
+	int ret;
+
+	if ((ret = fi_open_ops(&ep->fid, FI_WEFT_STATS_OPS, 0, (void **)&ops, NULL)) ||
+	    (ret = ops->read(ep, &stats, sizeof(stats))))
+		return ret;
+	*used_shm = stats.shm_channels;
+	return 0;
+}
+
+int loopback_run(struct fi_info *info, struct loopback_trial *trial)
 {
 	struct loopback loop;
 	int ret;
 
-	*step = "opening an endpoint";
-	ret = open_endpoint(&loop, info);
+	trial->step = "opening an endpoint";
+	ret = open_endpoint(&loop, info, trial->device_only);
 	if (ret)
 		return ret;
-	*step = "sending a short message";
+	trial->step = "sending a short message";
 	ret = exchange(&loop, SHORT_SIZE);
 	if (ret)
 		return ret;
-	*step = "sending a long message";
-	return exchange(&loop, LONG_SIZE);
+	trial->step = "sending a long message";
+	ret = exchange(&loop, LONG_SIZE);
+	if (ret)
+		return ret;
+	trial->step = "reading the statistics";
+	return find_transport(loop.ep, &trial->used_shm);
 }

@@ -3,11 +3,18 @@
 #define WEFT_DOCTOR_LOOPBACK_H
 
 #include <rdma/fabric.h>
+#include <stdbool.h>
+
+struct loopback_trial {
+	bool device_only; /* forbid shared memory */
+	const char *step; /* set to what is being done */
+	bool used_shm; /* set once it has succeeded */
+};
 
 /*
- * Send a short and a long message, and compare what arrives. Returns 0 or a negative FI_E* code,
- * with *step naming what failed. May hang and closes nothing: run it in a process of its own.
+ * Send a short and a long message, and compare what arrives. Returns 0 or a negative FI_E* code.
+ * May hang and closes nothing: run it in a process of its own.
  */
-int loopback_run(struct fi_info *info, const char **step);
+int loopback_run(struct fi_info *info, struct loopback_trial *trial);
 
 #endif

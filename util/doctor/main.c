@@ -21,13 +21,26 @@ static const char usage[] =
 	"\n"
 	"Exit status: 0 if weft will work, 1 if not, 2 for a bad command line.\n";
 
+/* Returns true if the domain that programs will get can be opened. */
+static bool check_domain(bool library)
+{
+	bool usable;
+
+	if (library && weft_needs_no_device()) {
+		report(STATUS_SKIPPED, "device", "none is needed with FI_WEFT_DEVICE=shm");
+		return true;
+	}
+	usable = check_devices();
+	check_locked_memory();
+	check_userfaultfd();
+	return usable;
+}
+
 static void run_checks(void)
 {
 	bool library = check_library();
-	bool devices = check_devices();
+	bool devices = check_domain(library);
 
-	check_locked_memory();
-	check_userfaultfd();
 	if (library && devices)
 		check_transfers();
 	else

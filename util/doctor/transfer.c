@@ -16,23 +16,24 @@
 
 enum { TIME_LIMIT = 60 }; /* seconds; weft's own time-out, which says more, comes first */
 
-/* Shared with the child. `step` points at a constant, which both have at one address. */
+/* Shared with the child. trial.step points at a constant, which both have at one address. */
 struct outcome {
-	const char *step;
+	struct loopback_trial trial;
 	int error;
 };
 
 /* Returns NULL, or why the transfer failed. */
-static const char *run_in_child(struct fi_info *info, struct outcome *outcome)
+static const char *run_in_child(struct fi_info *info, bool device_only, struct outcome *outcome)
 {
 	int status;
 	pid_t child;
 
-	*outcome = (struct outcome){ "starting", -FI_EOTHER };
+	*outcome =
+		(struct outcome){ { .device_only = device_only, .step = "starting" }, -FI_EOTHER };
 	child = fork();
 	if (!child) {
 		alarm(TIME_LIMIT);
-		outcome->error = loopback_run(info, &outcome->step);
+		outcome->error = loopback_run(info, &outcome->trial);
 		_exit(EXIT_SUCCESS);
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
@@ -42,33 +43,69 @@ static const char *run_in_child(struct fi_info *info, struct outcome *outcome)
 	return outcome->error ? fi_strerror(-outcome->error) : NULL;
 }
 
-static void check_transfer(struct fi_info *info, struct outcome *outcome)
+/* Returns true if it works. */
+static bool check_transfer(struct fi_info *info, struct outcome *outcome)
 {
 	const char *device = info->domain_attr->name, *failure, *said;
 	char host[NI_MAXHOST] = "an unknown address";
 
 	getnameinfo(info->src_addr, info->src_addrlen, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
 	log_catch();
-	failure = run_in_child(info, outcome);
+	failure = run_in_child(info, true, outcome);
 	log_release();
 	if (!failure) {
-		report(STATUS_OK, "transfer", "%s at %s: short and long messages arrive intact",
-		       device, host);
+		report(STATUS_OK, "transfer",
+		       "%s at %s: short and long messages arrive intact through the device", device,
+		       host);
 		if ((said = log_next())) {
 			report(STATUS_WARNING, "transfer", "weft says: %s", said);
 			report_cure("as weft says; fi_weft(7) describes its limits and settings");
 		}
-		return;
+		return true;
 	}
 	said = log_next();
 	report(STATUS_PROBLEM, "transfer", "%s at %s: %s failed: %s%s%s", device, host,
-	       outcome->step, failure, said ? "; weft says: " : "", said ? said : "");
+	       outcome->trial.step, failure, said ? "; weft says: " : "", said ? said : "");
 	if (outcome->error == -FI_ENOMEM)
 		report_cure("raise the locked-memory limit (ulimit -l)");
 	else
 		report_cure("try the port without weft ('rping -s' and 'rping -c -a %s'), look in "
 			    "dmesg, and let RoCE (UDP port 4791) through the firewall",
 			    host);
+	return false;
+}
+
+static bool is_shm_domain(const struct fi_info *info)
+{
+	return !strcmp(info->domain_attr->name, "shm");
+}
+
+/* Peers on one host take this way whenever it opens, so a failure on it is fatal. */
+static void check_shm(struct fi_info *info, struct outcome *outcome)
+{
+	const char *failure, *said;
+
+	log_catch();
+	failure = run_in_child(info, false, outcome);
+	log_release();
+	said = log_next();
+	if (failure) {
+		report(STATUS_PROBLEM, "shm", "%s failed: %s%s%s", outcome->trial.step, failure,
+		       said ? "; weft says: " : "", said ? said : "");
+		report_cure("allow memfd_create and Unix sockets in the container's profile%s",
+			    is_shm_domain(info) ? "" : ", or set FI_WEFT_SHM=no");
+	} else if (outcome->trial.used_shm) {
+		report(STATUS_OK, "shm",
+		       "short and long messages arrive intact through shared memory");
+		check_cross_memory_attach();
+	} else if (said && strstr(said, "shared memory")) {
+		report(STATUS_WARNING, "shm", "peers on this host use the device; weft says: %s",
+		       said);
+		report_cure("as weft says, or set FI_WEFT_SHM=no");
+	} else {
+		report(STATUS_SKIPPED, "shm",
+		       "it is turned off: peers on this host use the device");
+	}
 }
 
 static int list_addresses(struct fi_info **list)
@@ -86,6 +123,15 @@ static int list_addresses(struct fi_info **list)
 	log_release();
 	fi_freeinfo(hints);
 	return ret;
+}
+
+bool weft_needs_no_device(void)
+{
+	struct fi_info *list = NULL;
+	bool shm = !list_addresses(&list) && is_shm_domain(list);
+
+	fi_freeinfo(list);
+	return shm;
 }
 
 static void explain_no_address(int error)
@@ -123,10 +169,11 @@ void check_transfers(void)
 		return;
 	}
 	/* Programs take the first entry, so only its failure is fatal. */
-	check_transfer(list, outcome);
+	if (is_shm_domain(list) || check_transfer(list, outcome))
+		check_shm(list, outcome);
 	mark = report_mark();
 	for (struct fi_info *info = list->next; info; info = info->next)
-		if (!strcmp(info->fabric_attr->prov_name, "weft"))
+		if (!strcmp(info->fabric_attr->prov_name, "weft") && !is_shm_domain(info))
 			check_transfer(info, outcome);
 	report_soften(mark);
 	fi_freeinfo(list);

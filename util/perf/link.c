@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -191,6 +192,18 @@ void link_open(struct link *link, const struct options *options, bool client)
 	connect_endpoints(link);
 	if (op_is_atomic(link->setting[SET_OP]))
 		check_atomic(link);
+}
+
+const char *link_transport(const struct link *link)
+{
+	struct fi_weft_stats_ops *ops;
+	struct fi_weft_stats stats;
+
+	if (strcmp(link->info->fabric_attr->prov_name, "weft") != 0)
+		return NULL;
+	MUST(fi_open_ops, &link->ep[0]->fid, FI_WEFT_STATS_OPS, 0, (void **)&ops, NULL);
+	MUST(ops->read, link->ep[0], &stats, sizeof(stats));
+	return stats.shm_channels ? "shm" : "device";
 }
 
 #define CLOSE(object) ((object) ? (void)fi_close(&(object)->fid) : (void)0)

@@ -46,6 +46,9 @@ struct link {
 void link_open(struct link *link, const struct options *options, bool client);
 void link_close(struct link *link);
 
+/* Once connected: "shm" or "device", from weft's statistics. NULL with any other provider. */
+const char *link_transport(const struct link *link);
+
 /* Fails, naming the call, if `rc` is a libfabric error. */
 void link_must(long rc, const char *call);
 #define MUST(function, ...) link_must(function(__VA_ARGS__), #function)

@@ -20,22 +20,27 @@ static void agree_on_settings(struct options *options, bool client)
 	control_swap(NULL, NULL, 0);
 }
 
-/* An untimed round comes first. It reaches every peer, so that connections are made in it. */
-static void measure_size(struct traffic *traffic, struct result *result, bool show_progress)
+static void measure(struct traffic *traffic, struct result *result, bool show_progress)
 {
-	const uint64_t *setting = traffic->link->setting;
-	void (*measure)(struct traffic *, struct result *) =
-		setting[SET_TEST] == TEST_LATENCY ? measure_latency : measure_stream;
-	struct result warm_up = { .size = result->size, .iterations = result->iterations / 10 };
-
-	if (warm_up.iterations > MOST_WARM_UP)
-		warm_up.iterations = MOST_WARM_UP;
-	warm_up.iterations += setting[SET_PEERS] * setting[SET_CHAIN];
 	if (show_progress)
 		progress_begin();
-	measure(traffic, &warm_up);
-	measure(traffic, result);
+	if (traffic->link->setting[SET_TEST] == TEST_LATENCY)
+		measure_latency(traffic, result);
+	else
+		measure_stream(traffic, result);
 	progress_end();
+}
+
+/* An untimed round. It reaches every peer, so that connections are made in it. */
+static void warm_up(struct traffic *traffic, size_t size, bool show_progress)
+{
+	const uint64_t *setting = traffic->link->setting;
+	struct result round = { .size = size, .iterations = setting[SET_ITERATIONS] / 10 };
+
+	if (round.iterations > MOST_WARM_UP)
+		round.iterations = MOST_WARM_UP;
+	round.iterations += setting[SET_PEERS] * setting[SET_CHAIN];
+	measure(traffic, &round, show_progress);
 }
 
 static void run(struct link *link, struct traffic *traffic)
@@ -43,17 +48,20 @@ static void run(struct link *link, struct traffic *traffic)
 	const struct options *options = link->options;
 	bool reports = link->client || !options->local;
 	bool table = reports && !(options->json && !strcmp(options->json, "-"));
+	bool show_progress = reports && !options->quiet;
 	struct result results[MAX_RESULTS] = { 0 };
 	size_t count = 0;
 
-	if (table)
-		table_print_head(link);
 	for (size_t size = link->setting[SET_MIN_SIZE]; size <= link->max_size; size *= 2) {
 		struct result *result = &results[count++];
 
 		result->size = size;
 		result->iterations = link->setting[SET_ITERATIONS];
-		measure_size(traffic, result, reports && !options->quiet);
+		warm_up(traffic, size, show_progress);
+		/* Only now is the transport known. */
+		if (table && count == 1)
+			table_print_head(link);
+		measure(traffic, result, show_progress);
 		if (table)
 			table_print_row(link, result);
 	}

@@ -46,6 +46,7 @@ static json_t *describe_run(const struct link *link)
 {
 	const struct settings *shared = &link->options->shared;
 	const uint64_t *setting = link->setting;
+	const char *transport = link_transport(link);
 	json_t *run = json_object();
 
 	json_object_set_new(run, "format", json_string(SAVED_FORMAT));
@@ -55,6 +56,8 @@ static json_t *describe_run(const struct link *link)
 			    json_sprintf("%u.%u", FI_MAJOR(fi_version()), FI_MINOR(fi_version())));
 	json_object_set_new(run, "provider", describe_name(link->info->fabric_attr->prov_name));
 	json_object_set_new(run, "domain", describe_name(link->info->domain_attr->name));
+	if (transport)
+		json_object_set_new(run, "transport", json_string(transport));
 	json_object_set_new(run, "test", json_string(options_word(shared, SET_TEST)));
 	json_object_set_new(run, "op", json_string(options_word(shared, SET_OP)));
 	json_object_set_new(run, "endpoint", json_string(options_word(shared, SET_ENDPOINT)));

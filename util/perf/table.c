@@ -3,16 +3,20 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 void table_print_head(const struct link *link)
 {
 	const struct settings *shared = &link->options->shared;
 	const uint64_t *setting = link->setting;
+	const char *transport = link_transport(link);
 
 	printf("%s %s over %s (%s, %s), %s", options_word(shared, SET_OP),
 	       options_word(shared, SET_TEST), link->info->fabric_attr->prov_name,
 	       link->info->domain_attr->name, options_word(shared, SET_ENDPOINT),
 	       setting[SET_WAIT] == WAIT_SLEEP ? "sleeping" : "polling");
+	if (transport)
+		printf(", through %s", strcmp(transport, "shm") ? "the device" : "shared memory");
 	if (setting[SET_TEST] == TEST_LATENCY)
 		printf(", %s", op_is_message(setting[SET_OP]) ? "half a round trip" : "round trip");
 	else
