@@ -36,7 +36,8 @@ class Stack:
         return [f"bench/probe-{'ofi' if self.provider else self.kind}", self.kind]
 
     def environment(self) -> dict[str, str]:
-        settings = {"UCX_TLS": "rc_v,ud_v", "FI_PROVIDER": self.provider}
+        # Both ends are on one host, and what is measured is the way through the device.
+        settings = {"UCX_TLS": "rc_v,ud_v", "FI_WEFT_SHM": "no", "FI_PROVIDER": self.provider}
         if "rxm" in self.provider:
             # With its default, rxm asks for a larger completion queue than Soft-RoCE has.
             settings["FI_UNIVERSE_SIZE"] = "32"
