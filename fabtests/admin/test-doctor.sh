@@ -67,10 +67,16 @@ test_healthy_host_passes_every_check() {
 	for check in libfabric plug-in permissions device port address gid memlock userfaultfd; do
 		expect_finding ok "$check" .
 	done
-	expect_finding ok transfer 'rxe0 at 192.0.2.1'
+	expect_finding ok transfer 'rxe0 at 192.0.2.1.* through the device'
+	expect_finding ok shm 'through shared memory'
 	expect_finding skipped mpi 'neither'
 	expect_match out '^weft will work here: 0 problems, 0 warnings'
 	[[ ! -s err ]] || fail "it wrote to standard error: $(<err)"
+}
+
+test_shared_memory_turned_off() {
+	doctor 0 FI_WEFT_SHM=no
+	expect_finding skipped shm 'peers on this host use the device'
 }
 
 test_json_is_valid_whatever_it_quotes() {

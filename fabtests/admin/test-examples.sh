@@ -7,8 +7,15 @@
 
 # example NAME OUTPUT_REGEX
 example() {
-	expect_status 0 "$build/examples/$1"
+	FI_WEFT_STATS=yes FI_LOG_LEVEL=warn FI_LOG_PROV=weft expect_status 0 "$build/examples/$1"
 	expect_match out "$2"
+	if [[ $1 == srq_server || ${FI_WEFT_SHM-} == no ]]; then
+		expect_match err 'stats: posts: [1-9]'
+		if grep 'stats: shared memory' err; then fail "the device was to carry the data"; fi
+	else
+		expect_match err 'stats: shared memory'
+		if grep 'stats: posts: [1-9]' err; then fail "shared memory was to carry the data"; fi
+	fi
 }
 
 test_srq_server() {
@@ -36,4 +43,6 @@ test_stats() {
 	example stats '^eager +3 messages, 1016 bytes$'
 }
 
+# srq_server has MSG endpoints, which need a device.
+[[ $# != 0 || ${FI_WEFT_DEVICE-} != shm ]] || set -- tagged counter protect keys stats
 tap_main "$@"

@@ -97,7 +97,7 @@ static bool log_says(const char *words)
 
 /* With this timeout, the case would end long before weft gave up on a peer that might yet start. */
 TEST(real_rxm_peer_fails_at_once_and_the_log_says_why,
-     .env = UNDER_ALIAS " FI_LOG_LEVEL=warn FI_WEFT_PEER_TIMEOUT=1h")
+     .env = UNDER_ALIAS " FI_LOG_LEVEL=warn FI_WEFT_PEER_TIMEOUT=1h", .over = WITH_DEVICE)
 {
 	struct peer *rxm = peer_fork(run_real_rxm, NULL);
 	struct node *node = NODE();

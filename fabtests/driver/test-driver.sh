@@ -103,14 +103,45 @@ test_job_is_repeated_after_a_kernel_panic() {
 test_two_passes_give_each_case_both_threading_models() {
 	local setting
 
-	for setting in mixed swapped domain safe; do
+	for setting in mixed swapped domain safe both; do
 		WEFT_TEST_THREADING=$setting expect_status 0 "${build:?}/fabtests/functional/functional" --list
 		mv out "$setting"
 	done
 	diff <(sort -u mixed swapped) <(sort -u domain safe)
+	diff <(sort both) <(sort -u domain safe)
 	(($(grep -c '(domain)$' mixed) * 3 > $(wc -l <mixed)))
 	(($(grep -c '(domain)$' swapped) * 3 > $(wc -l <swapped)))
 	WEFT_TEST_THREADING=domian expect_refusal 2 "'domian'" "$build/fabtests/functional/functional" --list
+}
+
+# list_cases SETTING [OPTION]...
+list_cases() {
+	env -u WEFT_TEST_THREADING "$1" "${build:?}/fabtests/functional/functional" --list "${@:2}" | sort
+}
+
+test_each_transport_lists_the_cases_that_apply_to_it() {
+	list_cases FI_WEFT_DEVICE=shm >shm
+	list_cases FI_WEFT_SHM=no >verbs
+	list_cases FI_WEFT_SHM=yes --shm >both
+	expect_match shm 'long_streams_keep_their_order/rdm'
+	expect_match both 'wildcard_receive_sees_local_and_remote'
+	expect_match verbs 'mixed_chain_goes_down_in_one_post/rdm'
+	if grep -E '/(plain|framed|dgram)$|in_one_post' shm both; then fail "those need verbs"; fi
+	if grep local_and_remote shm verbs; then fail "those need both transports"; fi
+}
+
+test_samples_hold_each_case_once() {
+	diff <(list_cases FI_WEFT_SHM=no) <(for part in 1 2 3; do
+		list_cases FI_WEFT_SHM=no --sample $part/3
+	done | sort)
+}
+
+test_line_gives_a_job_for_each_place_with_its_settings() {
+	fake_guest
+	drive 0 'trial verbs,device 20 main echo "${FI_WEFT_SHM-unset}"'
+	expect_match test-results/main/trial.verbs/log '^no$'
+	expect_match test-results/main/trial.device/log '^unset$'
+	drive 2 'trial verbs,nowhere 20 main true'
 }
 
 if [[ ${1-} == --without-guests ]]; then

@@ -174,7 +174,7 @@ TEST(a_port_with_no_listener_gives_errors, .kinds = RELIABLE)
 	expect_unreachable(vacated_address());
 }
 
-TEST(a_host_that_never_answers_gives_errors, .kinds = RELIABLE)
+TEST(a_host_that_never_answers_gives_errors, .kinds = RELIABLE, .over = WITH_DEVICE)
 {
 	expect_unreachable(unanswered_address());
 }
@@ -198,7 +198,7 @@ TEST(a_datagram_to_an_absent_peer_fails, .kinds = DGRAM)
 	expect_datagram_to_fail(unanswered_address());
 }
 
-TEST(a_sleeper_wakes_at_the_deadline)
+TEST(a_sleeper_wakes_at_the_deadline, .over = WITH_DEVICE)
 {
 	struct address address = unanswered_address();
 	struct node *node = NODE(TRANSMITTING, .wait = FI_WAIT_UNSPEC);
@@ -209,7 +209,8 @@ TEST(a_sleeper_wakes_at_the_deadline)
 	CHECK_ERR(fi_cq_sread(node->tx_cq, &entry, 1, NULL, -1), FI_EAVAIL);
 }
 
-TEST(sends_to_an_absent_peer_hold_up_no_other, .env = "FI_WEFT_PEER_TIMEOUT=600")
+TEST(sends_to_an_absent_peer_hold_up_no_other, .env = "FI_WEFT_PEER_TIMEOUT=600",
+     .over = WITH_DEVICE)
 {
 	struct address address = unanswered_address();
 	struct pair pair = PAIR(TRANSMITTING, .tx_size = 256);

@@ -1,27 +1,13 @@
 /* An ordinary user's locked-memory limit, and a sender that outruns its receiver. */
-#include <grp.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "support/support.h"
 
-enum { NOBODY = 65534 };
-
-/* Root may pin any amount, so stop being root. The provider's file may be root's alone to read. */
+/* Root may pin any amount, so stop being root. */
 static void limit_locked_memory(size_t bytes)
 {
-	struct fi_param *params;
-	int count;
-
 	CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }), 0);
-	CHECK_OK(fi_getparams(&params, &count));
-	fi_freeparams(params);
-	if (geteuid())
-		return;
-	CHECK_EQ(setgroups(0, NULL), 0);
-	CHECK_EQ(setgid(NOBODY), 0);
-	CHECK_EQ(setuid(NOBODY), 0);
-	CHECK_EQ(prctl(PR_SET_DUMPABLE, 1), 0);
+	become_nobody();
 }
 
 static void receive_huge(struct peer *parent, void *arg)
@@ -54,7 +40,7 @@ TEST(a_64_mib_message_passes_under_an_8_mib_limit, .kinds = MATCHING, .seconds =
 	send_huge(true, true);
 }
 
-TEST(a_64_mib_message_passes_when_only_the_receiver_is_limited, .seconds = 240)
+TEST(a_64_mib_message_passes_when_only_the_receiver_is_limited, .seconds = 240, .over = VERBS)
 {
 	send_huge(false, true);
 }
@@ -102,7 +88,7 @@ static void expose(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-TEST(rma_with_a_local_buffer_too_big_to_pin_succeeds, .kinds = MATCHING)
+TEST(rma_with_a_local_buffer_too_big_to_pin_succeeds, .kinds = MATCHING, .over = VERBS)
 {
 	struct peer *child = peer_fork(expose, NULL);
 	struct buffer *out, *in, target = { 0 };
@@ -135,7 +121,8 @@ static void receive_many(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_BUFFERS=16",
+     .over = VERBS)
 {
 	struct node *node, *slow, *healthy;
 	struct buffer *out, *in, *region;
@@ -166,7 +153,7 @@ TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_
 	expect_many(node->tx_cq, 42);
 }
 
-TEST(cached_registrations_give_way_to_the_application)
+TEST(cached_registrations_give_way_to_the_application, .over = VERBS)
 {
 	struct peer *child = peer_fork(receive_many, NULL);
 	struct node *node;
@@ -180,7 +167,8 @@ TEST(cached_registrations_give_way_to_the_application)
 	peer_sync(child);
 }
 
-TEST(a_region_over_the_limit_is_refused_with_the_limit_named, .kinds = PLAIN | RDM)
+TEST(a_region_over_the_limit_is_refused_with_the_limit_named, .kinds = PLAIN | RDM,
+     .over = WITH_DEVICE)
 {
 	void *memory = malloc(16 * MIB);
 	struct node *node;
@@ -195,7 +183,7 @@ TEST(a_region_over_the_limit_is_refused_with_the_limit_named, .kinds = PLAIN | R
 	free(memory);
 }
 
-TEST(too_low_a_limit_fails_the_open_with_the_limit_named)
+TEST(too_low_a_limit_fails_the_open_with_the_limit_named, .over = VERBS)
 {
 	struct node *node;
 	int ret;

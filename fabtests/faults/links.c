@@ -3,6 +3,8 @@
 
 #include "support/support.h"
 
+TESTS_ARE_OVER(VERBS);
+
 /*
  * At the switch, as when a cable is pulled. Taking the device's own interface down would make
  * Soft-RoCE fail its management queue pair, after which no program can connect through it.

@@ -1,6 +1,8 @@
 /* A peer that breaks the protocol loses its connection, is logged, and harms nothing else. */
 #include "support/rogue.h"
 
+TESTS_ARE_OVER(VERBS);
+
 enum { NUMBER_AT = 4, WORD_AT = 8, FIRST_SEGMENT_AT = 24, DENIED = 1 };
 enum { SUM_OF_INT32 = FI_SUM | FI_INT32 << 8 };
 

@@ -3,6 +3,8 @@
 
 #include "support/support.h"
 
+TESTS_ARE_OVER(VERBS);
+
 enum { CHAIN = 6 };
 
 static const char *const conventions[] = { "slots", "slots,negative-errno,no-bad-wr",

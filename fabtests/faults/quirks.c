@@ -1,6 +1,8 @@
 /* Each way in which hardware differs from Soft-RoCE, imitated by the shim. */
 #include "support/support.h"
 
+TESTS_ARE_OVER(VERBS);
+
 /* Whether the provider offers these capabilities on the running kind. */
 static bool offered(struct setup setup)
 {

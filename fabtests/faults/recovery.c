@@ -213,7 +213,8 @@ static bool stream_settled(const struct stream *stream)
 }
 
 /* With so few receive buffers, losing any at each failure would soon stop the stream. */
-TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing, .env = "FI_WEFT_RX_BUFFERS=16",
+     .over = VERBS)
 {
 	static struct buffer *inbox[STREAM];
 	static size_t numbers[STREAM];
@@ -266,7 +267,8 @@ static void stream_for_ever(struct peer *parent, void *arg)
 }
 
 /* A message of two packets, cut off between them, takes a buffer with it. */
-TEST(receive_buffers_swallowed_by_dying_senders_are_replaced, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(receive_buffers_swallowed_by_dying_senders_are_replaced, .env = "FI_WEFT_RX_BUFFERS=16",
+     .over = VERBS)
 {
 	struct pair pair = PAIR();
 	struct address address = node_address(pair.b);

@@ -4,7 +4,7 @@
 
 #include "support/support.h"
 
-enum { PEERS = 256, GROUPS = 4, CLIENTS = 1100, SETTLING = 100 };
+enum { PEERS = 256, GROUPS = 4, CLIENTS = 1100, SETTLING = 100, USUAL_FILE_LIMIT = 1024 };
 
 /* A client's endpoint needs little; the server keeps the default settings. */
 static void be_frugal(void)
@@ -61,6 +61,7 @@ TEST(one_endpoint_serves_256_peers_at_once, .env = "FI_WEFT_PEER_TIMEOUT=120", .
 
 	for (size_t i = 0; i < GROUPS; i++)
 		groups[i] = peer_fork(be_a_group, NULL);
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ USUAL_FILE_LIMIT, USUAL_FILE_LIMIT }));
 	server = NODE(.caps = FI_SOURCE);
 	address = node_address(server);
 	in = buffer_new(server, sizeof(address));
@@ -81,9 +82,49 @@ TEST(one_endpoint_serves_256_peers_at_once, .env = "FI_WEFT_PEER_TIMEOUT=120", .
 		CHECK_PATTERN(big->data, big->len, 2);
 		heard[source] = true;
 	}
-	CHECK_EQ(usage_now().census.count[SHIM_QP], PEERS);
+	CHECK_EQ(usage_now().census.count[SHIM_QP], test_carrier == VERBS ? PEERS : 0);
+	CHECK_EQ(node_stats(server).connects, PEERS);
 	for (size_t i = 0; i < GROUPS; i++)
 		peer_sync(groups[i]);
+}
+
+enum { NEIGHBOURS = 128, BURST = 8 };
+
+static void be_neighbours(struct peer *parent, void *arg)
+{
+	struct node *first = NULL;
+
+	be_frugal();
+	for (size_t i = 0; i < NEIGHBOURS; i++) {
+		struct node *node = NODE(.beside = first);
+
+		first = first ?: node;
+		peer_connect(parent, node);
+		for (size_t j = 0; j < BURST; j++)
+			recv_pattern(node, 8 * KIB * j, j);
+		send_pattern(node, 300 * KIB, i);
+		node->paused = true;
+	}
+	peer_sync(parent);
+}
+
+/* Both ends map what either made, so this allows 8 MiB to each. */
+TEST(rings_for_128_local_peers_take_at_most_8_mib_at_each_end, .over = WITH_SHM, .env = "")
+{
+	struct peer *child = peer_fork(be_neighbours, NULL);
+	struct node *node = NODE();
+
+	for (size_t i = 0; i < NEIGHBOURS; i++) {
+		peer_connect(child, node);
+		for (size_t j = 0; j < BURST; j++)
+			send_pattern(node, 8 * KIB * j, j);
+		recv_pattern(node, 300 * KIB, i);
+	}
+	printf("# %zu KiB of rings are mapped\n", rings_mapped(getpid()) / KIB);
+	CHECK_EQ(node_stats(node).shm_channels, NEIGHBOURS);
+	CHECK_GE(rings_mapped(getpid()), 1);
+	CHECK_LE(rings_mapped(getpid()), 2 * (8 * MIB));
+	peer_sync(child);
 }
 
 static void be_clients_in_turn(struct peer *parent, void *arg)
@@ -131,7 +172,7 @@ static void serve_one_client(struct node *server, struct buffer *in, struct buff
 
 static struct usage usage_when_idle(void)
 {
-	WAIT_UNTIL(!usage_now().census.count[SHIM_QP]);
+	WAIT_UNTIL(!usage_now().census.count[SHIM_QP] && !rings_mapped(getpid()));
 	progress_for(0.2);
 	return usage_now();
 }
@@ -193,6 +234,7 @@ TEST(two_minutes_of_silence_are_not_death, .seconds = 300)
 	enum kind kinds[] = { PLAIN, FRAMED, RDM };
 
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
-		peer_fork(wait_out_a_silence, &kinds[i]);
+		if (test_transport != SHM || kinds[i] == RDM)
+			peer_fork(wait_out_a_silence, &kinds[i]);
 	sleep(120);
 }

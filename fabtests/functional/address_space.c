@@ -52,7 +52,7 @@ TEST(fresh_bytes_are_sent_from_an_arena_that_the_application_unregistered)
 	close(fd);
 }
 
-TEST(sent_memory_is_unpinned_once_it_is_unmapped)
+TEST(sent_memory_is_unpinned_once_it_is_unmapped, .over = VERBS)
 {
 	struct pair pair = PAIR();
 	uint8_t *arena = map_arena(NULL, MAP_PRIVATE);

@@ -6,7 +6,7 @@ static uint64_t posts_by(struct node *node)
 	return node_stats(node).posts;
 }
 
-TEST(mixed_chain_goes_down_in_one_post, .kinds = RELIABLE)
+TEST(mixed_chain_goes_down_in_one_post, .kinds = RELIABLE, .over = VERBS)
 {
 	enum { ROUNDS = 4, SIZE = 16 };
 	struct pair pair = PAIR(.caps = FI_RMA | FI_ATOMIC);

@@ -1,10 +1,6 @@
 /* Processes under a real-time policy on one core, or under a filter that refuses system calls. */
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "support.h"
@@ -111,21 +107,6 @@ TEST(deadline_thread_opens_a_domain_and_transfers)
 	transfer(pair.a, pair.b, RENDEZVOUS);
 	CHECK_EQ(sched_getscheduler(0), SCHED_DEADLINE);
 	CHECK_OK(sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 }));
-}
-
-/* In every thread. */
-static void refuse_call(unsigned number)
-{
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog filter = { COUNT_OF(rules), rules };
-
-	CHECK_OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	CHECK_OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter));
 }
 
 TEST(transfers_go_on_when_a_filter_comes_after_the_domain_opens, .kinds = EVERY_KIND)

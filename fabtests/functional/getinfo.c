@@ -54,7 +54,7 @@ static unsigned int port_of(const void *address)
 	return ntohs(((const struct sockaddr_in *)address)->sin_port);
 }
 
-TEST(native_rdm_is_listed_first, .env = "FI_PROVIDER=weft")
+TEST(native_rdm_is_listed_first, .env = "FI_PROVIDER=weft", .over = WITH_DEVICE)
 {
 	unsigned int types = 0;
 	struct fi_info *list;
@@ -69,7 +69,8 @@ TEST(native_rdm_is_listed_first, .env = "FI_PROVIDER=weft")
 	fi_freeinfo(list);
 }
 
-TEST(layering_is_there_for_those_who_name_it, .env = "FI_PROVIDER=weft;ofi_rxm")
+TEST(layering_is_there_for_those_who_name_it, .env = "FI_PROVIDER=weft;ofi_rxm",
+     .over = WITH_DEVICE)
 {
 	struct fi_info *hints = setup_hints(&(struct setup){ .kind = RDM }), *info;
 
@@ -299,7 +300,8 @@ TEST(device_setting_filters_the_list, .env = "FI_WEFT_DEVICE=no-such-device FI_L
 	CHECK_MENTIONS(log_release(), "no-such-device");
 }
 
-TEST(interface_setting_filters_the_list, .env = "FI_WEFT_IFACE=no-such-iface FI_LOG_LEVEL=info")
+TEST(interface_setting_filters_the_list, .env = "FI_WEFT_IFACE=no-such-iface FI_LOG_LEVEL=info",
+     .over = WITH_DEVICE)
 {
 	log_capture();
 	EXPECT_NO_MATCH((void)hints);

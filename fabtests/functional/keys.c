@@ -164,7 +164,7 @@ TEST(key_is_live_when_the_message_that_carries_it_arrives, .kinds = RELIABLE)
 	expect_quiet(lending.a->tx_cq);
 }
 
-TEST(lend_transfer_and_revoke_are_one_post_with_one_completion, .kinds = RELIABLE)
+TEST(lend_transfer_and_revoke_are_one_post_with_one_completion, .kinds = RELIABLE, .over = VERBS)
 {
 	struct pair pair = PAIR(.caps = FI_RMA, .selective = true, .tx_flags = FI_COMPLETION);
 	struct lending lending = lending_on(pair, FI_REMOTE_WRITE);

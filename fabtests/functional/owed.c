@@ -38,7 +38,7 @@ TEST(finished_receives_are_answered_with_no_further_call, .kinds = MATCHING,
 	expect_many(pair.a->tx_cq, COUNT);
 }
 
-TEST(a_transmit_to_any_peer_ends_a_chain)
+TEST(a_transmit_to_any_peer_ends_a_chain, .over = VERBS)
 {
 	struct pair pair = PAIR(.caps = FI_RMA);
 	fi_addr_t first = pair.a->peer;

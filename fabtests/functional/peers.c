@@ -115,7 +115,7 @@ static void be_many_peers(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-TEST(thirty_two_peers_pin_at_most_four_mebibytes, .kinds = RDM)
+TEST(thirty_two_peers_pin_at_most_four_mebibytes, .kinds = RDM, .over = VERBS)
 {
 	struct peer *child = peer_fork(be_many_peers, NULL);
 	struct node *node = NODE();

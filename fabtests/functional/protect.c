@@ -164,7 +164,7 @@ TEST(each_spoiled_field_is_named_unless_masked, .kinds = RELIABLE)
 	CHECK_EQ(store_read(&store).err, 0);
 }
 
-TEST(write_and_fenced_read_are_one_post_and_count_once_each, .kinds = RELIABLE)
+TEST(write_and_fenced_read_are_one_post_and_count_once_each, .kinds = RELIABLE, .over = VERBS)
 {
 	struct pair pair = PAIR(.caps = FI_RMA | FI_FENCE, .selective = true, .counters = true);
 	struct store store = store_on(pair, 512, protect_ops(pair.a)->max_blocks(pair.a->ep) / 4);

@@ -192,7 +192,7 @@ TEST(cache_notices_free)
 	}
 }
 
-TEST(buffer_used_again_is_found_in_the_cache)
+TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS)
 {
 	struct pair pair = PAIR();
 	uint8_t *memory = map_at(NULL, SIZE);
@@ -219,17 +219,17 @@ static void expect_growth_within(size_t bound)
 	CHECK_LE(node_stats(pair.a).pinned_bytes, pinned + bound);
 }
 
-TEST(cache_keeps_to_its_size, .env = "FI_WEFT_MR_CACHE_SIZE=1M")
+TEST(cache_keeps_to_its_size, .env = "FI_WEFT_MR_CACHE_SIZE=1M", .over = VERBS)
 {
 	expect_growth_within(MIB);
 }
 
-TEST(cache_keeps_to_its_count, .env = "FI_WEFT_MR_CACHE_COUNT=2")
+TEST(cache_keeps_to_its_count, .env = "FI_WEFT_MR_CACHE_COUNT=2", .over = VERBS)
 {
 	expect_growth_within(2 * SIZE);
 }
 
-TEST(cache_can_be_turned_off, .env = "FI_WEFT_MR_CACHE_COUNT=0")
+TEST(cache_can_be_turned_off, .env = "FI_WEFT_MR_CACHE_COUNT=0", .over = VERBS)
 {
 	expect_growth_within(0);
 }

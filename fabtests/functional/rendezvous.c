@@ -143,7 +143,7 @@ static void unlimited_partner(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-TEST(memory_that_cannot_be_pinned_is_copied, .kinds = MATCHING)
+TEST(memory_that_cannot_be_pinned_is_copied, .kinds = MATCHING, .over = VERBS)
 {
 	struct peer *child = peer_fork(unlimited_partner, NULL);
 	struct buffer *short_buffer;

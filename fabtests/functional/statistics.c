@@ -21,7 +21,9 @@ TEST(messages_and_bytes_are_counted_at_both_ends, .kinds = EVERY_KIND)
 	stats = node_stats(pair.a);
 	CHECK_TRAFFIC(stats.eager, 3, 1005);
 	CHECK_TRAFFIC(stats.received, 0, 0);
-	CHECK(stats.posts >= 3 && stats.requests >= stats.posts && stats.longest_chain >= 1);
+	if (node_is_on_the_device(pair.a))
+		CHECK(stats.posts >= 3 && stats.requests >= stats.posts &&
+		      stats.longest_chain >= 1);
 	CHECK_EQ(stats.errors, 0);
 	stats = node_stats(pair.b);
 	CHECK_TRAFFIC(stats.received, 3, 1005);
@@ -39,7 +41,8 @@ TEST(messages_are_counted_by_protocol, .kinds = MATCHING)
 	CHECK_TRAFFIC(stats.eager, 1, SEVERAL_PIECES);
 	CHECK_TRAFFIC(stats.rendezvous, 1, RENDEZVOUS);
 	CHECK_TRAFFIC(stats.copied, 0, 0);
-	CHECK_GE(stats.pinned_bytes, RENDEZVOUS);
+	if (node_is_on_the_device(pair.a))
+		CHECK_GE(stats.pinned_bytes, RENDEZVOUS);
 	stats = node_stats(pair.b);
 	CHECK_TRAFFIC(stats.received, 2, SEVERAL_PIECES + RENDEZVOUS);
 	CHECK_TRAFFIC(stats.read, 0, 0);
@@ -110,8 +113,8 @@ TEST(unexpected_peak_and_refills_are_recorded, .kinds = MATCHING, .env = "FI_WEF
 	CHECK_EQ(stats.unexpected_peak_messages, 50);
 	CHECK_GE(stats.unexpected_peak_bytes, 50 * ONE_PIECE);
 	CHECK_LE(stats.unexpected_peak_bytes, 65 * ONE_PIECE);
-	CHECK_GE(stats.srq_refills, 1);
-	CHECK(stats.srq_low_water > 0 && stats.srq_low_water < 32);
+	if (node_is_on_the_device(pair.a))
+		CHECK(stats.srq_refills && stats.srq_low_water > 0 && stats.srq_low_water < 32);
 }
 
 TEST(errors_and_reconnects_are_counted, .kinds = RDM)

@@ -20,7 +20,9 @@
 #include "node.h"
 #include "peer.h"
 #include "runner.h"
+#include "seccomp.h"
 #include "traffic.h"
+#include "transport.h"
 #include "wait.h"
 
 #endif

@@ -64,8 +64,17 @@ void node_own(struct node *node, struct fid *fid)
 	node->owned[node->owned_count++] = fid;
 }
 
+static bool has_statistics(const struct fid *fid)
+{
+	return fid->fclass == FI_CLASS_EP || fid->fclass == FI_CLASS_TX_CTX ||
+	       fid->fclass == FI_CLASS_RX_CTX;
+}
+
 void node_drop(struct node *node, struct fid *fid)
 {
+	if (node_is(node, RDM) && has_statistics(fid))
+		transport_check((struct fid_ep *)fid,
+				node_is_on_the_device(node) ? VERBS : test_carrier);
 	for (size_t i = 0; i < node->owned_count; i++)
 		if (node->owned[i] == fid)
 			node->owned[i] = NULL;
@@ -178,6 +187,9 @@ void node_open_ep(struct node *node, struct fi_info *info)
 		CHECK_OK(fi_ep_bind(node->ep, &node->tx_cntr->fid, FI_SEND | FI_WRITE | FI_READ));
 		CHECK_OK(fi_ep_bind(node->ep, &node->rx_cntr->fid, FI_RECV));
 	}
+	if (node->setup.device_only)
+		CHECK_OK(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, OPT_SHARED_MEMORY_PERMITTED,
+				   &(bool){ false }, sizeof(bool)));
 	if (node->setup.before_enable)
 		node->setup.before_enable(node);
 	CHECK_OK(fi_enable(node->ep));
@@ -185,9 +197,8 @@ void node_open_ep(struct node *node, struct fi_info *info)
 
 static bool carries_traffic(const struct fid *fid)
 {
-	return fid->fclass == FI_CLASS_EP || fid->fclass == FI_CLASS_SEP ||
-	       fid->fclass == FI_CLASS_PEP || fid->fclass == FI_CLASS_TX_CTX ||
-	       fid->fclass == FI_CLASS_RX_CTX || fid->fclass == FI_CLASS_SRX_CTX;
+	return has_statistics(fid) || fid->fclass == FI_CLASS_SEP || fid->fclass == FI_CLASS_PEP ||
+	       fid->fclass == FI_CLASS_SRX_CTX;
 }
 
 void node_close(struct node *node)
@@ -295,12 +306,12 @@ struct pair pair_open(const struct setup *setup)
 	return pair;
 }
 
-struct fi_weft_stats node_stats(struct node *node)
+struct fi_weft_stats endpoint_stats(struct fid_ep *ep)
 {
 	struct fi_weft_stats_ops *ops;
 	struct fi_weft_stats stats;
 
-	CHECK_OK(fi_open_ops(&node->ep->fid, FI_WEFT_STATS_OPS, 0, (void **)&ops, NULL));
-	CHECK_OK(ops->read(node->ep, &stats, sizeof(stats)));
+	CHECK_OK(fi_open_ops(&ep->fid, FI_WEFT_STATS_OPS, 0, (void **)&ops, NULL));
+	CHECK_OK(ops->read(ep, &stats, sizeof(stats)));
 	return stats;
 }

@@ -35,6 +35,7 @@ struct setup {
 	enum fi_av_type av_type;
 	/* Share this node's fabric, domain, AV and shared contexts. It must outlive ours. */
 	struct node *beside;
+	bool device_only; /* FI_OPT_SHARED_MEMORY_PERMITTED off, so it is as if on another host */
 	bool no_endpoint; /* leave node_open_ep to the test */
 	void (*before_enable)(struct node *node); /* for further bindings and options */
 };
@@ -96,7 +97,10 @@ void nodes_forget_all(void);
 /* This thread's nodes, newest first. */
 struct node *nodes_first(void);
 
-/* Have node_close close this object too; close such an object now. */
+/*
+ * Have node_close close this object too; close such an object now. Closing an RDM endpoint
+ * checks which transport carried its data.
+ */
 void node_own(struct node *node, struct fid *fid);
 void node_drop(struct node *node, struct fid *fid);
 /* A further CQ, like the node's own, or counter; the node owns it. */
@@ -117,12 +121,22 @@ static inline bool node_is(const struct node *node, unsigned int kinds)
 	return node->setup.kind & kinds;
 }
 
+static inline bool node_is_on_the_device(const struct node *node)
+{
+	return !node_is(node, RDM) || node->setup.device_only || test_carrier == VERBS;
+}
+
 /* Where receives are posted. */
 static inline struct fid_ep *node_rx(const struct node *node)
 {
 	return node->srx ? node->srx : node->ep;
 }
 
-struct fi_weft_stats node_stats(struct node *node);
+struct fi_weft_stats endpoint_stats(struct fid_ep *ep);
+
+static inline struct fi_weft_stats node_stats(struct node *node)
+{
+	return endpoint_stats(node->ep);
+}
 
 #endif

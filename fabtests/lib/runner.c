@@ -16,7 +16,20 @@ struct run {
 	const struct test_case *test;
 	enum kind kind;
 	enum fi_threading threading;
+	enum transport transport;
 	char name[NAME_SIZE]; /* file/case or file/case/kind */
+};
+
+/* The part numbered `index`, from 1, of `count`. */
+struct part {
+	size_t index, count;
+};
+
+/* The runs that the command line asks for. */
+struct choice {
+	char **patterns;
+	bool with_shm;
+	struct part sample, shard;
 };
 
 enum kind test_kind = RDM;
@@ -39,17 +52,28 @@ void test_skip(const char *reason)
 	_exit(SKIP_STATUS);
 }
 
+static unsigned int hash_of(const struct run *run)
+{
+	unsigned int sum = __builtin_ctz(run->kind);
+
+	for (const char *letter = run->test->name; *letter; letter++)
+		sum += *letter;
+	return sum;
+}
+
 /*
  * The half that a run is in depends on nothing but its name, so that new cases move no others.
  * A case's kinds alternate between the halves.
  */
 static bool in_first_half(const struct run *run)
 {
-	unsigned int sum = __builtin_ctz(run->kind);
+	return hash_of(run) % 2;
+}
 
-	for (const char *letter = run->test->name; *letter; letter++)
-		sum += *letter;
-	return sum % 2;
+/* Likewise. The bit that picks the half is left out, so that a sample has both halves. */
+static bool in_sample(const struct run *run, struct part sample)
+{
+	return hash_of(run) / 2 % sample.count == sample.index - 1;
 }
 
 static enum fi_threading threading_of(const struct run *run)
@@ -62,13 +86,18 @@ static enum fi_threading threading_of(const struct run *run)
 		return FI_THREAD_DOMAIN;
 	if (!strcmp(setting, "safe"))
 		return FI_THREAD_SAFE;
-	if (!strcmp(setting, "mixed"))
+	if (!strcmp(setting, "mixed") || !strcmp(setting, "both"))
 		return in_first_half(run) ? FI_THREAD_DOMAIN : FI_THREAD_SAFE;
 	if (!strcmp(setting, "swapped"))
 		return in_first_half(run) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
-	fprintf(stderr, "WEFT_TEST_THREADING is '%s', not domain, safe, mixed or swapped\n",
+	fprintf(stderr, "WEFT_TEST_THREADING is '%s', not domain, safe, mixed, swapped or both\n",
 		setting);
 	exit(2);
+}
+
+static const char *threading_name(const struct run *run)
+{
+	return run->threading == FI_THREAD_DOMAIN ? "domain" : "safe";
 }
 
 /* What follows a run's name in the output. */
@@ -79,19 +108,30 @@ static const char *label_of(const struct run *run)
 	return run->threading == FI_THREAD_DOMAIN ? " (domain)" : " (safe)";
 }
 
-static void add_run(const struct test_case *test, enum kind kind, const char *suffix)
+static void append(const struct run *run)
 {
-	const char *file = basename(test->file);
-	struct run *run;
-
 	runs = realloc(runs, (run_count + 1) * sizeof(*runs));
 	CHECK(runs);
-	run = &runs[run_count++];
-	run->test = test;
-	run->kind = kind;
-	run->threading = threading_of(run);
-	snprintf(run->name, sizeof(run->name), "%.*s/%s%s", (int)strcspn(file, "."), file,
-		 test->name, suffix);
+	runs[run_count++] = *run;
+}
+
+static void add_runs(const struct test_case *test, enum kind kind, const char *suffix)
+{
+	struct run run = { .test = test, .kind = kind, .transport = transport_of_settings() };
+	const char *file = basename(test->file);
+
+	if (run.transport == BOTH && !(test->over & BOTH))
+		run.transport = VERBS;
+	if (!(test->over & run.transport) || (run.transport == SHM && kind != RDM))
+		return;
+	snprintf(run.name, sizeof(run.name), "%.*s/%s%s", (int)strcspn(file, "."), file, test->name,
+		 suffix);
+	run.threading = threading_of(&run);
+	append(&run);
+	if (test->threading || strcmp(getenv("WEFT_TEST_THREADING") ?: "", "both") != 0)
+		return;
+	run.threading = run.threading == FI_THREAD_SAFE ? FI_THREAD_DOMAIN : FI_THREAD_SAFE;
+	append(&run);
 }
 
 static void list_runs(void)
@@ -100,10 +140,10 @@ static void list_runs(void)
 
 	for (const struct test_case *test = cases; test; test = test->next) {
 		if (!test->kinds)
-			add_run(test, RDM, "");
+			add_runs(test, RDM, "");
 		for (size_t i = 0; i < COUNT_OF(suffixes); i++)
 			if (test->kinds & (1U << i))
-				add_run(test, 1U << i, suffixes[i]);
+				add_runs(test, 1U << i, suffixes[i]);
 	}
 }
 
@@ -126,19 +166,26 @@ static bool any_run_matches(const char *pattern)
 	return false;
 }
 
-/* Keeps the runs that a pattern names, and of those every shards'th. */
-static void select_runs(char **patterns, size_t shard, size_t shards)
+static bool is_chosen(const struct run *run, const struct choice *choice)
+{
+	bool named = !*choice->patterns;
+
+	for (char **pattern = choice->patterns; *pattern; pattern++)
+		named |= matches(*pattern, run->name);
+	if (choice->with_shm && (run->kind != RDM || run->transport == VERBS))
+		return false;
+	return named && in_sample(run, choice->sample);
+}
+
+/* Keeps the chosen runs, dealt out among the shards. */
+static void select_runs(const struct choice *choice)
 {
 	size_t kept = 0, seen = 0;
 
-	for (size_t i = 0; i < run_count; i++) {
-		bool wanted = !*patterns;
-
-		for (char **pattern = patterns; *pattern; pattern++)
-			wanted |= matches(*pattern, runs[i].name);
-		if (wanted && seen++ % shards == shard - 1)
+	for (size_t i = 0; i < run_count; i++)
+		if (is_chosen(&runs[i], choice) &&
+		    seen++ % choice->shard.count == choice->shard.index - 1)
 			runs[kept++] = runs[i];
-	}
 	run_count = kept;
 }
 
@@ -146,6 +193,8 @@ static _Noreturn void run_here(const struct run *run)
 {
 	test_kind = run->kind;
 	test_threading = run->threading;
+	test_transport = run->transport;
+	test_carrier = test_transport == VERBS ? VERBS : SHM;
 	run->test->run();
 	peers_join_all();
 	nodes_close_all();
@@ -155,9 +204,13 @@ static _Noreturn void run_here(const struct run *run)
 /* Providers read their settings once, so a case with its own needs a new process image. */
 static _Noreturn void run_afresh(const struct run *run, const char *program)
 {
-	char *rest = strdup(run->test->env);
+	char *rest = strdup(run->test->env ?: "");
 	char fd[16];
 
+	if (run->transport == VERBS)
+		CHECK_EQ(setenv("FI_WEFT_SHM", "no", 1), 0);
+	if (run->threading)
+		CHECK_EQ(setenv("WEFT_TEST_THREADING", threading_name(run), 1), 0);
 	for (char *setting; (setting = strsep(&rest, " "));)
 		if (*setting)
 			CHECK_EQ(putenv(setting), 0);
@@ -201,7 +254,7 @@ static int run_in_child(const struct run *run, const char *program)
 	if (!pid) {
 		sigprocmask(SIG_SETMASK, &before, NULL);
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		if (run->test->env)
+		if (run->test->env || run->transport != transport_of_settings())
 			run_afresh(run, program);
 		run_here(run);
 	}
@@ -269,23 +322,28 @@ static int run_child(const char *name, const char *fd)
 	return 2;
 }
 
-static bool parse_shard(const char *text, size_t *shard, size_t *shards)
+static bool parse_part(const char *text, struct part *part)
 {
 	char *end;
 
-	*shard = strtoul(text, &end, 10);
+	if (!text)
+		return false;
+	part->index = strtoul(text, &end, 10);
 	if (*end != '/')
 		return false;
-	*shards = strtoul(end + 1, &end, 10);
-	return !*end && *shard >= 1 && *shard <= *shards;
+	part->count = strtoul(end + 1, &end, 10);
+	return !*end && part->index >= 1 && part->index <= part->count;
 }
 
 static int usage(const char *program)
 {
 	fprintf(stderr,
-		"usage: %s [--list] [--times] [--shard I/N] [PATTERN]...\n"
+		"usage: %s [--list] [--times] [--shm] [--sample I/N] [--shard I/N] [PATTERN]...\n"
 		"Cases are named FILE/CASE/KIND; a PATTERN is a glob for one or more of those "
-		"parts.\n",
+		"parts.\n"
+		"--shm keeps the cases that use shared memory. A case is always in the same "
+		"sample;\n"
+		"shards are of equal size.\n",
 		program);
 	return 2;
 }
@@ -293,7 +351,7 @@ static int usage(const char *program)
 int main(int argc, char **argv)
 {
 	bool list = false, show_times = false;
-	size_t shard = 1, shards = 1;
+	struct choice choice = { .sample = { 1, 1 }, .shard = { 1, 1 } };
 	char **arg;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -302,12 +360,19 @@ int main(int argc, char **argv)
 		return run_child(argv[2], argv[3]);
 
 	for (arg = argv + 1; *arg && **arg == '-'; arg++) {
+		bool understood = true;
+
 		if (!strcmp(*arg, "--list"))
 			list = true;
 		else if (!strcmp(*arg, "--times"))
 			show_times = true;
-		else if (strcmp(*arg, "--shard") != 0 || !*++arg ||
-			 !parse_shard(*arg, &shard, &shards))
+		else if (!strcmp(*arg, "--shm"))
+			choice.with_shm = true;
+		else if (!strcmp(*arg, "--sample"))
+			understood = parse_part(*++arg, &choice.sample);
+		else
+			understood = !strcmp(*arg, "--shard") && parse_part(*++arg, &choice.shard);
+		if (!understood)
 			return usage(argv[0]);
 	}
 	for (char **pattern = arg; *pattern; pattern++) {
@@ -316,7 +381,8 @@ int main(int argc, char **argv)
 			return 2;
 		}
 	}
-	select_runs(arg, shard, shards);
+	choice.patterns = arg;
+	select_runs(&choice);
 	if (!list)
 		return run_all(argv[0], show_times);
 	for (size_t i = 0; i < run_count; i++)

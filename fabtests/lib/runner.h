@@ -4,6 +4,8 @@
 
 #include <rdma/fabric.h>
 
+#include "transport.h"
+
 /* The kinds of endpoint that a case can run on. */
 enum kind {
 	PLAIN = 1 << 0, /* FI_EP_MSG with no wire header */
@@ -23,6 +25,12 @@ struct test_case {
 	void (*run)(void);
 	/* The case runs once for each of these; with none, once, and nodes default to RDM. */
 	unsigned int kinds;
+	/*
+	 * The transports that it applies to; all by default. Under any other it is not listed,
+	 * except that under the default settings one for VERBS alone turns shared memory off for
+	 * itself.
+	 */
+	unsigned int over;
 	unsigned int seconds; /* the time limit; 120 by default */
 	/*
 	 * Settings, as "NAME=VALUE NAME=VALUE". With any string here, even "", the case starts
@@ -44,6 +52,10 @@ void test_register(struct test_case *test);
 /* Ends the case as skipped. */
 _Noreturn void test_skip(const char *reason);
 
+/* The default of `over` for the cases of one file. */
+static unsigned int file_over __attribute__((unused));
+#define TESTS_ARE_OVER(transports) static unsigned int file_over = (transports)
+
 /* TEST(name, .kinds = RELIABLE, .env = "FI_WEFT_EAGER_SIZE=1k") { ... }; options are optional. */
 #define TEST(id, ...) \
 	static void id(void); \
@@ -52,6 +64,7 @@ _Noreturn void test_skip(const char *reason);
 		static struct test_case test = { \
 			.file = __FILE__, .name = #id, .run = id, __VA_ARGS__ \
 		}; \
+		test.over = test.over ?: file_over ?: EVERY_TRANSPORT; \
 		test_register(&test); \
 	} \
 	static void id(void)

@@ -52,6 +52,7 @@ void with_the_release(part *round, const void *arg)
 	struct script script = { round, arg };
 
 	CHECK(strcmp(plug_in_folder(true), plug_in_folder(false)) != 0);
+	test_carrier = VERBS; /* The release has no shared memory. */
 	play(peer_fork(play_released, &script), false, &script);
 }
 

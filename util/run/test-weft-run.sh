@@ -6,7 +6,7 @@ here=$(dirname "$(realpath "$0")")
 . "$here/../../fabtests/driver/tap.sh"
 : "${build:?}"
 launch=$here/../../fabtests/mpi/launch
-saw=() # Further traffic that across_guests looks for.
+expected=() # What else across_guests asks of launch.
 
 test_bad_usage_gets_one_clear_line() {
 	expect_status 125 weft-run
@@ -173,7 +173,7 @@ test_job_that_cannot_use_weft_fails() {
 	done
 }
 
-# across_guests MPI LAUNCHER [OPTION]...: with two guests up, run ranks on both.
+# across_guests MPI LAUNCHER [OPTION]...: with two guests up, run two ranks on each.
 across_guests() {
 	local report='echo "$HOSTNAME $FI_PROVIDER $FI_WEFT_PEER_TIMEOUT $OWN"'
 	# The working folder must be one that both guests have.
@@ -186,23 +186,25 @@ across_guests() {
 
 	# As a batch script would. Ranks that share a guest may use shared memory.
 	expect_status 0 "${shared[@]}" bash -c 'eval "$(weft-run --print-env)"; exec "$@"' - \
-		"$launch" --as-is --saw received --saw rendezvous "${saw[@]}" "$1" 4 "${@:3}" suite host \
+		"$launch" --as-is "${expected[@]}" --saw received --saw rendezvous "$1" 4 "${@:3}" suite host \
 		every_size_goes_round_the_ring put_and_get_between_fences compare_and_swap_has_one_winner \
 		accumulates_apply_in_order allocated_window_takes_requests
 	expect_match out '^ok 7 '
 }
 
 test_open_mpi_runs_across_two_guests() {
+	expected=(--both)
 	across_guests openmpi mpirun.openmpi -x OWN
 }
 
 test_open_mpi_5_runs_across_two_guests() {
-	saw=(--saw write --saw read)
+	expected=(--both --saw write --saw read)
 	across_guests openmpi5 "${WEFT_CONDA-}/envs/openmpi5/bin/mpirun" -x OWN
 }
 
 test_mpich_runs_across_two_guests() {
 	across_guests mpich "${WEFT_CONDA-}/bin/mpiexec"
+	expect_status 0 env -C "$build" "$launch" --both mpich 4 suite all_to_all_reaches_every_pair
 }
 
 test_intel_mpi_runs_across_two_guests() {

@@ -73,6 +73,8 @@ TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 	CHECK(journal != MAP_FAILED);
 	journal->epoch = seconds_now();
 	journal->seed = random;
+	/* With both transports, one worker keeps to the device, as if it were on another host. */
+	test_carrier = test_transport;
 	printf("# seed %ju, %.0f s\n", (uintmax_t)random, duration);
 	for (int i = 0; i < WORKERS; i++)
 		journal->posts[i].life = 1;
@@ -86,4 +88,6 @@ TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 	journal->stopping = true;
 	peers_join_all();
 	audit_messages();
+	CHECK_EQ(journal->device_requests > 0, test_transport != SHM);
+	CHECK_EQ(journal->shm_requests > 0, test_transport != VERBS);
 }

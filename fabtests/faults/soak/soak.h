@@ -49,6 +49,7 @@ struct journal {
 	atomic_bool stopping;
 	atomic_uint drained;
 	struct post posts[WORKERS];
+	atomic_ulong device_requests, shm_requests; /* of the workers that live to the end */
 	atomic_ulong bytes_checked, memory_operations, failures;
 	atomic_uint disturbance_count, message_count;
 	struct disturbance disturbances[MAX_DISTURBANCES];

@@ -108,6 +108,7 @@ static void open_for_business(void)
 		shim_imitate("hardware");
 	worker.node = NODE(.caps = WORKOUT_CAPS, .one_cq = true, .order = FI_ORDER_SAS,
 			   .tx_flags = FI_DELIVERY_COMPLETE,
+			   .device_only = test_transport == BOTH && worker.index == WORKERS - 1,
 			   .service = post->address.len ? service.text : NULL);
 	region = buffer_exposed(worker.node, (size_t)WORKERS * LANE_SIZE, ACCESS_ALL);
 	if (!post->address.len)
@@ -148,6 +149,8 @@ void worker_main(struct peer *supervisor, void *index)
 	/* Injects, and messages that wait for a receive, are still to be taken. */
 	for (float end = soak_clock() + 3; soak_clock() < end;)
 		step();
+	journal->device_requests += node_stats(worker.node).requests;
+	journal->shm_requests += node_stats(worker.node).shm_requests;
 	printf("# worker %d ends with %zu KiB resident\n", worker.index,
 	       usage_now().resident / KIB);
 }

@@ -69,6 +69,13 @@ struct usage usage_now(void);
 #define CHECK_NO_GROWTH(before, slack) TRACED(usage_check(before, slack))
 void usage_check(const struct usage *before, size_t slack);
 
+/* The bytes that a process has mapped shared: of memfds, and of files that would outlive it. */
+size_t rings_mapped(pid_t pid);
+size_t files_mapped(pid_t pid);
+
+/* user.c: if this process is root, it becomes an ordinary user. */
+void become_nobody(void);
+
 /* guest.c: tests that change the network, or send to addresses that nobody has. */
 #define ADDRESS_A "198.51.100.1"
 #define ADDRESS_B "198.51.100.2"

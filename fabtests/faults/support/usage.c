@@ -1,4 +1,5 @@
 /* Measures what the process holds, to show that it stays flat. */
+#include <limits.h>
 #include <stdio.h>
 
 #include "support.h"
@@ -39,4 +40,45 @@ void usage_check(const struct usage *before, size_t slack)
 	CHECK_LE(now.descriptors, before->descriptors);
 	/* A joined thread stays listed for a moment. */
 	WAIT_UNTIL(usage_now().threads <= before->threads);
+}
+
+static size_t mapped_shared(pid_t pid, bool (*counts)(const char *path))
+{
+	char line[PATH_MAX];
+	size_t bytes = 0;
+	FILE *maps;
+
+	snprintf(line, sizeof(line), "/proc/%d/maps", pid);
+	maps = fopen(line, "r");
+	CHECK(maps);
+	/* A line reads "7f00-7f10 rw-s 0000 00:01 1234   /memfd:name (deleted)". */
+	while (fgets(line, sizeof(line), maps)) {
+		char *rest, *path = strchr(line, '/');
+		size_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+
+		if (!strncmp(rest, " rw-s", 5) && path && counts(path))
+			bytes += end - start;
+	}
+	fclose(maps);
+	return bytes;
+}
+
+static bool is_ring(const char *path)
+{
+	return strstr(path, "/memfd:weft") == path;
+}
+
+static bool is_lasting(const char *path)
+{
+	return !strstr(path, "(deleted)") && !strstr(path, "/infiniband");
+}
+
+size_t rings_mapped(pid_t pid)
+{
+	return mapped_shared(pid, is_ring);
+}
+
+size_t files_mapped(pid_t pid)
+{
+	return mapped_shared(pid, is_lasting);
 }

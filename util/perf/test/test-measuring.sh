@@ -56,4 +56,26 @@ test_many_peers_share_one_receive_context() {
 	measures 1 rate -n 200 --peers 4 -e rdm
 }
 
+# expect_transport WORD PHRASE
+expect_transport() {
+	measures 1 latency -n 20 -o tagged -j run.json
+	expect_match out ", through $2, "
+	jq -e --arg word "$1" '.version == 1 and .transport == $word' run.json
+}
+
+test_says_that_shared_memory_carried_it() {
+	expect_transport shm 'shared memory'
+	measures 1 rate -n 200 --peers 4 -o write
+	measures 1 latency -n 20 -o fetch-add --wait sleep
+	measures 23 bandwidth -n 3 -o tagged -s all
+}
+
+test_says_that_the_device_carried_it() {
+	FI_WEFT_SHM=no expect_transport device 'the device'
+}
+
+if [[ ${1-} == --device ]]; then
+	mapfile -t names < <(compgen -A function test_ | cut -c6- | grep -v shared_memory)
+	set -- "${names[@]}"
+fi
 tap_main "$@"
