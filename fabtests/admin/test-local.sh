@@ -37,12 +37,4 @@ test_doctor_tries_shared_memory_and_open_mpi() {
 	expect_match out '^ok +mpi +Open MPI .* can use weft'
 }
 
-test_doctor_warns_where_cross_memory_attach_is_forbidden() {
-	expect_status 0 "$build/fabtests/driver/without-cma" weft-run --local \
-		env PATH=/nonexistent "$build/util/doctor/weft-doctor"
-	expect_match out '^ok +shm '
-	expect_match out '^warning +cma +.*two copies'
-	expect_match out 'cure: .*ptrace_scope'
-}
-
 tap_main "$@"

@@ -13,7 +13,6 @@ bool check_port(struct ibv_context *device, unsigned int port);
 
 void check_locked_memory(void);
 void check_userfaultfd(void);
-void check_cross_memory_attach(void);
 
 /* libfabric's version, the plug-in and the settings. True if a program can choose weft. */
 bool check_library(void);

@@ -1,4 +1,4 @@
-/* Checks what the kernel allows this process: pinning memory, watching it, and reading a peer's. */
+/* Checks what the kernel allows this process: pinning memory and watching it. */
 #include "checks.h"
 #include "report.h"
 
@@ -10,8 +10,6 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #ifndef UFFD_USER_MODE_ONLY
@@ -90,35 +88,4 @@ void check_userfaultfd(void)
 				  "allow the userfaultfd call in the container's seccomp profile; "
 				  "before Linux 5.11, set vm.unprivileged_userfaultfd=1" :
 				  "use Linux 5.11 or later, built with CONFIG_USERFAULTFD");
-}
-
-/* Returns 0 or an errno. Yama lets only an ancestor read, so a child stands in for another rank. */
-static int try_cross_memory_attach(void)
-{
-	char byte = 0;
-	struct iovec iov = { &byte, 1 };
-	pid_t child = fork();
-	int status;
-
-	if (!child)
-		_exit(process_vm_readv(getppid(), &iov, 1, &iov, 1, 0) < 0 ? errno : 0);
-	if (child < 0 || waitpid(child, &status, 0) < 0)
-		return errno;
-	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
-}
-
-void check_cross_memory_attach(void)
-{
-	int error = try_cross_memory_attach();
-
-	if (!error) {
-		report(STATUS_OK, "cma",
-		       "cross-memory attach works: long local messages take one copy");
-		return;
-	}
-	report(STATUS_WARNING, "cma",
-	       "cross-memory attach is not available (%s): long local messages take two copies",
-	       strerror(error));
-	report_cure("set kernel.yama.ptrace_scope=0 on hosts that only run jobs, and allow "
-		    "process_vm_readv and process_vm_writev in a container's seccomp profile");
 }

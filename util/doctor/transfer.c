@@ -97,7 +97,6 @@ static void check_shm(struct fi_info *info, struct outcome *outcome)
 	} else if (outcome->trial.used_shm) {
 		report(STATUS_OK, "shm",
 		       "short and long messages arrive intact through shared memory");
-		check_cross_memory_attach();
 	} else if (said && strstr(said, "shared memory")) {
 		report(STATUS_WARNING, "shm", "peers on this host use the device; weft says: %s",
 		       said);

@@ -65,7 +65,7 @@ static size_t mapped_shared(pid_t pid, bool (*counts)(const char *path))
 
 static bool is_ring(const char *path)
 {
-	return strstr(path, "/memfd:weft") == path;
+	return strstr(path, "/memfd:weft-ring") == path;
 }
 
 static bool is_lasting(const char *path)
