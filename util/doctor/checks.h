@@ -20,7 +20,10 @@ bool check_library(void);
 /* Each MPI on PATH. If weft `works`, each is tried on it. */
 void check_mpis(bool works);
 
-/* A short transfer to itself on each address that weft lists. */
+/* Whether the settings give programs the domain "shm". */
+bool weft_needs_no_device(void);
+
+/* A short transfer to itself on each address that weft lists, and through shared memory. */
 void check_transfers(void);
 
 #endif
