@@ -24,7 +24,7 @@ void bytes_add(struct bytes *bytes, uint64_t value, size_t size);
 void bytes_set(struct bytes *bytes, size_t offset, uint64_t value, size_t size);
 uint64_t bytes_get(const struct bytes *bytes, size_t offset, size_t size);
 
-/* A sound greeting for the running kind. */
+/* A sound handshake for the running kind. */
 struct bytes rogue_greeting(void);
 
 /* A packet, field by field. Its body is `body` bytes of ones. */
@@ -50,7 +50,7 @@ struct rogue {
 
 /* Asks `victim`, a node that listens or an RDM node, for a connection. */
 struct rogue *rogue_ask(struct node *victim, const struct bytes *greeting);
-/* The same with a sound greeting, accepted by `node`, which then has the rogue as its peer. */
+/* The same with a sound handshake, accepted by `node`, which then has the rogue as its peer. */
 struct rogue *rogue_connect(struct node *node);
 void rogue_expect(struct rogue *rogue, enum rdma_cm_event_type type);
 void rogue_close(struct rogue *rogue);

@@ -1,5 +1,4 @@
-/* Checks of our own rules. They are on in sanitizer builds and with -DWEFT_ASSERTS, and else cost
- * nothing. */
+/* Checks of our own rules, compiled only in sanitizer builds and with -DWEFT_ASSERTS. */
 #ifndef WEFT_BASE_ASSERT_H
 #define WEFT_BASE_ASSERT_H
 

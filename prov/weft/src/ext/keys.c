@@ -116,8 +116,7 @@ static void revoke_done(struct weft_slot *slot, const struct weft_status *status
 	loan_end(slot->owner, loan, slot->flags, err, status);
 }
 
-/* The key of a loan that ended with its channel may be given out again. The live one goes first.
- */
+/* A key that ended with its channel may be given out again. The live loan goes first. */
 static struct loan *loan_find(const struct weft_ep *ep, uint64_t key)
 {
 	struct weft_hash_node *node = ep->lender ? weft_hash_find(&ep->lender->loans, key) : NULL;

@@ -72,12 +72,13 @@ enum weft_unacked {
 	WEFT_UNACKED_PROMISED, /* the application was told that it had been sent */
 };
 
-/* With no lock held: drives progress while `unacked`, called under the lock, says so, within
- * bounds. */
+/*
+ * With no lock held: drives progress for a bounded time, while `unacked` says that a close would
+ * cut something short. `unacked` is called under the lock.
+ */
 void weft_loop_linger(struct weft_loop *loop, enum weft_unacked (*unacked)(void *arg), void *arg);
 
-/* With no lock held: drives progress until `done`, called under the lock, which must bound the
- * wait. */
+/* With no lock held: drives progress until `done`, which runs locked and must bound the wait. */
 void weft_loop_await(struct weft_loop *loop, bool (*done)(void *arg), void *arg);
 
 /* The rest run under the lock. This says whether weft_loop_poll calls the poller. */
@@ -87,9 +88,8 @@ void weft_loop_set_polled(struct weft_poller *poller, bool polled);
 void weft_loop_attend(struct weft_loop *loop);
 
 /*
- * Handles a batch from each poller, posts a waiting chain, then runs deferred work. Returns how
- * many completions and arrivals there were. Not from a slot's `done`, nor while packets are
- * delivered.
+ * Handles a batch from each poller, posts a waiting chain, then runs deferred work. Returns the
+ * number of completions and arrivals. Not from a slot's `done`, nor while packets are delivered.
  */
 WEFT_INLINE int weft_loop_poll(struct weft_loop *loop)
 {

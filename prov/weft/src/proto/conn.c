@@ -1,5 +1,4 @@
-/* A connection's life: opening, agreeing parameters, watching the peer, and ending what it carried.
- */
+/* A connection's life: opening, agreeing parameters, watching the peer, and ending its work. */
 #include "proto/conn.h"
 #include "base/log.h"
 #include "base/settings.h"

@@ -1,7 +1,6 @@
 /*
- * One connection that speaks weft's packets. Its owner opens, connects and closes the channel;
- * operations may be queued before that is up. When it fails, each of them ends in an error. Under
- * the lock.
+ * One connection that speaks weft's packets, under the lock. Its owner opens, connects and closes
+ * the channel. Operations may be queued before that is up, and each ends in an error if it fails.
  */
 #ifndef WEFT_PROTO_CONN_H
 #define WEFT_PROTO_CONN_H
@@ -69,8 +68,7 @@ struct weft_conn {
 	uint64_t errors_before; /* the endpoint's, when that began */
 };
 
-/* `name` is the peer's, as address vectors hold it. Give it a channel before anything but a close.
- */
+/* `name` is the peer's, as address vectors hold it. Until it has a channel it can only close. */
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
 		   const union weft_addr *name);
 

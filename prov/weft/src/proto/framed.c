@@ -1,5 +1,4 @@
-/* Starts and stops an endpoint that speaks weft's packets, and serves its calls but the transmits.
- */
+/* Starts and stops an endpoint that speaks weft's packets, and serves all calls but transmits. */
 #include "proto/framed.h"
 #include "base/settings.h"
 #include "proto/op.h"

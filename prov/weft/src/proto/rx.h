@@ -22,8 +22,7 @@ struct weft_rx {
 	struct weft_list members; /* endpoints */
 	struct weft_multimap origins; /* by weft_av_key */
 	struct weft_multimap claimed; /* messages, by the context that claimed them */
-	struct weft_multimap
-		tracked; /* posted receives by context, while `tracking`: see cancel.c */
+	struct weft_multimap tracked; /* receives by context, while `tracking`: see cancel.c */
 	size_t tracking; /* for how many more posts */
 	struct weft_list throttled; /* connections whose credits are held back */
 	struct weft_multimap backlogged; /* transmits that wait their turn, by context */

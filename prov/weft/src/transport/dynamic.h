@@ -12,8 +12,7 @@
 #define WEFT_TX_PATH WEFT_PATH_GENERAL
 #define WEFT_TX_BOUND SIZE_MAX
 
-/* Returns false, having done nothing, unless there is room for all `size` bytes at tx->start now.
- */
+/* Returns false, having done nothing, unless all `size` bytes can be written at tx->start now. */
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
 				 bool chains)
 {

@@ -19,8 +19,7 @@ struct weft_tx {
 enum weft_opcode {
 	WEFT_WRITE,
 	WEFT_READ,
-	/* On one aligned 64-bit integer. The old value goes to the one buffer, unless that is NULL.
-	 */
+	/* On one aligned 64-bit integer. The old value goes to the one buffer, if not NULL. */
 	WEFT_ATOMIC_READ,
 	WEFT_FETCH_ADD,
 	WEFT_COMPARE_SWAP,
@@ -60,8 +59,7 @@ struct weft_request {
 struct weft_window {
 	uint32_t key; /* set by each bind; never that of an open region */
 	struct weft_window **watcher; /* if set, a pointer that is cleared when the channel stops */
-	struct weft_region
-		*lender; /* if set, its `loans` falls when the key ends, however it does */
+	struct weft_region *lender; /* if set, its `loans` falls however the key ends */
 };
 
 /* The longest window that every channel binds. */

@@ -1,7 +1,6 @@
 /*
  * What a transport supplies. A device is a transport opened for a domain. A rail is a transport on
- * one loop: it polls, and carries that loop's channels. A listener holds a name and takes requests
- * for it.
+ * one loop: it polls, and carries that loop's channels. A listener takes the requests for a name.
  */
 #ifndef WEFT_TRANSPORT_TRANSPORT_H
 #define WEFT_TRANSPORT_TRANSPORT_H
@@ -68,8 +67,7 @@ struct weft_cm_event {
 struct weft_listener {
 	const struct weft_transport *transport;
 	struct weft_rail *rail; /* once it listens */
-	/* On the service thread, under the rail's lock. Any event but a request means that it is
-	 * deaf. */
+	/* On the service thread, under the rail's lock. Any event but a request leaves it deaf. */
 	void (*on_event)(struct weft_listener *listener, const struct weft_cm_event *event);
 	void *user;
 };
@@ -81,8 +79,7 @@ enum weft_path { WEFT_PATH_GENERAL, WEFT_PATH_DEVICE, WEFT_PATH_LOCAL, WEFT_PATH
  * Functions return 0 or a negative FI_E* code. A post returns -FI_EAGAIN when a later poll will
  * make room, -FI_ENOTCONN while the channel is down, and with any error has posted nothing. Its
  * `flags` go in the slot. Of them, FI_MORE lets it wait for weft_loop_flush, and FI_FENCE holds it
- * until earlier reads and atomics have ended. Every post flushes a chain that is not its own
- * channel's.
+ * until earlier reads and atomics have ended. Every post flushes any other channel's chain.
  */
 struct weft_transport {
 	const char *name;
@@ -104,8 +101,7 @@ struct weft_transport {
 	const char *(*status_text)(int code);
 	const char *(*event_text)(int event);
 
-	/* Rails; with no lock held. The loop owns it. It will have at most `buffers` posted at
-	 * once. */
+	/* Rails; with no lock held. The loop owns it. At most `buffers` are posted at once. */
 	int (*open_rail)(struct weft_rail **rail, struct weft_device *device,
 			 struct weft_loop *loop, size_t buffers);
 	/* Readies it for channels, once `deliver` is set. The loop's close undoes this. */
@@ -128,12 +124,10 @@ struct weft_transport {
 	 */
 	int (*connect)(struct weft_channel *channel, const union weft_addr *source,
 		       const union weft_addr *dest, const void *data, size_t len);
-	/* For a channel on the listener's rail. It is live from now, and CONNECTED or a failure
-	 * follows. */
+	/* For a channel on the listener's rail, live from now. CONNECTED or a failure follows. */
 	int (*accept)(struct weft_channel *channel, void *request, const void *data, size_t len);
 	int (*reject)(void *request, const void *data, size_t len);
-	/* While a request or an accept is unanswered: gives HOST_ALIVE, perhaps at once, if that is
-	 * so. */
+	/* While a request or accept is unanswered: a live host gives HOST_ALIVE, maybe at once. */
 	void (*knock)(struct weft_channel *channel, const union weft_addr *source,
 		      const union weft_addr *dest);
 	/*
@@ -146,8 +140,7 @@ struct weft_transport {
 	/* Frees a stopped one, and tells the peer. */
 	void (*close)(struct weft_channel *channel);
 
-	/* Finds room for a packet of tx->size bytes, or for less if it must, but not under `least`.
-	 */
+	/* Finds room for a packet of tx->size bytes, or if it must for as few as `least`. */
 	int (*reserve)(struct weft_channel *channel, struct weft_tx *tx, size_t least);
 	/* Sends it. It ends once it is in the peer's memory, whether or not the peer is polling. */
 	int (*commit)(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
@@ -158,8 +151,7 @@ struct weft_transport {
 	 */
 	ssize_t (*access)(struct weft_channel *channel, const struct weft_request *request);
 
-	/* Putting a window back ends its key by force, unless `revoked` says that a revoke has
-	 * ended. */
+	/* Putting one back ends its key by force, unless `revoked` says a revoke has ended it. */
 	int (*get_window)(struct weft_channel *channel, struct weft_window **window);
 	void (*put_window)(struct weft_channel *channel, struct weft_window *window, bool revoked);
 	/* These two are posts. A bind may give -FI_EAGAIN until earlier requests have ended. */
@@ -169,8 +161,7 @@ struct weft_transport {
 	int (*revoke_window)(struct weft_channel *channel, struct weft_window *window,
 			     weft_done *done, void *context, uint64_t flags);
 
-	/* Sees to it that all slots in use come free, and that the channel fails if the peer is
-	 * gone. */
+	/* Sees that all slots in use come free, and that the channel fails if the peer is gone. */
 	void (*keepalive)(struct weft_channel *channel);
 	/* For weft_loop_linger. */
 	enum weft_unacked (*unacked)(struct weft_channel *channel);

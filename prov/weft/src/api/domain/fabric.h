@@ -1,4 +1,4 @@
-/* The fabric object, and the constructors through which core/ reaches the endpoint types. */
+/* The fabric object, and the constructors through which api/ reaches the endpoint types. */
 #ifndef WEFT_API_DOMAIN_FABRIC_H
 #define WEFT_API_DOMAIN_FABRIC_H
 

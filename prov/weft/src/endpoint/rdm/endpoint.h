@@ -17,8 +17,7 @@ struct weft_rdm {
 	uint64_t instance;
 	uint32_t attempts; /* connection requests made */
 	struct weft_listeners listeners; /* none on a transmit context */
-	struct weft_hash directory; /* peers that can be sent to, and those that are stopping, by
-				       name and context index */
+	struct weft_hash directory; /* current and stopping peers, by name and context index */
 	struct weft_list peers; /* those and the rest */
 	uint8_t *contacted; /* for each route, whether it has led to a connection before */
 	struct weft_av_user av_user;

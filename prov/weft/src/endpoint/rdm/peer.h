@@ -10,8 +10,7 @@ enum weft_peer_state {
 	WEFT_PEER_WAITING, /* to ask again at the next tick, unless its own request comes first */
 	WEFT_PEER_ASKING,
 	WEFT_PEER_ACCEPTING,
-	WEFT_PEER_RENEWING, /* a handshake broke off, and its channel is stopping to make way for
-			       another */
+	WEFT_PEER_RENEWING, /* a handshake broke off; its channel stops, and is then replaced */
 	WEFT_PEER_CONNECTED,
 };
 
@@ -25,7 +24,7 @@ struct weft_peer {
 	union weft_addr name;
 	uint16_t ctx_index;
 	uint16_t port; /* to ask at: the name's, or the one that it sent us on to */
-	struct weft_identity identity; /* its own, once it has greeted us */
+	struct weft_identity identity; /* its own, from its handshake */
 	struct weft_patience patience; /* of connecting */
 	struct weft_work tick; /* until it is connected */
 	int last_error; /* of an attempt */
@@ -44,8 +43,7 @@ struct weft_peer *weft_peer_find(struct weft_rdm *rdm, const union weft_addr *na
 /* Whether any such peer, lost or not, has a channel that has yet to stop. */
 bool weft_peer_is_stopping(struct weft_rdm *rdm, const union weft_addr *name, uint16_t ctx_index);
 
-/* Makes a waiting peer, with no channel yet. The far end of a connection to ourselves is not
- * `listed`. */
+/* Makes a waiting peer with no channel. The far end of a connection to ourselves isn't `listed`. */
 int weft_peer_open(struct weft_peer **peer, struct weft_rdm *rdm, const union weft_addr *name,
 		   uint16_t ctx_index, bool listed);
 
@@ -61,12 +59,10 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn 
 /* Forgets where the address at `index` led. */
 void weft_peer_forget_routes(struct weft_rdm *rdm, fi_addr_t index);
 
-/* The rest is in connect.c. This replaces a channel that has stopped or was never live, if it can.
- */
+/* The rest is in connect.c. This tries to replace a channel that has stopped or was never live. */
 int weft_peer_open_channel(struct weft_peer *peer, struct weft_rail *rail);
 
-/* Asks through shared memory if that may do, or else through the device. Fails only for want of a
- * channel. */
+/* Asks through shared memory if that may do, else the device. Fails only for want of a channel. */
 int weft_peer_ask(struct weft_peer *peer);
 
 /* For one that was behind: asks now. */
