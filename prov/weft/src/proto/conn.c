@@ -81,6 +81,12 @@ int weft_conn_error(const struct weft_conn *conn)
 	}
 }
 
+static bool has_work(const struct weft_conn *conn)
+{
+	return conn->unfinished || !weft_channel_idle(conn->channel) || conn->assembly.receive ||
+	       !weft_list_empty(&conn->streams) || !weft_list_empty(&conn->urgent);
+}
+
 bool weft_conn_stop(struct weft_conn *conn)
 {
 	struct weft_channel *channel = conn->channel;
@@ -88,11 +94,14 @@ bool weft_conn_stop(struct weft_conn *conn)
 	weft_assert(channel->error);
 	if (!conn->stopping) {
 		conn->errors_before = conn->ep->stats.errors;
+		conn->cut_short = false;
 		channel->flush_error = weft_conn_error(conn);
 		if (channel->error == -FI_ETRUNC)
 			weft_conn_reject(conn, "a packet over the agreed size");
 	}
+	conn->cut_short |= has_work(conn);
 	conn->stopping = !channel->transport->stop(channel);
+	conn->cut_short |= has_work(conn);
 	if (conn->stopping)
 		weft_loop_retry(channel->loop, &channel->on_failure);
 	return !conn->stopping;
@@ -126,7 +135,7 @@ void weft_conn_end(struct weft_conn *conn)
 
 	weft_conn_close(conn);
 	errors = (size_t)(conn->ep->stats.errors - conn->errors_before);
-	if (errors)
+	if (errors && conn->cut_short)
 		weft_warn(
 			"the connection to %s has ended (%s), and %zu more operations have failed "
 			"since; check that peer and the link",

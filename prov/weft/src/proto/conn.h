@@ -66,6 +66,7 @@ struct weft_conn {
 	struct weft_list throttle_link;
 	bool stopping; /* its channel has been told to, and is not done yet */
 	uint64_t errors_before; /* the endpoint's, when that began */
+	bool cut_short; /* it had work while it stopped, so errors since then may be its own */
 };
 
 /* `name` is the peer's, as address vectors hold it. Until it has a channel it can only close. */

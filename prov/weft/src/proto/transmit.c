@@ -25,7 +25,8 @@ static bool is_one_sum(const struct weft_xfer *xfer)
 /* Returns -FI_EAGAIN, having done nothing, if it needs an operation. */
 static int post_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 {
-	struct weft_transmit transmit = { .len = xfer->local.len,
+	struct weft_transmit transmit = { .buf = xfer->local.iov->iov_base,
+					  .len = xfer->local.len,
 					  .context = xfer->context,
 					  .flags = weft_report_silence(conn->ep, xfer->flags),
 					  .chains = true };
@@ -44,7 +45,6 @@ static int post_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 	}
 	if (!is_one_access(xfer))
 		return -FI_EAGAIN;
-	transmit.buf = xfer->local.iov->iov_base;
 	transmit.remote = xfer->remote->addr;
 	transmit.key = xfer->remote->key;
 	if ((xfer->flags & (FI_RMA | FI_WRITE)) == (FI_RMA | FI_WRITE))
