@@ -28,7 +28,7 @@ static void a_full_queue_is_eagain_in_each_convention(void **state)
 static void a_failed_call_is_never_success_nor_a_reason_to_retry(void **state)
 {
 	errno = 0;
-	assert_true(weft_status_errno() < 0);
+	assert_true(weft_errno() < 0);
 	errno = 0;
 	assert_true(weft_status_call(-1) < 0);
 	assert_int_equal(weft_status_call(EAGAIN), -FI_ENOMEM);

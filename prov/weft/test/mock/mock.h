@@ -37,7 +37,7 @@ struct mock {
 	bool no_local[MOCK_NODES]; /* the local transport can't take a name for it */
 	bool stopped[MOCK_NODES]; /* it hears nothing about connections until this is cleared */
 	bool phantoms; /* a name with no listener accepts, and swallows all that it is sent */
-	bool opening; /* pinning doesn't fail meanwhile */
+	bool opening; /* meanwhile pinning doesn't fail, and the trace has no log */
 	/* Told of each packet just before the provider is. */
 	void (*on_packet)(int from, int to, const uint8_t *data, size_t len);
 	/* Runs whenever the provider sleeps, which it does with no lock held. */

@@ -69,7 +69,7 @@ void mock_trace(const char *format, ...)
 int fi_log_enabled(const struct fi_provider *prov, enum fi_log_level level,
 		   enum fi_log_subsys subsys)
 {
-	return prov == &weft_provider && (level == FI_LOG_WARN || tracing);
+	return prov == &weft_provider && (level == FI_LOG_WARN || (tracing && !mock.opening));
 }
 
 void fi_log(const struct fi_provider *prov, enum fi_log_level level, enum fi_log_subsys subsys,

@@ -52,18 +52,29 @@ bool weft_service_is_late(int64_t at)
 	return false;
 }
 
+/* Returns when the first ticker wants that done again, or `latest`. */
+static int64_t look_in(int64_t latest)
+{
+	weft_list_each (&tickers, struct weft_watch, link, watch) {
+		int wait = watch->look_in ? watch->look_in(watch) : 0;
+
+		if (wait && now + wait < latest)
+			latest = now + wait;
+	}
+	return latest;
+}
+
 void mock_advance(int ms)
 {
-	now += ms;
-	if (now >= next_tick) {
+	for (int64_t end = now + ms; now < end;) {
+		now = look_in(end < next_tick ? end : next_tick);
+		if (now < next_tick)
+			continue;
 		mock_trace("tick");
 		next_tick = now + WEFT_TICK_MS;
 		weft_list_each (&tickers, struct weft_watch, link, watch)
 			watch->ready(watch);
 	}
-	weft_list_each (&tickers, struct weft_watch, link, watch)
-		if (watch->look_in)
-			watch->look_in(watch);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */

@@ -27,10 +27,9 @@ static uint64_t activity(void)
 	return count;
 }
 
-static bool is_still(void)
+/* Turns for a round, and says whether nothing has happened since `before`. */
+static bool is_still(uint64_t before)
 {
-	uint64_t before = activity();
-
 	for (int i = 0; i < TURNS_PER_ROUND; i++)
 		world_turn();
 	each_node (node)
@@ -42,11 +41,13 @@ static bool is_still(void)
 /* Returns once `busy` has nothing to do, and several ticks in a row have started nothing. */
 static void run_until_calm(bool (*busy)(void))
 {
+	uint64_t before = activity();
 	int calm = 0;
 
 	for (int turns = 0; calm < CALM_TICKS; turns += TURNS_PER_ROUND) {
-		bool still = is_still();
+		bool still = is_still(before);
 
+		before = activity();
 		mock_require(turns < TURNS_MAX, "there is no end to it; operation %d is the oldest",
 			     world.oldest);
 		calm = (busy && busy()) || !still ? 0 : calm + 1;

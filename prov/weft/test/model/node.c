@@ -38,6 +38,7 @@ static void open_domain(struct node *node)
 {
 	struct fi_av_attr attr = { .type = FI_AV_TABLE };
 
+	mock.opening = true;
 	choose_info(node);
 	MUST(weft_provider.fabric(node->info->fabric_attr, &node->fabric, NULL));
 	MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));
@@ -45,7 +46,6 @@ static void open_domain(struct node *node)
 	node->memory = calloc(1, sizeof(*node->memory));
 	node->shadow = calloc(1, sizeof(*node->shadow));
 	mock_require(node->memory && node->shadow, "out of memory");
-	mock.opening = true;
 	MUST(fi_mr_reg(node->domain, node->memory, sizeof(*node->memory),
 		       FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 0, 0, &node->mr, NULL));
 	mock.opening = false;
