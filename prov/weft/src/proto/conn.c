@@ -81,10 +81,12 @@ int weft_conn_error(const struct weft_conn *conn)
 	}
 }
 
+/* The backlog doesn't count until the end, since it may be cancelled or go to a new channel. */
 static bool has_work(const struct weft_conn *conn)
 {
-	return conn->unfinished || !weft_channel_idle(conn->channel) || conn->assembly.receive ||
-	       !weft_list_empty(&conn->streams) || !weft_list_empty(&conn->urgent);
+	return conn->unfinished > conn->backlogged || !weft_channel_idle(conn->channel) ||
+	       conn->assembly.receive || !weft_list_empty(&conn->streams) ||
+	       !weft_list_empty(&conn->urgent);
 }
 
 bool weft_conn_stop(struct weft_conn *conn)
@@ -131,11 +133,12 @@ void weft_conn_end(struct weft_conn *conn)
 {
 	const char *reason = fi_strerror(-conn->channel->error);
 	union weft_addr name = conn->origin->name;
+	bool cut_short = conn->cut_short || conn->backlogged;
 	size_t errors;
 
 	weft_conn_close(conn);
 	errors = (size_t)(conn->ep->stats.errors - conn->errors_before);
-	if (errors && conn->cut_short)
+	if (errors && cut_short)
 		weft_warn(
 			"the connection to %s has ended (%s), and %zu more operations have failed "
 			"since; check that peer and the link",
