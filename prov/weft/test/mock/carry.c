@@ -67,13 +67,27 @@ static int access_memory(struct mock_channel *peer, const struct mock_request *r
 	return 0;
 }
 
-static void send_packet(struct mock_channel *peer, const struct mock_request *request)
+static struct mock_request *send_packet(struct mock_channel *peer, const void *data, size_t len,
+					uint64_t flags)
 {
-	struct mock_request *packet = mock_request_alloc(MOCK_PACKET, request->len);
+	struct mock_request *packet = mock_request_alloc(MOCK_PACKET, len);
 
-	memcpy(packet->data, request->data, request->len);
+	memcpy(packet->data, data, len);
 	weft_list_append(&peer->inbox, &packet->link);
-	mock_rail_news(peer, request->access.flags & WEFT_URGENT);
+	mock_rail_news(peer, flags & WEFT_URGENT);
+	return packet;
+}
+
+void mock_forge(int from, int to, const void *data, size_t len)
+{
+	weft_list_each (&mock_network.channels, struct mock_channel, link, channel) {
+		if (channel->rail->node == to && channel->peer_node == from && channel->peer &&
+		    channel->peer->established && channel->channel.live && !channel->stopped) {
+			mock_trace("%d: is sent a forged packet, as from %d", to, from);
+			send_packet(channel, data, len, 0)->forged = true;
+			return;
+		}
+	}
 }
 
 static bool reaches_peer(const struct mock_channel *channel)
@@ -94,7 +108,7 @@ static int carry_out(struct mock_channel *channel, const struct mock_request *re
 	mock.requests[channel->rail->kind][channel->rail->node][channel->peer_node]++;
 	if (request->post == MOCK_ACCESS)
 		return access_memory(channel->peer, request);
-	send_packet(channel->peer, request);
+	send_packet(channel->peer, request->data, request->len, request->access.flags);
 	return 0;
 }
 

@@ -76,11 +76,13 @@ static int pin(struct weft_pd *pd, struct weft_region *region)
 	if (!mock.opening && mock_chance(mock.odds.no_pin))
 		return -FI_ENOMEM;
 	grant = mock_alloc(sizeof(*grant));
-	*grant = (struct mock_grant){ .node = weft_container(pd, struct mock_device, device.pd)->node,
-				      .start = region->start,
-				      .len = region->len,
-				      .access = region->access,
-				      .active = true };
+	*grant = (struct mock_grant){
+		.node = weft_container(pd, struct mock_device, device.pd)->node,
+		.start = region->start,
+		.len = region->len,
+		.access = region->access,
+		.active = true
+	};
 	mock_grant_add(grant);
 	region->handle = grant;
 	region->lkey = region->rkey = grant->key;

@@ -1,13 +1,14 @@
 /*
- * A transport with no device, whose nodes all live in one thread. It also stands in for the clock and
- * the service thread, so nothing moves unless the test moves it, and a run repeats from its seed.
- * It fails the test when the provider breaks a rule of transport/transport.h.
+ * A transport with no device, whose nodes all live in one thread. It also stands in for the clock
+ * and the service thread, so nothing moves unless the test moves it, and a run repeats from its
+ * seed. It fails the test when the provider breaks a rule of transport/transport.h.
  */
 #ifndef WEFT_TEST_MOCK_MOCK_H
 #define WEFT_TEST_MOCK_MOCK_H
 
 #include "../unit.h"
 #include "transport/transport.h"
+#include <rdma/fi_endpoint.h>
 
 enum { MOCK_NODES = 4, MOCK_SGES = 4 };
 
@@ -48,7 +49,8 @@ struct mock {
 
 extern struct mock mock;
 
-/* Runs `run` once for each of `count` seeds, each between mock_start and mock_finish. See seed.c. */
+/* Runs `run` once for each of `count` seeds, each between mock_start and mock_finish. See seed.c.
+ */
 void mock_each_seed(unsigned count, void (*run)(void));
 
 /* Defines a test whose body runs so. */
@@ -98,6 +100,15 @@ void mock_heal(void);
 
 /* Has the next post from one node to the other refused, as by a faulty device, until mock_heal. */
 void mock_refuse_post(int from, int to);
+
+/*
+ * Slips a bad packet in among those that have come from one node to the other, if they are
+ * connected. The provider must drop that connection, so `on_packet` is told of no more on it.
+ */
+void mock_forge(int from, int to, const void *data, size_t len);
+
+/* Has an enabled endpoint's calls try endpoint/fast/calls.h first, as they do on a device. */
+void mock_use_fast_paths(struct fid_ep *ep);
 
 /* How many channels `from` has, up or not, that lead to `to`. */
 size_t mock_channels(int from, int to);

@@ -42,7 +42,7 @@ struct mock_request {
 	enum mock_post post;
 	struct weft_request access; /* its flags and key serve the other posts too */
 	struct weft_sge sges[MOCK_SGES];
-	bool chained, signalled, carried_out;
+	bool chained, signalled, carried_out, forged;
 	int err;
 	size_t len;
 	uint8_t data[]; /* a packet, or the copy of a write */
@@ -62,6 +62,7 @@ struct mock_channel {
 	unsigned stalled, stops_left; /* turns of `transmit`, and calls of stop, still to pass */
 	bool established, phantom, probing, stopping, stopped;
 	bool broken; /* a request has failed, so no later one is carried out */
+	bool garbled; /* a forged packet has been handed up */
 	bool untold; /* its peer has gone, and it has had no event for that */
 };
 
@@ -69,6 +70,7 @@ struct mock_channel {
 struct mock_network {
 	struct weft_list channels, listeners, grants, pending;
 	size_t pending_count, objects;
+	size_t forgeries; /* that the provider has been handed, and has yet to log */
 	uint32_t next_key;
 	uint16_t next_port;
 	bool refusing[MOCK_NODES][MOCK_NODES];
@@ -102,7 +104,8 @@ int mock_list_ports(struct weft_port **ports);
 int mock_open_device(struct weft_device **device, const struct weft_port *port,
 		     void (*notify)(void *arg, int err, int event), void *arg);
 void mock_close_device(struct weft_device *device);
-int mock_local_atomic(struct weft_device *device, const struct weft_request *request, uint64_t *old);
+int mock_local_atomic(struct weft_device *device, const struct weft_request *request,
+		      uint64_t *old);
 void mock_grant_add(struct mock_grant *grant); /* gives it a key */
 struct mock_grant *mock_grant_find(uint64_t key);
 

@@ -126,7 +126,8 @@ static size_t check_access(const struct weft_channel *channel, const struct weft
 			     "an atomic is not on one aligned integer");
 		return sizeof(uint64_t);
 	}
-	mock_require(request->count <= (request->opcode == WEFT_READ ? caps->read_sges : caps->sges),
+	mock_require(request->count <=
+			     (request->opcode == WEFT_READ ? caps->read_sges : caps->sges),
 		     "a request has too many buffers");
 	for (size_t i = 0; i < request->count; i++) {
 		check_buffer(channel, request, &request->sges[i]);

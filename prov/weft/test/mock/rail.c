@@ -1,4 +1,5 @@
-/* A rail's polling: hands up packets and the ends of requests, late and in batches, but in order. */
+/* A rail's polling: hands up packets and the ends of requests, late and in batches, but in order.
+ */
 #include "parts.h"
 #include <limits.h>
 
@@ -69,7 +70,9 @@ static void collect(struct batch *batch, struct mock_channel *channel, size_t mo
 		batch->packets[batch->count] = packet;
 		batch->arrivals[batch->count++] =
 			(struct weft_arrival){ packet->data, packet->len, &channel->channel };
-		if (mock.on_packet)
+		mock_network.forgeries += packet->forged && !channel->garbled;
+		channel->garbled |= packet->forged;
+		if (mock.on_packet && !channel->garbled)
 			mock.on_packet(channel->peer_node, channel->rail->node, packet->data,
 				       packet->len);
 	}
@@ -81,6 +84,7 @@ static size_t deliver(struct mock_rail *rail, struct batch *batch)
 		rail->rail.deliver(rail->rail.receiver, batch->arrivals, batch->count);
 	for (size_t i = 0; i < batch->count; i++)
 		mock_free(batch->packets[i]);
+	mock_require(!mock_network.forgeries, "a forged packet was taken for a sound one");
 	return batch->count;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Runs a test once for each seed, and says which one failed. WEFT_TEST_SEED=N runs only that seed, with
- * a trace; WEFT_TEST_RUNS=N runs the first N in place of the test's own count.
+ * Runs a test once for each seed, and says which one failed. WEFT_TEST_SEED=N runs only that seed,
+ * with a trace; WEFT_TEST_RUNS=N runs the first N in place of the test's own count.
  */
 #include "base/log.h"
 #include "parts.h"
@@ -84,7 +84,10 @@ void fi_log(const struct fi_provider *prov, enum fi_log_level level, enum fi_log
 	text[strcspn(text, "\n")] = '\0';
 	mock.warnings += level == FI_LOG_WARN;
 	mock_trace("log: %s", text);
-	mock_require(!strstr(text, ", which sent "), "one weft found fault with another: %s", text);
+	if (!strstr(text, ", which sent "))
+		return;
+	mock_require(mock_network.forgeries, "one weft found fault with another: %s", text);
+	mock_network.forgeries--;
 }
 
 void mock_each_seed(unsigned count, void (*run)(void))

@@ -1,6 +1,6 @@
 /*
- * Reads, writes and atomics. Each takes effect on a shadow of the target's memory when it is accepted,
- * and has FI_FENCE wherever the orders that weft advertises would not make that true.
+ * Reads, writes and atomics. Each takes effect on a shadow of the target's memory when it is
+ * accepted, and has FI_FENCE wherever the orders that weft advertises would not make that true.
  */
 #include "model.h"
 #include <rdma/fi_atomic.h>
@@ -42,6 +42,7 @@ static ssize_t call_rma_msg(struct op *op)
 	struct fi_rma_iov remote[] = { { op->remote, first, key_of(op) },
 				       { op->remote + first, op->len - first, key_of(op) } };
 	struct fi_msg_rma msg = { .msg_iov = op->iov,
+				  .desc = op->desc,
 				  .iov_count = op->count,
 				  .addr = (fi_addr_t)op->peer,
 				  .rma_iov = remote,
@@ -62,15 +63,16 @@ static ssize_t call_rma(struct op *op)
 	if (op->flags & ~FI_REMOTE_CQ_DATA || op->count > 1 || mock_chance(20))
 		return call_rma_msg(op);
 	if (op->kind == OP_READ)
-		return fi_read(ep, buf, op->len, NULL, to, op->remote, key_of(op), op);
+		return fi_read(ep, buf, op->len, op->desc[0], to, op->remote, key_of(op), op);
 	op->silent = op->len <= EAGER_LEAST && !op->doomed && mock_chance(40);
 	if (op->flags && op->silent)
 		return fi_inject_writedata(ep, buf, op->len, op->id, to, op->remote, key_of(op));
 	if (op->flags)
-		return fi_writedata(ep, buf, op->len, NULL, op->id, to, op->remote, key_of(op), op);
+		return fi_writedata(ep, buf, op->len, op->desc[0], op->id, to, op->remote,
+				    key_of(op), op);
 	if (op->silent)
 		return fi_inject_write(ep, buf, op->len, to, op->remote, key_of(op));
-	return fi_write(ep, buf, op->len, NULL, to, op->remote, key_of(op), op);
+	return fi_write(ep, buf, op->len, op->desc[0], to, op->remote, key_of(op), op);
 }
 
 static struct op *plan_rma(int from, int to, uint64_t flags, size_t len)
@@ -158,17 +160,21 @@ static ssize_t call_atomic(struct op *op, struct atomic *atomic)
 	struct fi_ioc comparands = { &atomic->comparands, atomic->count };
 	struct fi_ioc results = { op->iov[0].iov_base, atomic->count };
 	struct fi_rma_ioc remote = { op->remote, atomic->count, key_of(op) };
-	struct fi_msg_atomic msg = { &operands, NULL, 1,	  (fi_addr_t)op->peer, &remote,
-				     1,		type, atomic->op, op,		       0 };
+	struct fi_msg_atomic msg = { &operands,	 NULL, 1, (fi_addr_t)op->peer, &remote, 1, type,
+				     atomic->op, op,   0 };
 
 	if (op->silent)
 		return fi_inject_atomic(ep, &atomic->operands, atomic->count, msg.addr, op->remote,
 					remote.key, type, atomic->op);
 	if (atomic->op == FI_CSWAP)
-		return fi_compare_atomicmsg(ep, &msg, &comparands, NULL, 1, &results, NULL, 1,
+		return fi_compare_atomicmsg(ep, &msg, &comparands, NULL, 1, &results, op->desc, 1,
 					    op->flags | FI_INJECT);
+	op->operand = atomic->operands.wide[0];
+	if (op->expected && !op->flags && atomic->count == 1 && mock_chance(70))
+		return fi_fetch_atomic(ep, &op->operand, 1, NULL, results.addr, op->desc[0],
+				       msg.addr, op->remote, remote.key, type, atomic->op, op);
 	if (op->expected)
-		return fi_fetch_atomicmsg(ep, &msg, &results, NULL, 1, op->flags | FI_INJECT);
+		return fi_fetch_atomicmsg(ep, &msg, &results, op->desc, 1, op->flags | FI_INJECT);
 	return fi_atomicmsg(ep, &msg, op->flags | FI_INJECT);
 }
 
@@ -177,7 +183,9 @@ static void plan_shared(struct op *op, struct atomic *atomic)
 {
 	struct memory *memory = world.nodes[op->peer].memory;
 
-	*atomic = (struct atomic){ .op = MOCK_PICK(FI_SUM, FI_BXOR), .size = sizeof(uint64_t), .count = 1 };
+	*atomic = (struct atomic){ .op = MOCK_PICK(FI_SUM, FI_BXOR),
+				   .size = sizeof(uint64_t),
+				   .count = 1 };
 	op->remote = (uintptr_t)(atomic->op == FI_SUM ? &memory->sum : &memory->bits);
 	op->len = sizeof(uint64_t);
 	op->silent = !op->flags && mock_chance(50);
@@ -190,7 +198,8 @@ static void plan_own(struct op *op, struct atomic *atomic)
 	size_t first = mock_random(CELLS);
 	bool wide = mock_chance(70);
 
-	atomic->op = MOCK_PICK(FI_SUM, FI_BXOR, FI_MIN, FI_ATOMIC_WRITE, FI_ATOMIC_READ, FI_CSWAP);
+	atomic->op = MOCK_PICK(FI_SUM, FI_SUM, FI_BXOR, FI_MIN, FI_ATOMIC_WRITE, FI_ATOMIC_READ,
+			       FI_CSWAP);
 	atomic->size = wide ? sizeof(uint64_t) : sizeof(uint32_t);
 	atomic->count = mock_chance(60) ? 1 : 1 + mock_random(CELLS - first);
 	op->remote = wide ? (uintptr_t)&share->wide[first] : (uintptr_t)&share->narrow[first];
@@ -236,7 +245,8 @@ void access_check_memory(void)
 						     sizeof(struct share)),
 				     "the memory of %d is not as %d left it", node->id, from);
 		}
-		mock_require(memory->sum <= shadow->sum, "an atomic on %d was done twice", node->id);
+		mock_require(memory->sum <= shadow->sum, "an atomic on %d was done twice",
+			     node->id);
 		mock_require(!known || (memory->sum == shadow->sum && memory->bits == shadow->bits),
 			     "an atomic on %d was lost", node->id);
 	}

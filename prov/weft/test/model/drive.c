@@ -72,7 +72,8 @@ static bool receive_all(void)
 	}
 	each_node (node) {
 		while (node->ep && !weft_list_empty(&node->unexpected)) {
-			const struct op *first = weft_list_first(&node->unexpected, struct op, link);
+			const struct op *first =
+				weft_list_first(&node->unexpected, struct op, link);
 
 			message_receive(node->id, ANY_NODE, first->len, 0, UINT64_MAX,
 					first->flags & (FI_MSG | FI_TAGGED));
@@ -96,15 +97,19 @@ static void check_outcomes(void)
 	size_t lost[MOCK_NODES] = { 0 };
 
 	each_op (op) {
-		bool arrived = op->kind == OP_SEND ? op->fate > SKIPPED && !op->missing : op->noticed;
+		bool arrived =
+			op->kind == OP_SEND ? op->fate > SKIPPED && !op->missing : op->noticed;
 
 		if (op->discarded || (op->kind != OP_SEND && op->kind != OP_WRITE))
+			continue;
+		if (world.garbled[op->node][op->peer])
 			continue;
 		/* A closed endpoint takes its unread entries with it. */
 		if (op->kind == OP_WRITE &&
 		    (!(op->flags & FI_REMOTE_CQ_DATA) || world.tainted[op->node][op->peer]))
 			continue;
-		mock_require(arrived || op->err || (op->silent && world.tainted[op->node][op->peer]),
+		mock_require(arrived || op->err ||
+				     (op->silent && world.tainted[op->node][op->peer]),
 			     "transmit %d succeeded, but never arrived", op->id);
 		mock_require(op->fate <= SKIPPED || op->err != FI_ECANCELED,
 			     "send %d was cancelled, but arrived", op->id);
@@ -127,6 +132,8 @@ void world_drain(void)
 		run_until_calm(any_open);
 	check_outcomes();
 	access_check_memory();
+	each_node (node)
+		node_check_counter(node->id);
 }
 
 void world_connect(int from, int to)

@@ -136,8 +136,8 @@ static void check_silent_error(struct node *node)
 	each_op (op)
 		at_risk += op->silent && op->node == node->id && !op->discarded &&
 			   world.harmed[node->id][op->peer];
-	mock_require(++node->silent_errors <= at_risk, "an inject of %d failed twice, or for no reason",
-		     node->id);
+	mock_require(++node->silent_errors <= at_risk,
+		     "an inject of %d failed twice, or for no reason", node->id);
 }
 
 static void check(struct node *node, const struct fi_cq_err_entry *entry, fi_addr_t source)

@@ -17,8 +17,8 @@ static fi_addr_t addr_of(const struct op *op)
 
 static ssize_t call_msg(struct op *op, uint64_t flags)
 {
-	struct fi_msg msg = { op->iov, NULL, op->count, addr_of(op), op, op->id };
-	struct fi_msg_tagged tagged = { op->iov, NULL,	     op->count, addr_of(op),
+	struct fi_msg msg = { op->iov, op->desc, op->count, addr_of(op), op, op->id };
+	struct fi_msg_tagged tagged = { op->iov, op->desc,   op->count, addr_of(op),
 					op->tag, op->ignore, op,	op->id };
 
 	flags &= ~(FI_MSG | FI_TAGGED);
@@ -45,13 +45,14 @@ static ssize_t call_send(struct op *op)
 	if (op->flags & ~PLAIN_FLAGS || (data && op->count > 1) || mock_chance(20))
 		return call_msg(op, op->flags);
 	if (op->count > 1)
-		return tagged ? fi_tsendv(ep, op->iov, NULL, op->count, to, op->tag, op) :
-				fi_sendv(ep, op->iov, NULL, op->count, to, op);
+		return tagged ? fi_tsendv(ep, op->iov, op->desc, op->count, to, op->tag, op) :
+				fi_sendv(ep, op->iov, op->desc, op->count, to, op);
 	if (data)
-		return tagged ? fi_tsenddata(ep, buf, op->len, NULL, op->id, to, op->tag, op) :
-				fi_senddata(ep, buf, op->len, NULL, op->id, to, op);
-	return tagged ? fi_tsend(ep, buf, op->len, NULL, to, op->tag, op) :
-			fi_send(ep, buf, op->len, NULL, to, op);
+		return tagged ? fi_tsenddata(ep, buf, op->len, op->desc[0], op->id, to, op->tag,
+					     op) :
+				fi_senddata(ep, buf, op->len, op->desc[0], op->id, to, op);
+	return tagged ? fi_tsend(ep, buf, op->len, op->desc[0], to, op->tag, op) :
+			fi_send(ep, buf, op->len, op->desc[0], to, op);
 }
 
 static struct op *send_as(struct op *op, size_t len, uint64_t tag, size_t pieces)
@@ -89,11 +90,11 @@ static ssize_t call_receive(struct op *op)
 	if (op->kind == OP_MULTI || mock_chance(20))
 		return call_msg(op, op->flags);
 	if (op->count > 1)
-		return tagged ? fi_trecvv(ep, op->iov, NULL, op->count, from, op->tag, op->ignore,
-					  op) :
-				fi_recvv(ep, op->iov, NULL, op->count, from, op);
-	return tagged ? fi_trecv(ep, buf, op->len, NULL, from, op->tag, op->ignore, op) :
-			fi_recv(ep, buf, op->len, NULL, from, op);
+		return tagged ? fi_trecvv(ep, op->iov, op->desc, op->count, from, op->tag,
+					  op->ignore, op) :
+				fi_recvv(ep, op->iov, op->desc, op->count, from, op);
+	return tagged ? fi_trecv(ep, buf, op->len, op->desc[0], from, op->tag, op->ignore, op) :
+			fi_recv(ep, buf, op->len, op->desc[0], from, op);
 }
 
 static void aim(struct op *op, uint64_t tag, uint64_t ignore)

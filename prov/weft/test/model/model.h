@@ -31,7 +31,10 @@ struct op {
 	uint64_t flags; /* FI_MSG or FI_TAGGED, and those of the call */
 	uint64_t tag, ignore;
 	size_t len, count;
-	struct iovec iov[PIECES]; /* each allocated alone, and freed as soon as the operation ends */
+	struct iovec
+		iov[PIECES]; /* each allocated alone, and freed as soon as the operation ends */
+	struct fid_mr *mrs[PIECES]; /* of those, if the calls are given descriptors */
+	void *desc[PIECES];
 	bool silent; /* an inject, which has no entry unless it fails */
 	bool ended, cancelled; /* the latter: the test has asked for that */
 	bool discarded; /* its endpoint was closed */
@@ -53,10 +56,12 @@ struct op {
 	/* Of an access. */
 	uintptr_t remote;
 	void *expected; /* what it must fetch, if that is known */
+	uint64_t operand; /* for the call that doesn't copy it */
 	bool doomed, noticed;
 };
 
-/* What a node lets others reach. Each has a share of its own, so the model needs no global order. */
+/* What a node lets others reach. Each has a share of its own, so the model needs no global order.
+ */
 struct memory {
 	uint64_t sum, bits; /* but all add to the first, and flip bits of the second */
 	struct share {
@@ -73,6 +78,7 @@ struct node {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
+	struct fid_cntr *transmits; /* may be NULL */
 	struct fid_ep *ep; /* NULL while it is closed */
 	struct fid_mr *mr;
 	struct memory *memory, *shadow; /* as it is, and as it will be */
@@ -93,7 +99,9 @@ struct world {
 	int op_count, oldest; /* none before `oldest` is still open */
 	size_t entries; /* read from any CQ */
 	bool harmed[MOCK_NODES][MOCK_NODES]; /* operations between these two may fail */
-	bool tainted[MOCK_NODES][MOCK_NODES]; /* they have been harmed, so their shares are unknown */
+	bool tainted[MOCK_NODES]
+		    [MOCK_NODES]; /* they have been harmed, so their shares are unknown */
+	bool garbled[MOCK_NODES][MOCK_NODES]; /* the second may have ignored what the first sent */
 };
 
 extern struct world world;
@@ -101,14 +109,17 @@ extern struct world world;
 #define each_node(it) for (struct node *it = world.nodes; it < world.nodes + world.count; it++)
 #define each_op_from(first, it) \
 	for (struct op *it = world.ops + (first); it < world.ops + world.op_count; it++)
-#define each_op(it) each_op_from(0, it)
-#define each_recent_op(it) each_op_from(world.oldest, it)
+#define each_op(it) each_op_from (0, it)
+#define each_recent_op(it) each_op_from (world.oldest, it)
 
-/* node.c. Node N is at index N of every address vector. Their attributes are drawn from the seed. */
+/* node.c. Node N is at index N of every address vector. Their attributes are drawn from the seed.
+ */
 void world_open(int count);
 void world_close(void);
 void node_close(int id); /* only its endpoint */
 void node_reopen(int id); /* at the same name */
+void node_reinsert(int id, int peer); /* removes that address, and inserts it again */
+void node_check_counter(int id);
 struct fi_weft_stats node_stats(int id);
 
 /* Lets operations between the two fail, until world_recover. */
@@ -157,13 +168,16 @@ void access_atomic(int from, int to, uint64_t flags);
 void access_with_wrong_key(int from, int to);
 void access_check_memory(void);
 
+/* forge.c. Has the first node seem to send the second a packet that breaks the protocol. */
+void forge_packet(int from, int to);
+
 /* entries.c. Reads the CQ once, and checks what it gives. */
 void node_poll(int id);
 
 /* play.c. How often each thing is done, beside the others. */
 struct mix {
-	unsigned sends, receives, multi_receives, peeks, cancels, rma, atomics;
-	unsigned cuts, refusals, wrong_keys, restarts; /* all aimed at the victim */
+	unsigned sends, receives, multi_receives, peeks, cancels, rma, atomics, reinserts;
+	unsigned cuts, refusals, wrong_keys, forgeries, restarts; /* all aimed at the victim */
 	unsigned fences; /* in a hundred transmits */
 	unsigned long_messages; /* likewise */
 	int victim;
@@ -177,7 +191,8 @@ void world_turn(void);
 /* Turns until nothing more happens, however long one waits. It posts nothing. */
 void world_rest(void);
 
-/* Receives every message, cancels what is left, and checks that every operation has ended rightly. */
+/* Receives every message, cancels what is left, and checks that every operation has ended rightly.
+ */
 void world_drain(void);
 
 /* Has one message sent and received. */

@@ -31,6 +31,7 @@ static void choose_info(struct node *node)
 	MUST(weft_provider.getinfo(API, NULL, NULL, 0, hints, &node->info));
 	fi_freeinfo(hints);
 	node->info->fabric_attr->api_version = API;
+	node->info->domain_attr->mr_mode |= MOCK_PICK(0, 0, FI_MR_LOCAL);
 	weft_addr_set_port(node->info->src_addr, (uint16_t)(PORT + node->id));
 }
 
@@ -51,6 +52,16 @@ static void open_domain(struct node *node)
 	mock.opening = false;
 }
 
+static struct fid_cntr *bind_counter(struct node *node, uint64_t flags)
+{
+	struct fi_cntr_attr attr = { .events = FI_CNTR_EVENTS_COMP };
+	struct fid_cntr *counter;
+
+	MUST(fi_cntr_open(node->domain, &attr, &counter, NULL));
+	MUST(fi_ep_bind(node->ep, &counter->fid, flags));
+	return counter;
+}
+
 void node_reopen(int id)
 {
 	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_TAGGED, .size = MOCK_PICK(4, 64) };
@@ -65,7 +76,10 @@ void node_reopen(int id)
 	MUST(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	MUST(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
 		       sizeof(least)));
+	node->transmits = mock_chance(20) ? bind_counter(node, FI_SEND | FI_READ | FI_WRITE) : NULL;
 	MUST(fi_enable(node->ep));
+	if (mock_chance(70))
+		mock_use_fast_paths(node->ep);
 	mock.opening = false;
 	weft_list_init(&node->posted);
 	weft_list_init(&node->unexpected);
@@ -87,6 +101,7 @@ void world_open(int count)
 	memset(world.nodes, 0, sizeof(world.nodes));
 	memset(world.harmed, 0, sizeof(world.harmed));
 	memset(world.tainted, 0, sizeof(world.tainted));
+	memset(world.garbled, 0, sizeof(world.garbled));
 	weft_settings.eager_size = MOCK_PICK(EAGER_LEAST, 20000);
 	weft_settings.buffer_size = mock.traits[MOCK_DEVICE].caps.packet_size;
 	mock.on_packet = matcher_on_packet;
@@ -121,6 +136,9 @@ void node_close(int id)
 	node->ep = NULL;
 	MUST(fi_close(&ep->fid));
 	MUST(fi_close(&node->cq->fid));
+	if (node->transmits)
+		MUST(fi_close(&node->transmits->fid));
+	node->transmits = NULL;
 	each_op (op) {
 		if (op->node == id) {
 			op->discarded = op->ended = true;
@@ -143,6 +161,36 @@ void world_close(void)
 		free(node->memory);
 		free(node->shadow);
 	}
+}
+
+void node_reinsert(int id, int peer)
+{
+	struct fid_av *av = world.nodes[id].av;
+	fi_addr_t addr = (fi_addr_t)peer;
+
+	mock_trace("%d: removes %d, and inserts it again", id, peer);
+	MUST(fi_av_remove(av, &addr, 1, 0));
+	MUST(fi_av_insert(av, world.nodes[peer].info->src_addr, 1, &addr, 0, NULL) - 1);
+	mock_require(addr == (fi_addr_t)peer, "an address didn't take the one free index");
+}
+
+/* Unlike the CQ, it shows that each inject has ended, and only once. */
+void node_check_counter(int id)
+{
+	const struct node *node = &world.nodes[id];
+	uint64_t accepted = 0, failed = node->silent_errors;
+
+	if (!node->transmits)
+		return;
+	each_op (op) {
+		if (op->node == id && op_transmits(op) && !op->discarded) {
+			accepted++;
+			failed += op->err != 0;
+		}
+	}
+	mock_require(fi_cntr_read(node->transmits) == accepted - failed &&
+			     fi_cntr_readerr(node->transmits) == failed,
+		     "the counter of %d disagrees with its CQ", id);
 }
 
 struct fi_weft_stats node_stats(int id)

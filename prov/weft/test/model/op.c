@@ -18,6 +18,21 @@ struct op *op_new(enum op_kind kind, int node, int peer, uint64_t flags)
 	return op;
 }
 
+static void register_buffers(struct op *op)
+{
+	mock.opening = true;
+	for (size_t i = 0; i < op->count; i++) {
+		if (!op->iov[i].iov_len)
+			continue;
+		mock_require(!fi_mr_reg(world.nodes[op->node].domain, op->iov[i].iov_base,
+					op->iov[i].iov_len, FI_SEND | FI_RECV | FI_READ | FI_WRITE,
+					0, 0, 0, &op->mrs[i], NULL),
+			     "a buffer can't be registered");
+		op->desc[i] = fi_mr_desc(op->mrs[i]);
+	}
+	mock.opening = false;
+}
+
 void op_give_buffers(struct op *op, size_t len, size_t count)
 {
 	op->len = len;
@@ -30,12 +45,18 @@ void op_give_buffers(struct op *op, size_t len, size_t count)
 		memset(op->iov[i].iov_base, POISON, piece);
 		len -= piece;
 	}
+	if (world.nodes[op->node].info->domain_attr->mr_mode & FI_MR_LOCAL && mock_chance(70) &&
+	    !mock_chance(mock.odds.no_pin))
+		register_buffers(op);
 }
 
 /* A late read then gives wrong bytes, and AddressSanitizer sees a late write too. */
 void op_free_buffers(struct op *op)
 {
 	for (size_t i = 0; i < op->count && op->kind != OP_PART; i++) {
+		mock_require(!op->mrs[i] || !fi_close(&op->mrs[i]->fid),
+			     "operation %d has ended, but still holds its region", op->id);
+		op->mrs[i] = op->desc[i] = NULL;
 		mock_require_unused(op->iov[i].iov_base, op->iov[i].iov_len);
 		explicit_bzero(op->iov[i].iov_base, op->iov[i].iov_len);
 		free(op->iov[i].iov_base);

@@ -32,8 +32,9 @@ static uint64_t any_mask(void)
 static size_t any_length(const struct mix *mix)
 {
 	if (mock_chance(mix->long_messages))
-		return mock_chance(20) ? MOCK_PICK(EAGER_LEAST, 8176, 8192, 20000) + mock_random(2) :
-					 mock_random(LONGEST);
+		return mock_chance(20) ?
+			       MOCK_PICK(EAGER_LEAST, 8176, 8192, 20000) + mock_random(2) :
+			       mock_random(LONGEST);
 	return mock_random(MOCK_PICK(2, 40, 300, EAGER_LEAST));
 }
 
@@ -141,6 +142,11 @@ static void play_atomic(const struct mix *mix, int node)
 	access_atomic(node, to, transmit_flags(mix));
 }
 
+static void play_reinsert(const struct mix *mix, int node)
+{
+	node_reinsert(node, any_node());
+}
+
 static void play_cut(const struct mix *mix, int node)
 {
 	world_harm(node, mix->victim);
@@ -159,6 +165,11 @@ static void play_refusal(const struct mix *mix, int node)
 static void play_wrong_key(const struct mix *mix, int node)
 {
 	access_with_wrong_key(node, mix->victim);
+}
+
+static void play_forgery(const struct mix *mix, int node)
+{
+	forge_packet(mix->victim, node);
 }
 
 /* It is closed in good order, or as if it had been killed, and may stay away for a while. */
@@ -188,9 +199,11 @@ static void play_one(const struct mix *mix, int node)
 		{ mix->cancels, play_cancel },
 		{ mix->rma, play_rma },
 		{ mix->atomics, play_atomic },
+		{ mix->reinserts, play_reinsert },
 		{ mix->cuts, play_cut },
 		{ mix->refusals, play_refusal },
 		{ mix->wrong_keys, play_wrong_key },
+		{ mix->forgeries, play_forgery },
 		{ mix->restarts, play_restart },
 	};
 	uint64_t total = 0, drawn;

@@ -113,7 +113,8 @@ SEEDED(accepted_messages_arrive_with_no_further_call_by_their_sender, 100)
 		if (mock_chance(50))
 			message_inject(0, 1, mock_random(EAGER_LEAST), 0, FI_MSG);
 		else
-			message_send(0, 1, mock_random(EAGER_LEAST), 0, FI_MSG | MOCK_PICK(0, FI_MORE));
+			message_send(0, 1, mock_random(EAGER_LEAST), 0,
+				     FI_MSG | MOCK_PICK(0, FI_MORE));
 	}
 	world.nodes[0].computing = true;
 	world_rest();

@@ -19,6 +19,7 @@ static struct mix open_for_traffic(void)
 			     .cancels = 1,
 			     .rma = 6,
 			     .atomics = 4,
+			     .reinserts = 1,
 			     .fences = 3,
 			     .long_messages = 30,
 			     .victim = (int)mock_random(3) };
@@ -44,6 +45,14 @@ SEEDED(a_refused_post_or_a_wrong_key_fails_only_its_own_connection, 200)
 	struct mix mix = open_for_traffic();
 
 	mix.refusals = mix.wrong_keys = 1;
+	play_and_recover(&mix);
+}
+
+SEEDED(a_packet_that_breaks_the_protocol_drops_only_its_sender, 200)
+{
+	struct mix mix = open_for_traffic();
+
+	mix.forgeries = MOCK_PICK(1, 4);
 	play_and_recover(&mix);
 }
 
@@ -100,6 +109,7 @@ SEEDED(a_send_that_waits_on_a_vanished_peer_fails, 100)
 
 UNIT_MAIN(seeded_test(a_broken_channel_fails_only_its_own_operations),
 	  seeded_test(a_refused_post_or_a_wrong_key_fails_only_its_own_connection),
+	  seeded_test(a_packet_that_breaks_the_protocol_drops_only_its_sender),
 	  seeded_test(a_peer_that_restarts_is_reached_again),
 	  seeded_test(closing_at_any_moment_gives_everything_back),
 	  seeded_test(closing_delivers_the_injects_that_were_accepted),
