@@ -182,6 +182,10 @@ void node_check_counter(int id)
 
 	if (!node->transmits)
 		return;
+	/* An inject may be waiting on a link whose loss is yet to be noticed. */
+	each_node (other)
+		if (world.harmed[id][other->id])
+			return;
 	each_op (op) {
 		if (op->node == id && op_transmits(op) && !op->discarded) {
 			accepted++;
