@@ -1,5 +1,4 @@
-/* Checks how collective groups queue their operations, and what that costs, on a pretended
- * endpoint. */
+/* Checks how collective groups queue their operations, and at what cost, on a pretend endpoint. */
 #include "coll/collective.h"
 #include "coll/join.h"
 #include "ports.h"

@@ -4,8 +4,7 @@
 
 #include "proto/conn.h"
 
-/* For the rails. It takes runs of short messages itself, and leaves each other packet to the next.
- */
+/* For the rails. Takes runs of short messages itself, and passes others to weft_arrive_one. */
 weft_deliver weft_arrive;
 void weft_arrive_one(const struct weft_arrival *arrival);
 

@@ -1,8 +1,8 @@
 /*
- * FI_FENCE. The peer's device serves reads, writes and some atomics, and so they can pass a message
- * that it has acknowledged but that the peer's provider has yet to copy to its receive. So the
- * first such access from a fence on waits until the provider has answered a question. Under the
- * lock.
+ * FI_FENCE, under the lock. The peer's device serves reads, writes and some atomics, so they can
+ * pass a message that it has acknowledged but that the peer's provider has yet to copy to its
+ * receive. The first such access from a fence on therefore waits until the provider has answered
+ * a question.
  */
 #ifndef WEFT_PROTO_FENCE_H
 #define WEFT_PROTO_FENCE_H

@@ -1,7 +1,6 @@
 /*
- * Credits, which bound what a peer can make us keep. They go back as its packets are handled,
- * except while the rx context is over its cap: then those for kept messages go back as these are
- * taken.
+ * Credits, which bound what a peer can make us keep. They go back as its packets are handled. While
+ * the rx context is over its cap, those for unexpected messages go back as these are taken.
  */
 #ifndef WEFT_PROTO_FLOW_H
 #define WEFT_PROTO_FLOW_H

@@ -23,8 +23,7 @@ struct weft_framed {
 	struct weft_list member;
 };
 
-/* Opens an rx context of that many buffers, or joins ep.srx's; then weft_ep_start. With no lock
- * held. */
+/* With no lock held: opens an rx context of these buffers or joins ep.srx's, and starts the ep. */
 int weft_framed_start(struct weft_framed *framed, size_t buffers);
 
 /* The same with an rx context that has been opened for it. On error that has been closed. */

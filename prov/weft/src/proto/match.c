@@ -166,8 +166,7 @@ static struct weft_mask *mask_for(struct weft_match *match, uint64_t ignore)
 	mask = place_of(match, ignore);
 	if (!mask)
 		return NULL;
-	/* Taking the first place from receives that are posted means a walk, which must be earned.
-	 */
+	/* Taking the first place from posted receives means a walk, which must be earned. */
 	if ((posted_with(match->masks) || posted_with(mask)) &&
 	    ++match->misses < match->posted.count)
 		return mask;

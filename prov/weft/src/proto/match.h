@@ -5,8 +5,7 @@
  * Programs use only a few ignore masks: an MPI library has one for a given tag and one for any tag.
  * Receives are hashed by the bits that their own mask leaves, and a message looks once for each
  * mask in use. Messages are hashed once for each form of receive that has looked for them. So the
- * cost of a match doesn't depend on how much else is waiting, unless there are more masks than we
- * track.
+ * cost of a match doesn't depend on how much else is waiting, unless there are too many masks.
  */
 #ifndef WEFT_PROTO_MATCH_H
 #define WEFT_PROTO_MATCH_H

@@ -1,7 +1,6 @@
 /*
- * An operation that takes more than one call to finish: it waits its turn on a connection, is
- * stepped until it has posted all that it needs to, and ends when nothing holds it. Under the
- * lock.
+ * An operation that takes more than one call to finish. It waits its turn on a connection, is
+ * stepped until it has posted everything, and ends when nothing holds it. Under the lock.
  */
 #ifndef WEFT_PROTO_OP_H
 #define WEFT_PROTO_OP_H

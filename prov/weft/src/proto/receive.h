@@ -43,8 +43,7 @@ struct weft_receive *weft_receive_take(struct weft_rx *rx, const struct weft_mes
 void weft_receive_deliver(struct weft_rx *rx, struct weft_receive *receive,
 			  const struct weft_message *message, const void *body);
 
-/* Reports and frees a receive that has been taken, and filled unless `err`. `status` may be NULL.
- */
+/* Reports and frees a receive that was taken, and filled unless `err`. `status` may be NULL. */
 void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 			 const struct weft_message *message, int err,
 			 const struct weft_status *status);

@@ -1,5 +1,4 @@
-/* Reads and writes, which need no call at the target, and the notices that tell a target of them.
- */
+/* Reads and writes, which need no call at the target, and the notices that tell it of them. */
 #ifndef WEFT_PROTO_RMA_H
 #define WEFT_PROTO_RMA_H
 

@@ -49,8 +49,7 @@ struct mock {
 
 extern struct mock mock;
 
-/* Runs `run` once for each of `count` seeds, each between mock_start and mock_finish. See seed.c.
- */
+/* Calls `run` for each of `count` seeds, between mock_start and mock_finish. See seed.c. */
 void mock_each_seed(unsigned count, void (*run)(void));
 
 /* Defines a test whose body runs so. */

@@ -1,5 +1,4 @@
-/* A rail's polling: hands up packets and the ends of requests, late and in batches, but in order.
- */
+/* A rail's polling: hands up packets and completions, late and in batches, but in order. */
 #include "parts.h"
 #include <limits.h>
 

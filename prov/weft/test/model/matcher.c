@@ -115,8 +115,7 @@ static bool carries(const struct weft_packet *packet, const struct op *send)
 	       (!has_data || packet->data == (uint64_t)send->id);
 }
 
-/* Messages come in the order of their calls. Only one that fails or is cancelled may be left out.
- */
+/* Messages come in the order of their calls. Only a failed or cancelled one may be left out. */
 static struct op *identify(int from, int to, const struct weft_packet *packet)
 {
 	struct path *path = &world.nodes[to].from[from];

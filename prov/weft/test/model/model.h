@@ -60,8 +60,7 @@ struct op {
 	bool doomed, noticed;
 };
 
-/* What a node lets others reach. Each has a share of its own, so the model needs no global order.
- */
+/* What a node lets others reach. Each has its own share, so the model needs no global order. */
 struct memory {
 	uint64_t sum, bits; /* but all add to the first, and flip bits of the second */
 	struct share {
@@ -112,8 +111,7 @@ extern struct world world;
 #define each_op(it) each_op_from (0, it)
 #define each_recent_op(it) each_op_from (world.oldest, it)
 
-/* node.c. Node N is at index N of every address vector. Their attributes are drawn from the seed.
- */
+/* node.c. Node N is at index N of every address vector. Attributes are drawn from the seed. */
 void world_open(int count);
 void world_close(void);
 void node_close(int id); /* only its endpoint */
@@ -191,8 +189,7 @@ void world_turn(void);
 /* Turns until nothing more happens, however long one waits. It posts nothing. */
 void world_rest(void);
 
-/* Receives every message, cancels what is left, and checks that every operation has ended rightly.
- */
+/* Receives every message, cancels what is left, and checks how each operation has ended. */
 void world_drain(void);
 
 /* Has one message sent and received. */

@@ -19,8 +19,7 @@ static void contact(struct node *node, uint16_t port)
 	node_poll(node->id);
 }
 
-/* Node 0 waits on node 1, which has not received its long message, and is idle towards the others.
- */
+/* Node 0 waits for node 1 to receive a long message, and is idle towards the others. */
 static uint64_t steps_beside(size_t others, void (*work)(void))
 {
 	uint64_t steps;

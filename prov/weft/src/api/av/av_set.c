@@ -125,8 +125,7 @@ static int drop_all(struct weft_av_set *set, const fi_addr_t *others, size_t cou
 	return 0;
 }
 
-/* Works from a copy of the other set, which may be the same one, so as to hold one lock at a time.
- */
+/* Works from a copy of the other set, which may be the same one, to hold one lock at a time. */
 static int combine(struct fid_av_set *fid, const struct fid_av_set *other,
 		   int (*apply)(struct weft_av_set *set, const fi_addr_t *others, size_t count))
 {

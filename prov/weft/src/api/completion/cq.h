@@ -24,8 +24,8 @@ struct weft_cq {
 	struct fid_cq fid;
 	/*
 	 * How many entries may be written without weft_cq_write_slow: none while the CQ needs its
-	 * lock, keeps source addresses, or has a sleeper to wake. Never written if the lock is
-	 * needed.
+	 * lock, keeps source addresses or has a sleeper to wake. If it needs its lock, this field
+	 * is never written.
 	 */
 	size_t fast;
 	char *write, *read; /* a whole fi_cq_tagged_entry always fits at `write` */

@@ -1,5 +1,4 @@
-/* What waits for one counter: a heap that gives the lowest threshold first, and of those the
- * oldest. */
+/* What waits for one counter: a heap that gives the lowest threshold first, then the oldest. */
 #ifndef WEFT_API_COMPLETION_THRESHOLDS_H
 #define WEFT_API_COMPLETION_THRESHOLDS_H
 

@@ -11,7 +11,9 @@ struct weft_cntr;
 struct weft_domain;
 struct weft_ep;
 
-/* A domain's operations that have reached their thresholds. Lock `firing`, a lock, then `due_lock`.
+/*
+ * A domain's operations that have reached their thresholds.
+ * Locks are taken in this order: `firing`, a loop's lock, `due_lock`.
  */
 struct weft_triggers {
 	pthread_mutex_t firing; /* held to add, start or remove one, so that they start in order */

@@ -44,14 +44,13 @@ int weft_domain_check(const struct weft_domain *domain, const struct fi_info *in
 /* Takes locks from now on, whatever the threading model, unless it is too late for that. */
 void weft_domain_expect_threads(struct weft_domain *domain);
 
-/* Opens a loop under the domain's rules, with a rail of its device for that many buffers. With no
- * lock held. */
+/* With no lock held: opens a loop of the domain, with a rail of its device and these buffers. */
 int weft_domain_loop(struct weft_domain *domain, size_t buffers, struct weft_loop **loop);
 
 /*
  * Adds a rail for shared memory to such a loop, to hand packets to `deliver`, or with NULL only to
- * listen. Returns NULL if the domain has no other transport; or, with a log line, if it can't be
- * had.
+ * listen. Returns NULL if the domain has no other transport. If the rail can't be opened, it logs
+ * the reason and returns NULL.
  */
 struct weft_rail *weft_domain_local_rail(struct weft_domain *domain, struct weft_loop *loop,
 					 weft_deliver *deliver);

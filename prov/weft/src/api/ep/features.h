@@ -1,5 +1,4 @@
-/* How calls reach what is built on top of endpoints: collectives and extensions. provider.c sets
- * these. */
+/* How calls reach collectives and extensions, which build on endpoints. provider.c sets these. */
 #ifndef WEFT_API_EP_FEATURES_H
 #define WEFT_API_EP_FEATURES_H
 

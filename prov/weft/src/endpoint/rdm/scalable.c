@@ -1,8 +1,9 @@
 /*
  * Scalable endpoints. Each context is an RDM endpoint of its own. The scalable endpoint only holds
- * the name, and sends each request on to its receive context's port. A transmit context takes
- * nothing from the device until its first transfer, and then joins one of a bounded set of rx
- * contexts.
+ * the name, and sends each request on to its receive context's port.
+ *
+ * A transmit context takes nothing from the device until its first transfer, and then joins one of
+ * a bounded set of rx contexts.
  */
 #include "base/log.h"
 #include "endpoint/handshake.h"
@@ -284,8 +285,7 @@ int weft_scalable_open(struct weft_domain *domain, struct fi_info *info, struct 
 	}
 	set_tables(sep);
 	weft_tx_pool_init(&sep->tx_pool);
-	/* Chapel asks for FI_THREAD_DOMAIN, and yet drives each context from a thread of its own.
-	 */
+	/* Chapel asks for FI_THREAD_DOMAIN, yet drives each context from its own thread. */
 	if (info->ep_attr->tx_ctx_cnt > 1)
 		weft_domain_expect_threads(domain);
 	err = count_contexts(sep, info->ep_attr);
