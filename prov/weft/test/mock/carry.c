@@ -106,6 +106,8 @@ static int carry_out(struct mock_channel *channel, const struct mock_request *re
 	if (channel->phantom)
 		return 0;
 	mock.requests[channel->rail->kind][channel->rail->node][channel->peer_node]++;
+	mock.bytes_read[channel->rail->node][channel->peer_node] +=
+		is_read(request) ? request->len : 0;
 	if (request->post == MOCK_ACCESS)
 		return access_memory(channel->peer, request);
 	send_packet(channel->peer, request->data, request->len, request->access.flags);

@@ -14,7 +14,8 @@ int mock_open(struct weft_channel **opened, struct weft_rail *rail,
 		     "out of memory");
 	channel->channel.caps = traits->caps;
 	channel->peer_node = -1;
-	channel->stops_left = MOCK_PICK(0, 0, 1, 6);
+	channel->stops_left = MOCK_PICK(0, 0, 1, 6, 60);
+	channel->hoards = mock_chance(50);
 	weft_list_init(&channel->news_link);
 	weft_list_init(&channel->requests);
 	weft_list_init(&channel->inbox);

@@ -70,13 +70,18 @@ static void tell_closed(struct mock_channel *channel)
 	mock_event_add(channel, WEFT_CM_CLOSED, -FI_ECONNRESET, NULL, 0);
 }
 
-void mock_hang_up(struct mock_channel *channel)
+static void drop_events(struct mock_channel *channel)
 {
-	mock_withdraw(channel);
 	mock_unschedule(&channel->notify);
 	weft_list_each (&channel->events, struct event, link, event)
 		mock_free(event);
 	weft_list_init(&channel->events);
+}
+
+void mock_hang_up(struct mock_channel *channel)
+{
+	mock_withdraw(channel);
+	drop_events(channel);
 	if (!channel->peer)
 		return;
 	channel->peer->peer = NULL;
@@ -87,6 +92,8 @@ void mock_hang_up(struct mock_channel *channel)
 static void lose_peer(struct mock_channel *channel)
 {
 	channel->peer = NULL;
+	if (!channel->established && mock_chance(50))
+		drop_events(channel);
 	if (channel->established && mock_chance(50))
 		channel->untold = true;
 	else

@@ -44,6 +44,7 @@ struct mock {
 	/* Runs whenever the provider sleeps, which it does with no lock held. */
 	void (*on_sleep)(void);
 	size_t requests[MOCK_KINDS][MOCK_NODES][MOCK_NODES]; /* carried out, from and to */
+	size_t bytes_read[MOCK_NODES][MOCK_NODES]; /* by those requests */
 	size_t calls, keepalives, warnings; /* the first are requests to connect */
 };
 

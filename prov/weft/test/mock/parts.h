@@ -62,6 +62,7 @@ struct mock_channel {
 	unsigned stalled, stops_left; /* turns of `transmit`, and calls of stop, still to pass */
 	bool established, phantom, probing, stopping, stopped;
 	bool broken; /* a request has failed, so no later one is carried out */
+	bool hoards; /* once it has failed, only its stop hands up its packets */
 	bool garbled; /* a forged packet has been handed up */
 	bool untold; /* its peer has gone, and it has had no event for that */
 };

@@ -110,7 +110,8 @@ static int poll_some(struct mock_rail *rail, bool thorough)
 		int err;
 
 		count += report(channel, portion(thorough));
-		collect(&batch, channel, portion(thorough));
+		if (!channel->hoards || !channel->channel.error)
+			collect(&batch, channel, portion(thorough));
 		if (weft_list_empty(&channel->inbox) && !successes(channel, &err) && !err)
 			weft_list_remove(&channel->news_link);
 	}

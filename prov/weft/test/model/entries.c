@@ -14,7 +14,10 @@ static void check_fence(const struct op *op)
 {
 	bool accesses = op->kind != OP_SEND;
 
-	if (!op->fence || op->fence->cancelled || world.tainted[op->node][op->peer])
+	if (!op->fence || world.tainted[op->node][op->peer])
+		return;
+	/* A fence that is cancelled still holds for those that were behind it by then. */
+	if (op->fence->cancelled && op->id >= op->fence->cancelled_at)
 		return;
 	for (const struct op *earlier = world.ops; earlier < op->fence; earlier++) {
 		if (!op_transmits(earlier) || earlier->node != op->node ||

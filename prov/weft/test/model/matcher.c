@@ -135,6 +135,19 @@ static struct op *identify(int from, int to, const struct weft_packet *packet)
 	mock_fail("a message from %d to %d came twice, or out of order", from, to);
 }
 
+/* A target that is told of a read may change those bytes at once. */
+static void check_notice(int from, int to, const struct weft_packet *packet)
+{
+	struct path *path = &world.nodes[to].from[from];
+
+	if ((packet->flags & (WEFT_PACKET_WAS_READ | WEFT_PACKET_WAS_ATOMIC)) !=
+	    WEFT_PACKET_WAS_READ)
+		return;
+	path->bytes_read += packet->total;
+	mock_require(path->bytes_read <= mock.bytes_read[from][to] || world.tainted[from][to],
+		     "a notice passed its read");
+}
+
 /* One that comes in pieces may match at its first; otherwise it counts from its last. */
 void matcher_on_packet(int from, int to, const uint8_t *data, size_t len)
 {
@@ -146,6 +159,8 @@ void matcher_on_packet(int from, int to, const uint8_t *data, size_t len)
 
 	mock_require(!fault, "%d sent %s", from, fault);
 	mock_trace("%d: packet of type %d from %d", to, packet.type, from);
+	if (packet.type == WEFT_PACKET_NOTICE)
+		check_notice(from, to, &packet);
 	if (packet.type == WEFT_PACKET_EAGER || packet.type == WEFT_PACKET_OFFER) {
 		message = node->from[from].arriving = identify(from, to, &packet);
 		message->offered = packet.type == WEFT_PACKET_OFFER;

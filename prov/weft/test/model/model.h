@@ -37,6 +37,7 @@ struct op {
 	void *desc[PIECES];
 	bool silent; /* an inject, which has no entry unless it fails */
 	bool ended, cancelled; /* the latter: the test has asked for that */
+	int cancelled_at; /* of a transmit: the first id that was given out after that */
 	bool discarded; /* its endpoint was closed */
 	int err;
 	struct op *fence; /* the latest transmit to this peer that has FI_FENCE; perhaps itself */
@@ -87,6 +88,7 @@ struct node {
 	size_t silent_errors; /* error entries with no context, since the endpoint opened */
 	struct path {
 		struct op *arriving, *fence;
+		size_t bytes_read; /* that notices have told of */
 		int next; /* no send with a lower id is still to arrive */
 	} from[MOCK_NODES];
 };

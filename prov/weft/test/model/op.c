@@ -138,6 +138,8 @@ struct op *op_transmitted(struct op *op, ssize_t result)
 void op_cancel(struct op *op)
 {
 	mock_trace("%d: cancels %d", op->node, op->id);
+	if (!op->cancelled)
+		op->cancelled_at = world.op_count;
 	if (op_transmits(op))
 		op->cancelled = true;
 	else

@@ -1,6 +1,7 @@
 /* Connecting: requests that cross, are lost or go unanswered, and the choice of transport. */
 #include "../model/model.h"
 #include "base/settings.h"
+#include "proto/flow.h"
 
 static void require_one_connection_each(void)
 {
@@ -34,6 +35,48 @@ SEEDED(crossing_requests_make_one_connection_and_lose_nothing, 1000)
 	world_open((int)MOCK_PICK(2, 2, 3));
 	all_send_to_all();
 	assert_int_equal(mock.warnings, 0);
+	world_close();
+}
+
+SEEDED(crossing_requests_are_settled_with_no_second_attempt, 200)
+{
+	mock.odds.lost_request = 0;
+	world_open(2);
+	message_send(0, 1, 8, 0, FI_MSG);
+	message_send(1, 0, 8, 0, FI_MSG);
+	while (mock_step())
+		;
+	assert_int_equal(node_stats(0).connects, 1);
+	assert_int_equal(node_stats(1).connects, 1);
+	assert_int_equal(mock.calls, 2);
+	world_drain();
+	world_close();
+}
+
+/* Credits or half a message that were carried over would show as a fault of the next connection. */
+SEEDED(a_connection_lost_in_its_handshake_leaves_nothing_to_the_next, 100)
+{
+	world_open(2);
+	message_send(0, 1, EAGER_LEAST, 0, FI_MSG);
+	message_send(1, 0, EAGER_LEAST, 0, FI_MSG);
+	while (!node_stats(0).connects && !node_stats(1).connects)
+		world_turn();
+	mock.stopped[0] = mock.stopped[1] = true;
+	for (uint64_t turns = mock_random(20); turns; turns--)
+		world_turn();
+	world_harm(0, 1);
+	mock_cut(0, 1);
+	mock.stopped[0] = mock.stopped[1] = false;
+	world_recover();
+	each_node (node) {
+		for (int i = 0; i < WEFT_CREDIT_BATCH; i++) {
+			while (!message_inject(node->id, !node->id, 8, 0,
+					       FI_MSG | FI_REMOTE_CQ_DATA))
+				world_turn();
+			world_turn();
+		}
+	}
+	world_drain();
 	world_close();
 }
 
@@ -142,6 +185,8 @@ SEEDED(one_matcher_serves_local_and_remote_peers, 150)
 }
 
 UNIT_MAIN(seeded_test(crossing_requests_make_one_connection_and_lose_nothing),
+	  seeded_test(crossing_requests_are_settled_with_no_second_attempt),
+	  seeded_test(a_connection_lost_in_its_handshake_leaves_nothing_to_the_next),
 	  seeded_test(a_peer_that_starts_late_is_reached),
 	  seeded_test(a_peer_that_never_starts_fails_its_operations_in_the_peer_timeout),
 	  seeded_test(a_stopped_peer_is_waited_for_beyond_the_peer_timeout),

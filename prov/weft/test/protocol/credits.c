@@ -89,6 +89,24 @@ SEEDED(receiving_a_peers_messages_lets_it_send_while_another_fills_the_cap, 30)
 	world_close();
 }
 
+SEEDED(the_receive_that_frees_credits_sends_them, 30)
+{
+	struct node *receiver = &world.nodes[1];
+	size_t *sent = &mock.requests[MOCK_DEVICE][1][0], before;
+
+	mock.odds.full = 0;
+	mock.traits[MOCK_DEVICE].lazy = false;
+	open_and_flood();
+	before = *sent;
+	while (receiver->unexpected_count)
+		message_receive(1, 0, LEN, 0, UINT64_MAX, FI_TAGGED);
+	while (*sent == before && mock_step())
+		;
+	assert_int_not_equal(*sent, before);
+	world_drain();
+	world_close();
+}
+
 SEEDED(floods_in_both_directions_never_deadlock, 30)
 {
 	weft_settings.unexpected_max = MOCK_PICK(0, 10000);
@@ -128,5 +146,6 @@ UNIT_MAIN(seeded_test(a_flood_stops_at_the_cap_and_one_round_of_credits),
 	  seeded_test(a_peer_that_is_held_back_holds_up_no_other),
 	  seeded_test(a_peer_with_no_credit_still_answers),
 	  seeded_test(receiving_a_peers_messages_lets_it_send_while_another_fills_the_cap),
+	  seeded_test(the_receive_that_frees_credits_sends_them),
 	  seeded_test(floods_in_both_directions_never_deadlock),
 	  seeded_test(accepted_messages_arrive_with_no_further_call_by_their_sender))
