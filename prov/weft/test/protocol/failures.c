@@ -64,6 +64,12 @@ SEEDED(a_peer_that_restarts_is_reached_again, 200)
 	play_and_recover(&mix);
 }
 
+SEEDED(messages_to_oneself_keep_their_order_across_a_reconnection, 300)
+{
+	world_open(1);
+	play_and_recover(&(struct mix){ .sends = 20, .receives = 10, .cuts = 2, .refusals = 1 });
+}
+
 SEEDED(closing_at_any_moment_gives_everything_back, 300)
 {
 	struct mix mix = open_for_traffic();
@@ -111,6 +117,7 @@ UNIT_MAIN(seeded_test(a_broken_channel_fails_only_its_own_operations),
 	  seeded_test(a_refused_post_or_a_wrong_key_fails_only_its_own_connection),
 	  seeded_test(a_packet_that_breaks_the_protocol_drops_only_its_sender),
 	  seeded_test(a_peer_that_restarts_is_reached_again),
+	  seeded_test(messages_to_oneself_keep_their_order_across_a_reconnection),
 	  seeded_test(closing_at_any_moment_gives_everything_back),
 	  seeded_test(closing_delivers_the_injects_that_were_accepted),
 	  seeded_test(a_send_that_waits_on_a_vanished_peer_fails))

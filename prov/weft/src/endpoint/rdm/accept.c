@@ -43,6 +43,19 @@ static enum weft_refusal make_way(struct weft_rdm *rdm, const union weft_addr *n
 	return weft_peer_is_stopping(rdm, name, identity->ctx_index) ? WEFT_REFUSED_BUSY : 0;
 }
 
+/* The same for a request of our own. The end that asked has already gone. */
+static enum weft_refusal make_way_for_self(struct weft_rdm *rdm,
+					   const struct weft_identity *identity)
+{
+	if (!rdm->far_end)
+		return 0;
+	if (is_stale(rdm->far_end, identity))
+		return WEFT_REFUSED_CROSSED;
+	weft_channel_fail(rdm->far_end->conn.channel, -FI_ECONNRESET);
+	weft_loop_poll(rdm->framed.ep.loop);
+	return rdm->far_end ? WEFT_REFUSED_BUSY : 0;
+}
+
 /* Finds or makes the peer that a request should connect, with a fresh channel on that rail. */
 static struct weft_peer *admit(struct weft_rdm *rdm, struct weft_rail *rail,
 			       const union weft_addr *name, const struct weft_identity *identity)
@@ -103,6 +116,8 @@ void weft_peer_on_request(struct weft_listener *listener, const struct weft_cm_e
 		reason = WEFT_REFUSED_NO_CONTEXT;
 	else if (handshake.identity.instance != rdm->instance)
 		reason = make_way(rdm, &name, &handshake.identity);
+	else
+		reason = make_way_for_self(rdm, &handshake.identity);
 	peer = reason ? NULL : admit(rdm, listener->rail, &name, &handshake.identity);
 	if (peer)
 		accept_request(peer, event->request, &handshake);

@@ -19,6 +19,7 @@ struct weft_rdm {
 	struct weft_listeners listeners; /* none on a transmit context */
 	struct weft_hash directory; /* current and stopping peers, by name and context index */
 	struct weft_list peers; /* those and the rest */
+	struct weft_peer *far_end; /* of its connection to itself, which is not in the directory */
 	uint8_t *contacted; /* for each route, whether it has led to a connection before */
 	struct weft_av_user av_user;
 	struct weft_scalable *parent; /* of a context */

@@ -84,6 +84,8 @@ void weft_peer_close(struct weft_peer *peer)
 	unroute(peer);
 	if (peer->listed)
 		unlist(peer);
+	else
+		peer->rdm->far_end = NULL;
 	weft_list_unlink(&peer->link);
 	free(peer);
 }
@@ -94,6 +96,7 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 	struct weft_peer *peer = calloc(1, sizeof(*peer));
 	int err;
 
+	weft_assert(listed || !rdm->far_end);
 	if (!peer)
 		return -FI_ENOMEM;
 	err = weft_conn_open(&peer->conn, &rdm->framed.ep, rdm->framed.rx, name);
@@ -114,6 +117,8 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 	peer->listed = listed;
 	if (listed)
 		weft_hash_insert(&rdm->directory, &peer->node, key_of(name, ctx_index));
+	else
+		rdm->far_end = peer;
 	weft_list_append(&rdm->peers, &peer->link);
 	*opened = peer;
 	return 0;
