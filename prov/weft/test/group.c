@@ -133,8 +133,20 @@ static void end_transfer(const struct weft_xfer *xfer, int err)
 {
 	struct weft_hook *hook = xfer->context;
 
+	weft_lock_enter(ep.lock);
 	hook->done(hook, err);
-	pretend_run(weft_loop_settle);
+	weft_loop_settle(&loop);
+	weft_lock_leave(ep.lock);
+}
+
+static bool cancel_operation(void *context)
+{
+	bool found;
+
+	weft_lock_enter(ep.lock);
+	found = weft_group_cancel(&ep, context);
+	weft_lock_leave(ep.lock);
+	return found;
 }
 
 static void operations_run_one_at_a_time_and_can_be_cancelled_until_then(void **state)
@@ -150,15 +162,15 @@ static void operations_run_one_at_a_time_and_can_be_cancelled_until_then(void **
 		assert_int_equal(give(group, 1, &letters[i], 1, 0, &contexts[i]), 0);
 	assert_int_equal(sends, 1);
 	tag = last_send.tag;
-	assert_false(weft_group_cancel(&ep, &contexts[0]));
-	assert_true(weft_group_cancel(&ep, &contexts[1]));
-	assert_false(weft_group_cancel(&ep, &contexts[1]));
+	assert_false(cancel_operation(&contexts[0]));
+	assert_true(cancel_operation(&contexts[1]));
+	assert_false(cancel_operation(&contexts[1]));
 	assert_int_equal(ep.stats.errors, 1);
 	end_transfer(&last_send, 0);
 	assert_int_equal(sends, 2);
 	assert_int_equal(last_send.tag, tag + 1);
 	assert_ptr_equal(last_send.local.iov[1].iov_base, &letters[2]);
-	assert_false(weft_group_cancel(&ep, &contexts[2]));
+	assert_false(cancel_operation(&contexts[2]));
 	finish();
 }
 
@@ -256,7 +268,7 @@ static uint64_t cancel_cost(size_t count)
 		assert_int_equal(give(group, 1, NULL, 0, 0, &contexts[i]), 0);
 	unit_steps = 0;
 	for (size_t i = 1; i <= ROUNDS; i++)
-		assert_true(weft_group_cancel(&ep, &contexts[count - i]));
+		assert_true(cancel_operation(&contexts[count - i]));
 	return finish();
 }
 

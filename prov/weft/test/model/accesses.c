@@ -213,7 +213,7 @@ static void plan_own(struct op *op, struct atomic *atomic)
 void access_atomic(int from, int to, uint64_t flags)
 {
 	struct op *op = op_new(OP_ATOMIC, from, to, flags);
-	struct atomic atomic;
+	struct atomic atomic = { 0 };
 	void *shadow;
 
 	(mock_chance(40) ? plan_shared : plan_own)(op, &atomic);
