@@ -1,0 +1,87 @@
+/*
+ * The two ends of a ring. The reader finds a record by its stamp alone, so a short one crosses in
+ * one cache line, and a writer that dies in the middle of one has written nothing. Each end keeps
+ * its place in its own memory.
+ */
+#ifndef WEFT_TRANSPORT_SHM_RING_H
+#define WEFT_TRANSPORT_SHM_RING_H
+
+#include "wire/ring.h"
+
+struct weft_cursor {
+	uint64_t position;
+	uintptr_t origin; /* the address that position 0 would have, on this lap */
+	uint64_t last_line; /* of this lap, where only a SKIP may be */
+	struct weft_ring *ring;
+};
+
+struct weft_writer {
+	uint64_t limit; /* records may end here without another look; 0 is always safe */
+	struct weft_cursor at;
+	uint64_t tail; /* as last seen */
+};
+
+void weft_cursor_start(struct weft_cursor *cursor, struct weft_ring *ring);
+
+/* Moves to the start of the next lap. */
+void weft_cursor_wrap(struct weft_cursor *cursor);
+
+/* Looks at how far the reader has come. Returns false if that can't be true. */
+bool weft_writer_refresh(struct weft_writer *writer);
+
+/* Whether a body of `len` bytes fits behind the last tail seen. It may write a SKIP. */
+bool weft_writer_make_room(struct weft_writer *writer, size_t len);
+
+WEFT_INLINE _Atomic uint64_t *weft_cursor_header(const struct weft_cursor *cursor)
+{
+	return (_Atomic uint64_t *)(cursor->origin + (uintptr_t)cursor->position);
+}
+
+WEFT_INLINE uint8_t *weft_cursor_body(const struct weft_cursor *cursor)
+{
+	return (uint8_t *)weft_cursor_header(cursor) + WEFT_RECORD_HEADER;
+}
+
+/* For the reader: whether a record is there. */
+WEFT_INLINE bool weft_cursor_peek(const struct weft_cursor *cursor, uint64_t *header)
+{
+	*header = atomic_load_explicit(weft_cursor_header(cursor), memory_order_acquire);
+	return (uint32_t)*header == weft_record_stamp(cursor->position);
+}
+
+WEFT_INLINE bool weft_cursor_has_news(const struct weft_cursor *cursor)
+{
+	uint64_t header;
+
+	return weft_cursor_peek(cursor, &header);
+}
+
+/* For the reader: lets the writer reuse all before the cursor. */
+WEFT_INLINE void weft_cursor_release(const struct weft_cursor *cursor)
+{
+	atomic_store_explicit(&cursor->ring->tail, cursor->position, memory_order_release);
+}
+
+WEFT_INLINE bool weft_writer_fits(const struct weft_writer *writer, size_t len)
+{
+	return writer->at.position + weft_record_span(len) <= writer->limit;
+}
+
+/* Hands over the record whose body has been written at the cursor. */
+WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_record_kind kind,
+				     size_t len)
+{
+	uint64_t position = writer->at.position, next = position + weft_record_span(len);
+	_Atomic uint64_t *header = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)position);
+	_Atomic uint64_t *after = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)next);
+
+	/* Data from an earlier lap must not pass for the next record. */
+	if (unlikely((uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
+		     weft_record_stamp(next)))
+		atomic_store_explicit(after, 0, memory_order_relaxed);
+	writer->at.position = next;
+	atomic_store_explicit(header, weft_record_header(position, kind, len),
+			      memory_order_release);
+}
+
+#endif

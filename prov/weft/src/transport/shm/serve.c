@@ -1,0 +1,192 @@
+/* The target's side of reads, writes and atomics. Each piece is checked as it is copied. */
+#include "transport/shm/serve.h"
+#include "base/log.h"
+#include "transport/shm/send.h"
+#include "transport/shm/window.h"
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct weft_pd *pd_of(const struct weft_shm_channel *shm)
+{
+	return &shm->rail->rail.device->pd;
+}
+
+/* Under the lock of the pd, which keeps the region open. */
+static bool grants(const struct weft_shm_channel *shm, const struct weft_record_target *target,
+		   uint64_t access)
+{
+	return target->len == (size_t)target->len &&
+	       (weft_shm_window_grants(shm, target, access) ||
+		weft_pd_grants(pd_of(shm), target->key, target->addr, (size_t)target->len, access));
+}
+
+static void owe(struct weft_shm_channel *shm, struct weft_shm_answer answer)
+{
+	if (!shm->answers)
+		shm->answers = calloc(WEFT_RING_REQUESTS, sizeof(answer));
+	if (!shm->answers) {
+		shm->deaf = true;
+		weft_channel_fail(&shm->channel, -FI_ENOMEM);
+	} else if (shm->answer_count == WEFT_RING_REQUESTS) {
+		weft_shm_nonsense(shm, "more reads than it may have open");
+	} else {
+		shm->answers[(shm->first_answer + shm->answer_count++) % WEFT_RING_REQUESTS] =
+			answer;
+		shm->out.limit = 0;
+	}
+}
+
+static void refuse(struct weft_shm_channel *shm, const struct weft_record_target *target)
+{
+	owe(shm, (struct weft_shm_answer){ WEFT_RECORD_REFUSAL, *target });
+	shm->deaf = true;
+}
+
+/* memcpy may store a short value twice, and so undo what a program that saw it has stored since. */
+static void place(void *to, const void *from, size_t len)
+{
+	atomic_signal_fence(memory_order_release);
+	if (len == sizeof(uint64_t))
+		memcpy(to, from, sizeof(uint64_t));
+	else if (len == sizeof(uint32_t))
+		memcpy(to, from, sizeof(uint32_t));
+	else if (len == sizeof(uint16_t))
+		memcpy(to, from, sizeof(uint16_t));
+	else if (len == sizeof(uint8_t))
+		memcpy(to, from, sizeof(uint8_t));
+	else if (len)
+		memcpy(to, from, len);
+}
+
+static bool do_write(struct weft_shm_channel *shm, const struct weft_record_target *target,
+		     const uint8_t *data, size_t len)
+{
+	bool granted;
+
+	weft_pd_lock(pd_of(shm));
+	granted = grants(shm, target, FI_REMOTE_WRITE);
+	if (granted)
+		place((void *)(uintptr_t)target->addr, data, len);
+	weft_pd_unlock(pd_of(shm));
+	return granted;
+}
+
+/* The domain's device is the one actor for its integers. As on a device, no window allows a sum. */
+static bool do_atomic(struct weft_shm_channel *shm, enum weft_record_kind kind,
+		      const struct weft_record_atomic *atomic, uint64_t *old)
+{
+	const struct weft_record_target *target = &atomic->target;
+	struct weft_device *device = shm->rail->rail.device;
+	struct weft_request request = {
+		.opcode = kind == WEFT_RECORD_ADD ? WEFT_FETCH_ADD : WEFT_COMPARE_SWAP,
+		.remote = target->addr,
+		.key = target->key,
+		.operand = atomic->operand,
+		.compare = atomic->compare,
+	};
+	bool done;
+
+	if (target->len != sizeof(*old) || target->addr % sizeof(*old))
+		return false;
+	weft_pd_lock(&device->pd);
+	if (kind == WEFT_RECORD_LOAD) {
+		done = grants(shm, target, FI_REMOTE_READ);
+		if (done)
+			*old = atomic_load((_Atomic uint64_t *)(uintptr_t)target->addr);
+	} else {
+		done = weft_pd_grants(&device->pd, target->key, target->addr, sizeof(*old),
+				      FI_REMOTE_WRITE) &&
+		       !device->transport->local_atomic(device, &request, old);
+	}
+	weft_pd_unlock(&device->pd);
+	return done;
+}
+
+static bool may_read(struct weft_shm_channel *shm, const struct weft_record_target *target)
+{
+	bool granted;
+
+	weft_pd_lock(pd_of(shm));
+	granted = grants(shm, target, FI_REMOTE_READ);
+	weft_pd_unlock(pd_of(shm));
+	return granted;
+}
+
+void weft_shm_serve(struct weft_shm_channel *shm, enum weft_record_kind kind, const uint8_t *body,
+		    size_t len)
+{
+	struct weft_record_atomic access = { 0 };
+	size_t head = kind > WEFT_RECORD_READ ? sizeof(access) : sizeof(access.target);
+	struct weft_shm_answer answer = { .kind = WEFT_RECORD_ANSWER };
+	bool done;
+
+	memcpy(&access, body, sizeof(access)); /* a record's first line is always there */
+	if (len < head || len - head > (kind == WEFT_RECORD_WRITE ? access.target.len : 0)) {
+		weft_shm_nonsense(shm, "an access of the wrong length");
+		return;
+	}
+	if (kind == WEFT_RECORD_WRITE) {
+		done = do_write(shm, &access.target, body + head, len - head);
+	} else if (kind == WEFT_RECORD_READ) {
+		answer = (struct weft_shm_answer){ WEFT_RECORD_READ, access.target };
+		done = may_read(shm, &access.target);
+	} else {
+		done = do_atomic(shm, kind, &access, &answer.value);
+	}
+	if (!done)
+		refuse(shm, &access.target);
+	else if (kind != WEFT_RECORD_WRITE)
+		owe(shm, answer);
+}
+
+static void write_refusal(struct weft_shm_channel *shm, const struct weft_record_target *target)
+{
+	weft_writer_publish(&shm->out, WEFT_RECORD_REFUSAL, 0);
+	weft_warn("refusing a local peer %" PRIu64 " bytes at %#" PRIx64 " with key %#" PRIx64
+		  ", and dropping it; check its key, address and access",
+		  target->len, target->addr, target->key);
+	shm->answer_count = 0;
+	shm->deaf = true;
+	weft_channel_fail(&shm->channel, -FI_ECONNABORTED);
+}
+
+/* The key may have ended since the read was taken. */
+static bool copy_piece(struct weft_shm_channel *shm, struct weft_record_target *target, size_t len)
+{
+	bool granted;
+
+	weft_pd_lock(pd_of(shm));
+	granted = grants(shm, target, FI_REMOTE_READ);
+	if (granted && len)
+		memcpy(weft_cursor_body(&shm->out.at), (const void *)(uintptr_t)target->addr, len);
+	weft_pd_unlock(pd_of(shm));
+	if (granted) {
+		target->addr += len;
+		target->len -= len;
+	}
+	return granted;
+}
+
+bool weft_shm_write_answer(struct weft_shm_channel *shm)
+{
+	struct weft_shm_answer *answer = &shm->answers[shm->first_answer];
+	size_t len = answer->kind == WEFT_RECORD_READ ?
+			     weft_min((size_t)answer->target.len, WEFT_RING_PIECE) :
+			     sizeof(answer->value);
+
+	if (!weft_shm_find_room(shm, len))
+		return false;
+	if (answer->kind == WEFT_RECORD_ANSWER) {
+		memcpy(weft_cursor_body(&shm->out.at), &answer->value, len);
+	} else if (answer->kind == WEFT_RECORD_REFUSAL || !copy_piece(shm, &answer->target, len)) {
+		write_refusal(shm, &answer->target);
+		return true;
+	}
+	weft_writer_publish(&shm->out, WEFT_RECORD_ANSWER, len);
+	if (!answer->target.len) {
+		shm->first_answer = (shm->first_answer + 1) % WEFT_RING_REQUESTS;
+		shm->answer_count--;
+	}
+	return true;
+}
