@@ -13,6 +13,7 @@
 #include "ext/protect.h"
 #include "ext/stats.h"
 #include "proto/framed.h"
+#include "transport/shm/shm.h"
 #include "transport/verbs/verbs.h"
 
 static int open_endpoint(struct weft_domain *domain, struct fi_info *info, struct fid_ep **ep,
@@ -72,7 +73,7 @@ const struct weft_extension weft_extensions[] = {
 	{ NULL },
 };
 
-struct weft_transports weft_transports = { .device = &weft_verbs };
+struct weft_transports weft_transports = { .device = &weft_verbs, .local = &weft_shm };
 
 struct fi_provider weft_provider = {
 	.name = "weft",

@@ -9,7 +9,8 @@
  * priorities of constructors, because handlers run in the reverse of the order of registering.
  */
 enum weft_fork_rank {
-	WEFT_FORK_HOSTLOCK = 101,
+	WEFT_FORK_SHM = 101,
+	WEFT_FORK_HOSTLOCK,
 	WEFT_FORK_MONITOR,
 	WEFT_FORK_CACHES,
 	WEFT_FORK_PROBE,

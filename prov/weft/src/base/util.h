@@ -17,6 +17,9 @@
 #define WEFT_COLD __attribute__((cold, noinline))
 #define WEFT_NOINLINE __attribute__((noinline))
 
+/* ThreadSanitizer builds refuse atomic_thread_fence. */
+#define weft_full_fence() __sync_synchronize()
+
 #define weft_container(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define weft_count(array) (sizeof(array) / sizeof((array)[0]))
@@ -42,12 +45,17 @@ static inline int weft_errno(void)
 	return errno > 0 ? -errno : -FI_EIO;
 }
 
-static inline int64_t weft_now_ms(void)
+static inline int64_t weft_now_ns(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t weft_now_ms(void)
+{
+	return weft_now_ns() / 1000000;
 }
 
 #endif

@@ -134,7 +134,7 @@ WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most)
 	return count;
 }
 
-void weft_arrive(void *receiver, const struct weft_arrival *arrivals, size_t count)
+void weft_arrive(const struct weft_arrival *arrivals, size_t count)
 {
 	do {
 		size_t taken = take_run(arrivals, count);

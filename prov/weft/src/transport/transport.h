@@ -27,7 +27,7 @@ struct weft_arrival {
 };
 
 /* Hands over one or more packets, each channel's in order. It may post, but not poll. */
-typedef void weft_deliver(void *receiver, const struct weft_arrival *arrivals, size_t count);
+typedef void weft_deliver(const struct weft_arrival *arrivals, size_t count);
 
 struct weft_rail_counts {
 	uint64_t refills, low_water; /* of a shared receive queue */
@@ -38,7 +38,6 @@ struct weft_rail {
 	const struct weft_transport *transport;
 	struct weft_device *device; /* the domain's, whichever transport this is */
 	weft_deliver *deliver;
-	void *receiver;
 	struct weft_rail_counts counts;
 };
 

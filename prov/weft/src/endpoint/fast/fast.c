@@ -4,6 +4,7 @@
 
 static void (*const tuners[WEFT_PATHS])(struct weft_handle *handle) = {
 	[WEFT_PATH_DEVICE] = weft_fast_tune_verbs,
+	[WEFT_PATH_LOCAL] = weft_fast_tune_shm,
 };
 
 static void tune_for(struct weft_handle *handle, const struct weft_transport *transport)

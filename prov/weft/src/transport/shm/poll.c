@@ -223,9 +223,12 @@ void weft_shm_visit(struct weft_shm_channel *shm)
 			      memory_order_relaxed);
 	weft_shm_rail_wake(rail);
 	rail->visiting = true;
-	shm->wait.calls &= ~(unsigned)WEFT_CALL_BACK;
 	serve_for_a_while(shm);
+	if (called & WEFT_CALL_BACK)
+		weft_shm_call(shm, WEFT_CALL_LOOK);
+	/* Work that was waiting for room may post more, or close the channel. */
+	weft_shm_tend_all(rail);
 	weft_loop_attend(rail->rail.poller.loop);
-	/* That may have closed the channel. */
+	weft_shm_tend_all(rail);
 	rail->visiting = false;
 }

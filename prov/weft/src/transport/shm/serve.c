@@ -46,7 +46,6 @@ static void refuse(struct weft_shm_channel *shm, const struct weft_record_target
 /* memcpy may store a short value twice, and so undo what a program that saw it has stored since. */
 static void place(void *to, const void *from, size_t len)
 {
-	atomic_signal_fence(memory_order_release);
 	if (len == sizeof(uint64_t))
 		memcpy(to, from, sizeof(uint64_t));
 	else if (len == sizeof(uint32_t))

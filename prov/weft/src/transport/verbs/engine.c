@@ -159,7 +159,6 @@ int weft_engine_start(struct weft_rail *rail)
 	struct weft_engine *engine = weft_engine_of(rail);
 
 	engine->packets.deliver = rail->deliver;
-	engine->packets.receiver = rail->receiver;
 	engine->packets.counts = &rail->counts;
 	return weft_packets_open(&engine->packets, engine, engine->srq_depth);
 }

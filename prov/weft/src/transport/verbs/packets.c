@@ -34,7 +34,7 @@ static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 						wc->opcode == IBV_WC_RECV ? wc->byte_len : 0,
 						&qp->channel };
 
-		packets->deliver(packets->receiver, &arrival, 1);
+		packets->deliver(&arrival, 1);
 	}
 	weft_recvq_recycle(&packets->recvq, recv);
 	if (unlikely(err))
@@ -76,7 +76,7 @@ static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct 
 	} while (qp);
 	count = (size_t)(order - queue->posted);
 	weft_recvq_recycled(queue, link, count);
-	packets->deliver(packets->receiver, arrivals, count);
+	packets->deliver(arrivals, count);
 	top_up(packets);
 	return wc;
 }

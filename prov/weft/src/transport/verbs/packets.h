@@ -13,7 +13,6 @@ struct weft_packets {
 	size_t refill_batch;
 	struct weft_staging staging;
 	weft_deliver *deliver;
-	void *receiver;
 	struct weft_rail_counts *counts;
 	struct weft_region buffers;
 };
