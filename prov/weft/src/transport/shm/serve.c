@@ -39,7 +39,7 @@ static void owe(struct weft_shm_channel *shm, struct weft_shm_answer answer)
 
 static void refuse(struct weft_shm_channel *shm, const struct weft_record_target *target)
 {
-	owe(shm, (struct weft_shm_answer){ WEFT_RECORD_REFUSAL, *target });
+	owe(shm, (struct weft_shm_answer){ .kind = WEFT_RECORD_REFUSAL, .target = *target });
 	shm->deaf = true;
 }
 
@@ -128,7 +128,7 @@ void weft_shm_serve(struct weft_shm_channel *shm, enum weft_record_kind kind, co
 	if (kind == WEFT_RECORD_WRITE) {
 		done = do_write(shm, &access.target, body + head, len - head);
 	} else if (kind == WEFT_RECORD_READ) {
-		answer = (struct weft_shm_answer){ WEFT_RECORD_READ, access.target };
+		answer = (struct weft_shm_answer){ .kind = WEFT_RECORD_READ, .target = access.target };
 		done = may_read(shm, &access.target);
 	} else {
 		done = do_atomic(shm, kind, &access, &answer.value);
