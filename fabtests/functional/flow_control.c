@@ -108,7 +108,8 @@ TEST(held_back_sender_still_answers, .kinds = MATCHING, .env = "FI_WEFT_UNEXPECT
 	receive_numbers(pair.b, 0, sent);
 }
 
-TEST(receiver_that_makes_no_progress_loses_nothing, .kinds = MATCHING)
+TEST(receiver_that_makes_no_progress_loses_nothing, .kinds = MATCHING,
+     .env = "FI_WEFT_UNEXPECTED_MAX=512k")
 {
 	struct pair pair = PAIR();
 	size_t sent;

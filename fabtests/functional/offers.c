@@ -227,7 +227,7 @@ TEST(endpoint_may_not_ask_for_more_order_than_its_domain_keeps, .kinds = MATCHIN
 
 	node_open_ep(ordered, loose->info);
 	hints->domain_attr->domain = loose->domain;
-	if (device_has_atomics()) {
+	if (test_transport == SHM || device_has_atomics()) {
 		CHECK_ERR(fi_endpoint(loose->domain, ordered->info, &ep, NULL), FI_EINVAL);
 		CHECK_ERR(fi_srx_context(loose->domain, ordered->info->rx_attr, &ep, NULL),
 			  FI_EINVAL);

@@ -99,7 +99,7 @@ struct weft_transport {
 	 */
 	int (*local_atomic)(struct weft_device *device, const struct weft_request *request,
 			    uint64_t *old);
-	/* Words for a status code, and for an event that `notify` was given. May be NULL. */
+	/* Words for a status code, and for an event that `notify` was given, or NULL. */
 	const char *(*status_text)(int code);
 	const char *(*event_text)(int event);
 

@@ -179,13 +179,23 @@ int weft_cq_trywait(struct weft_cq *cq)
 	return err;
 }
 
+/* The codes of the two transports don't overlap. */
+static const char *describe_status(const struct weft_domain *domain, int code)
+{
+	const struct weft_transport *transports[] = { weft_transports.local,
+						      domain->port.transport };
+	const char *text = NULL;
+
+	for (size_t i = 0; code && !text && i < weft_count(transports); i++)
+		if (transports[i] && transports[i]->status_text)
+			text = transports[i]->status_text(code);
+	return text ? text : "not an error of the device: see the entry's err";
+}
+
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *err_data, char *buf,
 			       size_t len)
 {
-	const struct weft_transport *transport = cq_of(fid)->domain->port.transport;
-	const char *text = prov_errno && transport && transport->status_text ?
-				   transport->status_text(prov_errno) :
-				   "not an error of the device: see the entry's err";
+	const char *text = describe_status(cq_of(fid)->domain, prov_errno);
 
 	if (!buf || !len)
 		return text;

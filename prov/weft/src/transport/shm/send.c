@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { STATUS_REFUSED = 0x1000 }; /* past every code of a device */
+
 static void refresh(struct weft_shm_channel *shm)
 {
 	if (!weft_writer_refresh(&shm->out))
@@ -198,7 +200,13 @@ void weft_shm_on_refusal(struct weft_shm_channel *shm)
 	shm->deaf = true;
 	weft_shm_drop_jobs(shm);
 	weft_channel_fail(channel, -FI_EACCES);
-	weft_channel_end_oldest(channel, NULL, -FI_EACCES);
+	weft_channel_end_oldest(channel, &(struct weft_status){ .code = STATUS_REFUSED },
+				-FI_EACCES);
+}
+
+const char *weft_shm_status_text(int code)
+{
+	return code == STATUS_REFUSED ? "remote access error, in shared memory" : NULL;
 }
 
 static bool waits_for_peer(const struct weft_shm_channel *shm)

@@ -17,6 +17,8 @@ int weft_shm_tend_all(struct weft_shm_rail *rail);
 void weft_shm_on_answer(struct weft_shm_channel *shm, const uint8_t *data, size_t len);
 void weft_shm_on_refusal(struct weft_shm_channel *shm);
 
+const char *weft_shm_status_text(int code);
+
 /* Frees every job and answer, but leaves their slots. */
 void weft_shm_drop_jobs(struct weft_shm_channel *shm);
 

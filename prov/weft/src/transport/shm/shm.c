@@ -4,6 +4,7 @@
 #include "transport/shm/device.h"
 #include "transport/shm/listener.h"
 #include "transport/shm/post.h"
+#include "transport/shm/send.h"
 #include "transport/shm/window.h"
 
 const struct weft_transport weft_shm = {
@@ -14,6 +15,7 @@ const struct weft_transport weft_shm = {
 	.open_device = weft_shm_device_open,
 	.close_device = weft_shm_device_close,
 	.local_atomic = weft_shm_atomic,
+	.status_text = weft_shm_status_text,
 
 	.open_rail = weft_shm_rail_open,
 	.start_rail = weft_shm_rail_start,
