@@ -1,5 +1,6 @@
 /* Checks a list of buffers, and copies to and from it. */
 #include "base/buffers.h"
+#include "base/handover.h"
 #include <string.h>
 
 int weft_buffers_set(struct weft_buffers *buffers, const struct iovec *iov, void **desc,
@@ -29,8 +30,10 @@ size_t weft_buffers_seek(const struct weft_buffers *buffers, size_t *offset)
 	return i;
 }
 
+enum way { GATHER, HAND_OVER, SCATTER };
+
 static inline void copy(const struct weft_buffers *buffers, size_t offset, char *flat, size_t len,
-			bool gather)
+			enum way way)
 {
 	if (offset >= buffers->len)
 		return;
@@ -38,7 +41,10 @@ static inline void copy(const struct weft_buffers *buffers, size_t offset, char 
 		char *part = (char *)buffers->iov[i].iov_base + offset;
 		size_t size = weft_min(len, buffers->iov[i].iov_len - offset);
 
-		memcpy(gather ? flat : part, gather ? part : flat, size);
+		if (way == HAND_OVER)
+			weft_hand_over(flat, part, size);
+		else
+			memcpy(way == GATHER ? flat : part, way == GATHER ? part : flat, size);
 		flat += size;
 		len -= size;
 		offset = 0;
@@ -47,11 +53,16 @@ static inline void copy(const struct weft_buffers *buffers, size_t offset, char 
 
 void weft_buffers_gather(const struct weft_buffers *buffers, size_t offset, void *to, size_t len)
 {
-	copy(buffers, offset, to, len, true);
+	copy(buffers, offset, to, len, GATHER);
+}
+
+void weft_buffers_hand_over(const struct weft_buffers *buffers, size_t offset, void *to, size_t len)
+{
+	copy(buffers, offset, to, len, HAND_OVER);
 }
 
 void weft_buffers_scatter(const struct weft_buffers *buffers, size_t offset, const void *from,
 			  size_t len)
 {
-	copy(buffers, offset, (char *)from, len, false);
+	copy(buffers, offset, (char *)from, len, SCATTER);
 }

@@ -42,8 +42,9 @@ int weft_buffers_set(struct weft_buffers *buffers, const struct iovec *iov, void
 /* Finds the buffer that holds byte *offset (which must exist), and makes *offset relative to it. */
 size_t weft_buffers_seek(const struct weft_buffers *buffers, size_t *offset);
 
-/* Both copy as much of `len` bytes as lies within the buffers. */
+/* These copy as much of `len` bytes as lies within the buffers. */
 void weft_buffers_gather(const struct weft_buffers *buffers, size_t offset, void *to, size_t len);
+void weft_buffers_hand_over(const struct weft_buffers *buffers, size_t offset, void *to, size_t len);
 void weft_buffers_scatter(const struct weft_buffers *buffers, size_t offset, const void *from,
 			  size_t len);
 

@@ -55,6 +55,7 @@ ssize_t weft_post_access(struct weft_op *op, struct weft_request *request)
 static int reserve(struct weft_conn *conn, struct weft_tx *tx, size_t size, size_t least)
 {
 	tx->size = size;
+	tx->shared = false;
 	return weft_post_result(conn, conn->channel->transport->reserve(conn->channel, tx, least));
 }
 
@@ -106,7 +107,7 @@ int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t
 	if (err)
 		return err;
 	len = tx.size - header;
-	weft_buffers_gather(&op->xfer.local, op->offset, weft_packet_encode(packet, tx.start), len);
+	weft_tx_gather(&tx, weft_packet_encode(packet, tx.start), &op->xfer.local, op->offset, len);
 	err = weft_post_finish(op, &tx, len < left ? FI_MORE : last_flags);
 	if (!err)
 		op->offset += len;

@@ -36,11 +36,16 @@ WEFT_INLINE unsigned weft_transmit_cost(size_t len)
 	return WEFT_TX_BOUND <= WEFT_CREDIT_BYTES ? 1 : weft_packet_cost(len);
 }
 
+WEFT_INLINE size_t weft_send_header_size(const struct weft_transmit *send)
+{
+	return WEFT_HEADER_BYTES + (send->flags & FI_REMOTE_CQ_DATA ? WEFT_DATA_BYTES : 0);
+}
+
 /* For a send that wants neither a reply nor a fence. */
 WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmit *send,
 			       struct weft_tx *tx)
 {
-	size_t header = WEFT_HEADER_BYTES + (send->flags & FI_REMOTE_CQ_DATA ? WEFT_DATA_BYTES : 0);
+	size_t header = weft_send_header_size(send);
 
 	return likely(send->len < weft_transmit_sizes(conn, send)->send &&
 		      conn->credits >= weft_transmit_cost(send->len) &&
@@ -50,14 +55,16 @@ WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmi
 WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit *send,
 			      struct weft_tx *tx)
 {
-	uint8_t *body = weft_packet_encode_short(tx->start, weft_packet_flags_of(send->flags),
-						 send->len, send->tag, send->data);
+	uint8_t *body = tx->start + weft_send_header_size(send);
 	int err;
 
+	/* The header comes last, since a local peer may be polling its cache line. */
 	if (send->buffers)
-		weft_buffers_gather(send->buffers, 0, body, send->len);
+		weft_tx_gather(tx, body, send->buffers, 0, send->len);
 	else
-		weft_copy_short(body, send->buf, send->len);
+		WEFT_TX_COPY(body, send->buf, send->len);
+	weft_packet_encode_short(tx->start, weft_packet_flags_of(send->flags), send->len, send->tag,
+				 send->data);
 	err = weft_tx_commit(conn->channel, tx, weft_report_slot, send->context, send->flags,
 			     send->chains);
 	if (unlikely(err))

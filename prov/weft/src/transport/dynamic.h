@@ -8,9 +8,10 @@
 
 #include "transport/transport.h"
 
-/* The copy being compiled, and a bound that no packet or write on it reaches. */
+/* The copy being compiled, a bound that no packet or write on it reaches, and how to fill one. */
 #define WEFT_TX_PATH WEFT_PATH_GENERAL
 #define WEFT_TX_BOUND SIZE_MAX
+#define WEFT_TX_COPY weft_copy_short
 
 /* Returns false, having done nothing, unless there is room for all `size` bytes at tx->start now.
  */
@@ -18,6 +19,7 @@ WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *t
 				 bool chains)
 {
 	tx->size = size;
+	tx->shared = false;
 	return weft_channel_clear(channel) && !channel->transport->reserve(channel, tx, size);
 }
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_TRANSPORT_REQUEST_H
 #define WEFT_TRANSPORT_REQUEST_H
 
+#include "base/buffers.h"
 #include "mem/region.h"
 #include "transport/slot.h"
 #include <rdma/fi_domain.h>
@@ -12,9 +13,17 @@ enum { WEFT_TX_SPACE = 512 };
 struct weft_tx {
 	uint8_t *start; /* where to write it */
 	size_t size;
+	bool shared; /* a reserve may set this: another core will read it, so weft_hand_over suits */
 	void *held; /* the transport's own, like the next */
 	uint8_t space[WEFT_TX_SPACE];
 };
+
+/* Fills `len` bytes of it, at `to`. */
+static inline void weft_tx_gather(const struct weft_tx *tx, void *to,
+				  const struct weft_buffers *buffers, size_t offset, size_t len)
+{
+	(tx->shared ? weft_buffers_hand_over : weft_buffers_gather)(buffers, offset, to, len);
+}
 
 enum weft_opcode {
 	WEFT_WRITE,

@@ -19,11 +19,11 @@
  */
 #define WEFT_FAST_PATH(way, names, ...) \
 	WEFT_INLINE ssize_t way(bool biased, __VA_ARGS__); \
-	static ssize_t way##_biased(__VA_ARGS__) \
+	WEFT_NOINLINE static ssize_t way##_biased(__VA_ARGS__) \
 	{ \
 		return way(true, WEFT_UNWRAP names); \
 	} \
-	static ssize_t way##_locked(__VA_ARGS__) \
+	WEFT_NOINLINE static ssize_t way##_locked(__VA_ARGS__) \
 	{ \
 		return way(false, WEFT_UNWRAP names); \
 	} \

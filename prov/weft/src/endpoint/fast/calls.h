@@ -17,6 +17,24 @@
 	(FI_COMPLETION | FI_MORE | FI_INJECT | FI_REMOTE_CQ_DATA | FI_INJECT_COMPLETE | \
 	 FI_TRANSMIT_COMPLETE)
 
+/*
+ * Like WEFT_FAST_PATH, for a send of `len` bytes. Those over WEFT_TX_SHORT are compiled apart, so
+ * that the short ones need not save registers for a long copy.
+ */
+#define SEND_PATH(way, names, ...) \
+	WEFT_INLINE ssize_t way##_body(bool biased, __VA_ARGS__); \
+	WEFT_FAST_PATH(way##_long, names, __VA_ARGS__) \
+	{ \
+		return way##_body(biased, WEFT_UNWRAP names); \
+	} \
+	WEFT_FAST_PATH(way, names, __VA_ARGS__) \
+	{ \
+		if (len > WEFT_TX_SHORT) \
+			return (biased ? way##_long_biased : way##_long_locked)names; \
+		return way##_body(biased, WEFT_UNWRAP names); \
+	} \
+	WEFT_INLINE ssize_t way##_body(bool biased, __VA_ARGS__)
+
 /* One call. All of it lives in registers, or is constant. */
 struct call {
 	bool biased;
@@ -88,7 +106,7 @@ WEFT_INLINE struct call plain_send(bool biased, struct fid_ep *fid, const void *
 					    .injects = flags & FI_INJECT } };
 }
 
-WEFT_FAST_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
+SEND_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
 	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, context, FI_MSG | SENT);
@@ -99,7 +117,7 @@ WEFT_FAST_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
+SEND_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
 	       fi_addr_t addr)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, NULL, FI_MSG | INJECTED);
@@ -110,7 +128,7 @@ WEFT_FAST_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
+SEND_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
 	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
 {
 	struct call call =
@@ -122,7 +140,7 @@ WEFT_FAST_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fi
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
+SEND_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
 	       const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
 	       void *context)
 {
@@ -135,7 +153,7 @@ WEFT_FAST_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context),
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
+SEND_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
 	       size_t len, fi_addr_t addr, uint64_t tag)
 {
 	struct call call =
@@ -147,7 +165,7 @@ WEFT_FAST_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, co
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
+SEND_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
 	       const void *buf, size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, tag, data, NULL,

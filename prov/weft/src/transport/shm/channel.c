@@ -176,6 +176,6 @@ void weft_shm_count(const struct weft_channel *channel, struct weft_post_counts 
 	const struct weft_shm_channel *shm = weft_shm_channel_of((struct weft_channel *)channel);
 
 	sum->shm_channels += shm->was_connected;
-	sum->shm_requests += shm->requests;
-	sum->shm_bytes += shm->bytes;
+	sum->shm_requests += shm->tally[0];
+	sum->shm_bytes += shm->tally[1];
 }

@@ -47,7 +47,7 @@ enum weft_shm_heat {
 struct weft_shm_channel {
 	struct weft_channel channel;
 	struct weft_writer out;
-	uint64_t requests, bytes;
+	uint64_t __attribute__((vector_size(16), aligned(8))) tally; /* requests and their bytes, in one store */
 	struct weft_cursor in;
 	struct weft_shm_rail *rail;
 
@@ -81,6 +81,11 @@ struct weft_shm_channel {
 static inline struct weft_shm_channel *weft_shm_channel_of(struct weft_channel *channel)
 {
 	return weft_container(channel, struct weft_shm_channel, channel);
+}
+
+WEFT_INLINE void weft_shm_tally(struct weft_shm_channel *shm, uint64_t len)
+{
+	shm->tally += (__typeof__(shm->tally)){ 1, len };
 }
 
 /* Whether records are waiting for room, so that no new one may go straight into the ring. */

@@ -6,6 +6,8 @@
 
 #define WEFT_TX_PATH WEFT_PATH_LOCAL
 #define WEFT_TX_BOUND (WEFT_RING_PACKET + 1)
+#define WEFT_TX_SHORT WEFT_SHM_SHORT
+#define WEFT_TX_COPY weft_shm_copy
 
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
 				 bool chains)

@@ -1,6 +1,5 @@
 /* Gives each request a slot, and a job if it can't be written whole at once. */
 #include "transport/shm/post.h"
-#include "base/buffers.h"
 #include "transport/shm/send.h"
 #include <stdlib.h>
 
@@ -70,8 +69,7 @@ static struct weft_shm_job *new_job(enum weft_record_kind kind, size_t count, si
 static void queue(struct weft_shm_channel *shm, struct weft_shm_job *job, weft_done *done,
 		  void *context, uint64_t flags)
 {
-	shm->requests++;
-	shm->bytes += job->access.target.len;
+	weft_shm_tally(shm, job->access.target.len);
 	job->slot = take(shm, WEFT_SHM_JOB, done, context, flags);
 	weft_list_append(&shm->jobs, &job->link);
 	weft_shm_pump(shm);
@@ -100,6 +98,7 @@ int weft_shm_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t le
 		return -FI_EAGAIN;
 	}
 	tx->start = weft_cursor_body(&shm->out.at);
+	tx->shared = true;
 	tx->held = NULL;
 	return 0;
 }
@@ -135,11 +134,10 @@ static bool write_at_once(struct weft_shm_channel *shm, const struct weft_reques
 		return false;
 	body = weft_cursor_body(&shm->out.at);
 	memcpy(body, &target, sizeof(target));
-	weft_copy_short(body + sizeof(target), request->sges->addr, target.len);
+	weft_shm_copy(body + sizeof(target), request->sges->addr, target.len);
 	weft_writer_publish(&shm->out, WEFT_RECORD_WRITE, sizeof(target) + target.len);
 	weft_shm_notify(shm);
-	shm->requests++;
-	shm->bytes += target.len;
+	weft_shm_tally(shm, target.len);
 	take(shm, WEFT_SHM_READING, request->done, request->context, request->flags);
 	await_peer(shm);
 	return true;

@@ -19,6 +19,7 @@ struct weft_writer {
 	uint64_t limit; /* records may end here without another look; 0 is always safe */
 	struct weft_cursor at;
 	uint64_t tail; /* as last seen */
+	uint64_t data_until; /* before this position, a line may still start with old data */
 };
 
 void weft_cursor_start(struct weft_cursor *cursor, struct weft_ring *ring);
@@ -75,10 +76,13 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	_Atomic uint64_t *header = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)position);
 	_Atomic uint64_t *after = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)next);
 
-	/* Data from an earlier lap must not pass for the next record. */
-	if (unlikely((uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
+	/* Data from an earlier lap must not pass for the next record. Looking costs a cache miss. */
+	if (next < writer->data_until &&
+	    unlikely((uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
 		     weft_record_stamp(next)))
 		atomic_store_explicit(after, 0, memory_order_relaxed);
+	if (next - position > WEFT_LINE)
+		writer->data_until = next + WEFT_RING_BYTES;
 	writer->at.position = next;
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);

@@ -1,5 +1,6 @@
 /* Moves a job's bytes to and from the rings, and decides when each request has ended. */
 #include "transport/shm/send.h"
+#include "base/handover.h"
 #include "transport/shm/notify.h"
 #include "transport/shm/serve.h"
 #include "transport/shm/socket.h"
@@ -79,7 +80,7 @@ static bool write_job(struct weft_shm_channel *shm)
 
 		len = data - done;
 		from = take_bytes(job, &len);
-		memcpy(body + head + done, from, len);
+		weft_hand_over(body + head + done, from, len);
 	}
 	weft_writer_publish(&shm->out, job->kind, head + data);
 	if (job->kind >= WEFT_RECORD_READ) {

@@ -1,5 +1,6 @@
 /* The target's side of reads, writes and atomics. Each piece is checked as it is copied. */
 #include "transport/shm/serve.h"
+#include "base/handover.h"
 #include "base/log.h"
 #include "transport/shm/send.h"
 #include "transport/shm/window.h"
@@ -158,7 +159,7 @@ static bool copy_piece(struct weft_shm_channel *shm, struct weft_record_target *
 	weft_pd_lock(pd_of(shm));
 	granted = grants(shm, target, FI_REMOTE_READ);
 	if (granted && len)
-		memcpy(weft_cursor_body(&shm->out.at), (const void *)(uintptr_t)target->addr, len);
+		weft_hand_over(weft_cursor_body(&shm->out.at), (const void *)(uintptr_t)target->addr, len);
 	weft_pd_unlock(pd_of(shm));
 	if (granted) {
 		target->addr += len;

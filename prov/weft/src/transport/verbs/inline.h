@@ -10,6 +10,8 @@
 
 #define WEFT_TX_PATH WEFT_PATH_DEVICE
 #define WEFT_TX_BOUND (WEFT_TX_SPACE + 1)
+#define WEFT_TX_SHORT SIZE_MAX
+#define WEFT_TX_COPY weft_copy_short
 
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
 				 bool chains)
