@@ -47,7 +47,7 @@ enum weft_shm_heat {
 struct weft_shm_channel {
 	struct weft_channel channel;
 	struct weft_writer out;
-	uint64_t __attribute__((vector_size(16), aligned(8))) tally; /* requests and their bytes, in one store */
+	uint64_t __attribute__((vector_size(16))) tally; /* requests and their bytes, in one store */
 	struct weft_cursor in;
 	struct weft_shm_rail *rail;
 

@@ -86,6 +86,7 @@ int weft_shm_read(struct weft_shm_channel *shm)
 		 is_packet(&in, header));
 	shm->in.position = in.position;
 	shm->rail->rail.deliver(arrivals, count);
+	weft_writer_take_turn(&shm->out);
 	weft_cursor_release(&shm->in);
 	return (int)count;
 }

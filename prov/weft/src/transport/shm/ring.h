@@ -8,6 +8,8 @@
 
 #include "wire/ring.h"
 
+enum { WEFT_CLAIM_BYTES = 8 * WEFT_LINE };
+
 struct weft_cursor {
 	uint64_t position;
 	uintptr_t origin; /* the address that position 0 would have, on this lap */
@@ -19,6 +21,7 @@ struct weft_writer {
 	uint64_t limit; /* records may end here without another look; 0 is always safe */
 	struct weft_cursor at;
 	uint64_t tail; /* as last seen */
+	uint64_t turn; /* the position when packets last came the other way */
 	uint64_t data_until; /* before this position, a line may still start with old data */
 };
 
@@ -68,6 +71,17 @@ WEFT_INLINE bool weft_writer_fits(const struct weft_writer *writer, size_t len)
 	return writer->at.position + weft_record_span(len) <= writer->limit;
 }
 
+/* Takes free lines back from the reader's cache before they are needed. A prefetch does not. */
+WEFT_INLINE void weft_writer_claim(const struct weft_writer *writer, size_t bytes)
+{
+	uintptr_t start = (uintptr_t)weft_cursor_header(&writer->at);
+
+	if (writer->at.position + bytes > writer->limit)
+		return;
+	for (uintptr_t line = start; line != start + bytes; line += WEFT_LINE)
+		atomic_store_explicit((_Atomic uint64_t *)line, 0, memory_order_relaxed);
+}
+
 /* Hands over the record whose body has been written at the cursor. */
 WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_record_kind kind,
 				     size_t len)
@@ -83,9 +97,24 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 		atomic_store_explicit(after, 0, memory_order_relaxed);
 	if (next - position > WEFT_LINE)
 		writer->data_until = next + WEFT_RING_BYTES;
-	writer->at.position = next;
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
+	writer->at.position = next;
+	/* In a stream of short records, the other stores keep their cache misses from overlapping. */
+	if (next - position == WEFT_LINE && unlikely(!(next % WEFT_CLAIM_BYTES)) &&
+	    position != writer->turn)
+		weft_writer_claim(writer, WEFT_CLAIM_BYTES);
+}
+
+/*
+ * For when the peer's packets have been delivered. If we also answered its last ones, the line for
+ * this answer is fetched while the application works that out.
+ */
+WEFT_INLINE void weft_writer_take_turn(struct weft_writer *writer)
+{
+	if (writer->at.position - writer->turn == WEFT_LINE)
+		weft_writer_claim(writer, WEFT_LINE);
+	writer->turn = writer->at.position;
 }
 
 #endif
