@@ -90,10 +90,13 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	_Atomic uint64_t *header = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)position);
 	_Atomic uint64_t *after = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)next);
 
-	/* Data from an earlier lap must not pass for the next record. Looking costs a cache miss. */
+	/*
+	 * Data from an earlier lap must not pass for the next record. In a stream it is quicker to
+	 * clear that line than to look, and otherwise the reader had better keep it cached.
+	 */
 	if (next < writer->data_until &&
-	    unlikely((uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
-		     weft_record_stamp(next)))
+	    (position != writer->turn ||
+	     (uint32_t)atomic_load_explicit(after, memory_order_relaxed) == weft_record_stamp(next)))
 		atomic_store_explicit(after, 0, memory_order_relaxed);
 	if (next - position > WEFT_LINE)
 		writer->data_until = next + WEFT_RING_BYTES;
