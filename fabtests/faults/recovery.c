@@ -29,6 +29,8 @@ static void finish_incarnation(struct node *node, struct peer *child)
 	recv_pattern(node, 100, 2);
 	peer_sync(child);
 	peer_kill(child);
+	/* A send that comes before the news of the death goes to the old connection, and fails. */
+	progress_for(0.3);
 }
 
 TEST(a_restarted_peer_is_reached_through_its_old_address)

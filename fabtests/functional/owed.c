@@ -94,7 +94,8 @@ static struct node *add_clogged_peer(struct node *node)
 	return slow;
 }
 
-TEST(atomics_that_wait_on_slow_peers_hold_up_no_other, .over = VERBS, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(atomics_that_wait_on_slow_peers_hold_up_no_other, .over = VERBS,
+     .env = "FI_WEFT_RX_BUFFERS=16")
 {
 	enum { SLOW_PEERS = 3, EACH = 40 };
 	struct node *node = NODE(.caps = FI_ATOMIC), *slow[SLOW_PEERS], *healthy;

@@ -44,7 +44,8 @@ size_t weft_buffers_seek(const struct weft_buffers *buffers, size_t *offset);
 
 /* These copy as much of `len` bytes as lies within the buffers. */
 void weft_buffers_gather(const struct weft_buffers *buffers, size_t offset, void *to, size_t len);
-void weft_buffers_hand_over(const struct weft_buffers *buffers, size_t offset, void *to, size_t len);
+void weft_buffers_hand_over(const struct weft_buffers *buffers, size_t offset, void *to,
+			    size_t len);
 void weft_buffers_scatter(const struct weft_buffers *buffers, size_t offset, const void *from,
 			  size_t len);
 

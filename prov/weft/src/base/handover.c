@@ -5,7 +5,7 @@
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #include <emmintrin.h>
 
-enum { LINE = 64, STREAM_MIN = 8192 };
+enum { LINE = 64, STREAM_MIN = 6 << 10 };
 
 void weft_hand_over(void *to, const void *from, size_t len)
 {

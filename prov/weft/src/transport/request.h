@@ -13,7 +13,8 @@ enum { WEFT_TX_SPACE = 512 };
 struct weft_tx {
 	uint8_t *start; /* where to write it */
 	size_t size;
-	bool shared; /* a reserve may set this: another core will read it, so weft_hand_over suits */
+	bool shared; /* a reserve may set this: another core will read it, so weft_hand_over suits
+		      */
 	void *held; /* the transport's own, like the next */
 	uint8_t space[WEFT_TX_SPACE];
 };

@@ -107,7 +107,7 @@ WEFT_INLINE struct call plain_send(bool biased, struct fid_ep *fid, const void *
 }
 
 SEND_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
-	       size_t len, void *desc, fi_addr_t addr, void *context)
+	  size_t len, void *desc, fi_addr_t addr, void *context)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, context, FI_MSG | SENT);
 	struct weft_tx tx;
@@ -118,7 +118,7 @@ SEND_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, co
 }
 
 SEND_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
-	       fi_addr_t addr)
+	  fi_addr_t addr)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, NULL, FI_MSG | INJECTED);
 	struct weft_tx tx;
@@ -129,7 +129,7 @@ SEND_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf
 }
 
 SEND_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
-	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
+	  const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
 {
 	struct call call =
 		plain_send(biased, fid, buf, len, addr, tag, 0, context, FI_TAGGED | SENT);
@@ -141,8 +141,8 @@ SEND_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep 
 }
 
 SEND_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
-	       const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
-	       void *context)
+	  const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
+	  void *context)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, tag, data, context,
 				      FI_TAGGED | FI_REMOTE_CQ_DATA | SENT);
@@ -154,7 +154,7 @@ SEND_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), stru
 }
 
 SEND_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
-	       size_t len, fi_addr_t addr, uint64_t tag)
+	  size_t len, fi_addr_t addr, uint64_t tag)
 {
 	struct call call =
 		plain_send(biased, fid, buf, len, addr, tag, 0, NULL, FI_TAGGED | INJECTED);
@@ -165,8 +165,8 @@ SEND_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const v
 	return finish_send(&call, &tx);
 }
 
-SEND_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
-	       const void *buf, size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
+SEND_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid, const void *buf,
+	  size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, tag, data, NULL,
 				      FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED);

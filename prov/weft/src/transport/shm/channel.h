@@ -47,12 +47,14 @@ enum weft_shm_heat {
 struct weft_shm_channel {
 	struct weft_channel channel;
 	struct weft_writer out;
-	uint64_t __attribute__((vector_size(16))) tally; /* requests and their bytes, in one store */
+	uint64_t __attribute__((vector_size(16)))
+	tally; /* requests and their bytes, in one store */
 	struct weft_cursor in;
 	struct weft_shm_rail *rail;
 
 	struct weft_list jobs, fetches; /* that are being written, and that await answers */
-	struct weft_shm_answer *answers; /* a circle of WEFT_RING_REQUESTS, made when first needed */
+	struct weft_shm_answer
+		*answers; /* a circle of WEFT_RING_REQUESTS, made when first needed */
 	unsigned first_answer, answer_count;
 	bool starved; /* a packet has found no room */
 	bool deaf; /* nothing more is read */

@@ -1,4 +1,5 @@
-/* What stands for a device in the domain that has none. It pins nothing, and only hands out keys. */
+/* What stands for a device in the domain that has none. It pins nothing, and only hands out keys.
+ */
 #ifndef WEFT_TRANSPORT_SHM_DEVICE_H
 #define WEFT_TRANSPORT_SHM_DEVICE_H
 

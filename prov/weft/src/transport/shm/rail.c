@@ -29,7 +29,8 @@ static void on_events(struct weft_watch *watch)
 
 int weft_shm_rail_watch(struct weft_shm_rail *rail, struct weft_shm_source *source, bool edges)
 {
-	struct epoll_event event = { .events = EPOLLIN | (edges ? EPOLLET : 0), .data.ptr = source };
+	struct epoll_event event = { .events = EPOLLIN | (edges ? EPOLLET : 0),
+				     .data.ptr = source };
 	int fd = source->socket.fd;
 
 	if (epoll_ctl(rail->epoll_fd, EPOLL_CTL_ADD, fd, &event) &&

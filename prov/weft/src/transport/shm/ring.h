@@ -96,14 +96,16 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	 */
 	if (next < writer->data_until &&
 	    (position != writer->turn ||
-	     (uint32_t)atomic_load_explicit(after, memory_order_relaxed) == weft_record_stamp(next)))
+	     (uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
+		     weft_record_stamp(next)))
 		atomic_store_explicit(after, 0, memory_order_relaxed);
 	if (next - position > WEFT_LINE)
 		writer->data_until = next + WEFT_RING_BYTES;
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
 	writer->at.position = next;
-	/* In a stream of short records, the other stores keep their cache misses from overlapping. */
+	/* In a stream of short records, the other stores keep their cache misses from overlapping.
+	 */
 	if (next - position == WEFT_LINE && unlikely(!(next % WEFT_CLAIM_BYTES)) &&
 	    position != writer->turn)
 		weft_writer_claim(writer, WEFT_CLAIM_BYTES);

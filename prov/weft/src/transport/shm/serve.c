@@ -129,7 +129,8 @@ void weft_shm_serve(struct weft_shm_channel *shm, enum weft_record_kind kind, co
 	if (kind == WEFT_RECORD_WRITE) {
 		done = do_write(shm, &access.target, body + head, len - head);
 	} else if (kind == WEFT_RECORD_READ) {
-		answer = (struct weft_shm_answer){ .kind = WEFT_RECORD_READ, .target = access.target };
+		answer = (struct weft_shm_answer){ .kind = WEFT_RECORD_READ,
+						   .target = access.target };
 		done = may_read(shm, &access.target);
 	} else {
 		done = do_atomic(shm, kind, &access, &answer.value);
@@ -159,7 +160,8 @@ static bool copy_piece(struct weft_shm_channel *shm, struct weft_record_target *
 	weft_pd_lock(pd_of(shm));
 	granted = grants(shm, target, FI_REMOTE_READ);
 	if (granted && len)
-		weft_hand_over(weft_cursor_body(&shm->out.at), (const void *)(uintptr_t)target->addr, len);
+		weft_hand_over(weft_cursor_body(&shm->out.at),
+			       (const void *)(uintptr_t)target->addr, len);
 	weft_pd_unlock(pd_of(shm));
 	if (granted) {
 		target->addr += len;
