@@ -1,7 +1,6 @@
 /*
- * One connection that speaks weft's packets. Its owner opens, connects and closes the channel;
- * operations may be queued before that is up. When it fails, each of them ends in an error. Under
- * the lock.
+ * One connection that speaks weft's packets, under the lock. Its owner opens, connects and closes
+ * the channel. Operations may be queued before that is up, and each ends in an error if it fails.
  */
 #ifndef WEFT_PROTO_CONN_H
 #define WEFT_PROTO_CONN_H
@@ -67,10 +66,10 @@ struct weft_conn {
 	struct weft_list throttle_link;
 	bool stopping; /* its channel has been told to, and is not done yet */
 	uint64_t errors_before; /* the endpoint's, when that began */
+	bool cut_short; /* it had work while it stopped, so errors since then may be its own */
 };
 
-/* `name` is the peer's, as address vectors hold it. Give it a channel before anything but a close.
- */
+/* `name` is the peer's, as address vectors hold it. Until it has a channel it can only close. */
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
 		   const union weft_addr *name);
 
