@@ -69,7 +69,7 @@ struct usage usage_now(void);
 #define CHECK_NO_GROWTH(before, slack) TRACED(usage_check(before, slack))
 void usage_check(const struct usage *before, size_t slack);
 
-/* The bytes that a process has mapped shared: of weft's rings, and of files that would outlive it. */
+/* The bytes that a process has mapped shared: weft's rings, and files that would outlive it. */
 size_t rings_mapped(pid_t pid);
 size_t files_mapped(pid_t pid);
 

@@ -1,5 +1,4 @@
-/* What stands for a device in the domain that has none. It pins nothing, and only hands out keys.
- */
+/* What stands for a device in the domain that has none. It hands out keys, but pins nothing. */
 #ifndef WEFT_TRANSPORT_SHM_DEVICE_H
 #define WEFT_TRANSPORT_SHM_DEVICE_H
 

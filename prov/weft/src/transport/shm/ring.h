@@ -104,8 +104,7 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
 	writer->at.position = next;
-	/* In a stream of short records, the other stores keep their cache misses from overlapping.
-	 */
+	/* The stores between short records would keep their cache misses from overlapping. */
 	if (next - position == WEFT_LINE && unlikely(!(next % WEFT_CLAIM_BYTES)) &&
 	    position != writer->turn)
 		weft_writer_claim(writer, WEFT_CLAIM_BYTES);

@@ -12,8 +12,7 @@ int weft_shm_take_name(struct weft_private *socket, const union weft_addr *name)
 /* Gives -FI_ECONNREFUSED if nobody is listening, and -FI_EACCES if another user is. */
 int weft_shm_dial(struct weft_private *socket, const union weft_addr *name);
 
-/* Takes a listener's next caller. Gives -FI_EAGAIN if there is none, -FI_EACCES for another user's.
- */
+/* Takes a listener's next caller. Gives -FI_EAGAIN for none, and -FI_EACCES for another user. */
 int weft_shm_pick_up(struct weft_private *socket, const struct weft_private *listener);
 
 /* Sets the note's version, and sends it with `fds`, which may be NULL. */
