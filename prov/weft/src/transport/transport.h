@@ -26,7 +26,7 @@ struct weft_arrival {
 };
 
 /* Hands over one or more packets, each channel's in order. It may post, but not poll. */
-typedef void weft_deliver(void *receiver, const struct weft_arrival *arrivals, size_t count);
+typedef void weft_deliver(const struct weft_arrival *arrivals, size_t count);
 
 struct weft_rail_counts {
 	uint64_t refills, low_water; /* of a shared receive queue */
@@ -37,7 +37,6 @@ struct weft_rail {
 	const struct weft_transport *transport;
 	struct weft_device *device; /* the domain's, whichever transport this is */
 	weft_deliver *deliver;
-	void *receiver;
 	struct weft_rail_counts counts;
 };
 
@@ -97,7 +96,7 @@ struct weft_transport {
 	 */
 	int (*local_atomic)(struct weft_device *device, const struct weft_request *request,
 			    uint64_t *old);
-	/* Words for a status code, and for an event that `notify` was given. May be NULL. */
+	/* Words for a status code, and for an event that `notify` was given, or NULL. */
 	const char *(*status_text)(int code);
 	const char *(*event_text)(int event);
 

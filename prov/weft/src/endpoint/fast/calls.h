@@ -17,6 +17,24 @@
 	(FI_COMPLETION | FI_MORE | FI_INJECT | FI_REMOTE_CQ_DATA | FI_INJECT_COMPLETE | \
 	 FI_TRANSMIT_COMPLETE)
 
+/*
+ * Like WEFT_FAST_PATH, for a send of `len` bytes. Those over WEFT_TX_SHORT are compiled apart, so
+ * that the short ones need not save registers for a long copy.
+ */
+#define SEND_PATH(way, names, ...) \
+	WEFT_INLINE ssize_t way##_body(bool biased, __VA_ARGS__); \
+	WEFT_FAST_PATH(way##_long, names, __VA_ARGS__) \
+	{ \
+		return way##_body(biased, WEFT_UNWRAP names); \
+	} \
+	WEFT_FAST_PATH(way, names, __VA_ARGS__) \
+	{ \
+		if (len > WEFT_TX_SHORT) \
+			return (biased ? way##_long_biased : way##_long_locked)names; \
+		return way##_body(biased, WEFT_UNWRAP names); \
+	} \
+	WEFT_INLINE ssize_t way##_body(bool biased, __VA_ARGS__)
+
 /* One call. All of it lives in registers, or is constant. */
 struct call {
 	bool biased;
@@ -88,8 +106,8 @@ WEFT_INLINE struct call plain_send(bool biased, struct fid_ep *fid, const void *
 					    .injects = flags & FI_INJECT } };
 }
 
-WEFT_FAST_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
-	       size_t len, void *desc, fi_addr_t addr, void *context)
+SEND_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fid, const void *buf,
+	  size_t len, void *desc, fi_addr_t addr, void *context)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, context, FI_MSG | SENT);
 	struct weft_tx tx;
@@ -99,8 +117,8 @@ WEFT_FAST_PATH(msg_send, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
-	       fi_addr_t addr)
+SEND_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void *buf, size_t len,
+	  fi_addr_t addr)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, 0, 0, NULL, FI_MSG | INJECTED);
 	struct weft_tx tx;
@@ -110,8 +128,8 @@ WEFT_FAST_PATH(msg_inject, (fid, buf, len, addr), struct fid_ep *fid, const void
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
-	       const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
+SEND_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fid_ep *fid,
+	  const void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, void *context)
 {
 	struct call call =
 		plain_send(biased, fid, buf, len, addr, tag, 0, context, FI_TAGGED | SENT);
@@ -122,9 +140,9 @@ WEFT_FAST_PATH(tagged_send, (fid, buf, len, desc, addr, tag, context), struct fi
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
-	       const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
-	       void *context)
+SEND_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context), struct fid_ep *fid,
+	  const void *buf, size_t len, void *desc, uint64_t data, fi_addr_t addr, uint64_t tag,
+	  void *context)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, tag, data, context,
 				      FI_TAGGED | FI_REMOTE_CQ_DATA | SENT);
@@ -135,8 +153,8 @@ WEFT_FAST_PATH(tagged_senddata, (fid, buf, len, desc, data, addr, tag, context),
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
-	       size_t len, fi_addr_t addr, uint64_t tag)
+SEND_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, const void *buf,
+	  size_t len, fi_addr_t addr, uint64_t tag)
 {
 	struct call call =
 		plain_send(biased, fid, buf, len, addr, tag, 0, NULL, FI_TAGGED | INJECTED);
@@ -147,8 +165,8 @@ WEFT_FAST_PATH(tagged_inject, (fid, buf, len, addr, tag), struct fid_ep *fid, co
 	return finish_send(&call, &tx);
 }
 
-WEFT_FAST_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid,
-	       const void *buf, size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
+SEND_PATH(tagged_injectdata, (fid, buf, len, data, addr, tag), struct fid_ep *fid, const void *buf,
+	  size_t len, uint64_t data, fi_addr_t addr, uint64_t tag)
 {
 	struct call call = plain_send(biased, fid, buf, len, addr, tag, data, NULL,
 				      FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED);
