@@ -104,7 +104,7 @@ void control_send(const void *data, size_t size)
 
 void control_swap(const uint64_t *ours, uint64_t *theirs, size_t count)
 {
-	uint64_t numbers[MAX_NUMBERS];
+	uint64_t numbers[MAX_NUMBERS] = { 0 };
 
 	for (size_t i = 0; i < count; i++)
 		numbers[i] = htole64(ours[i]);
