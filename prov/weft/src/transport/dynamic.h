@@ -8,10 +8,10 @@
 
 #include "transport/transport.h"
 
-/* The copy being compiled, a bound that no packet or write on it reaches, and how to fill one. */
-#define WEFT_TX_PATH WEFT_PATH_GENERAL
-#define WEFT_TX_BOUND SIZE_MAX
-#define WEFT_TX_COPY weft_copy_short
+#define WEFT_TX_PATH WEFT_PATH_GENERAL /* the copy being compiled */
+#define WEFT_TX_BOUND SIZE_MAX /* no packet or write on it reaches this length */
+#define WEFT_TX_COPY weft_copy_short /* fills a packet */
+#define WEFT_TX_SHORT SIZE_MAX /* longer sends are compiled apart */
 
 /* Returns false, having done nothing, unless all `size` bytes can be written at tx->start now. */
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
