@@ -99,7 +99,8 @@ TEST(contexts_in_use_share_a_bounded_set_of_descriptors, .kinds = RDM,
 		open_context(&crowd, i);
 		CHECK_GE(crowd.tx[i]->ops->tx_size_left(crowd.tx[i]), 1);
 	}
-	CHECK_EQ(count_entries("/proc/self/fd"), descriptors);
+	/* The server may only now have let go of the context that closed. */
+	CHECK_LE(count_entries("/proc/self/fd"), descriptors);
 	send_from(&crowd, CONTEXTS - 1, server, 8);
 }
 

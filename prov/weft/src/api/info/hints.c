@@ -449,8 +449,8 @@ int weft_hints_answer(const struct fi_info *hints, uint32_t version, const struc
 	};
 	struct fi_info *info;
 
-	if (hints &&
-	    !(weft_hints_within(hints, attrs, reason) && wishes_within(hints, attrs, reason)))
+	if (!weft_hints_within(hints ? hints : &(struct fi_info){ 0 }, attrs, reason) ||
+	    (hints && !wishes_within(hints, attrs, reason)))
 		return -FI_ENODATA;
 	if (!agree_on_memory(&params, hints, version, attrs, reason) ||
 	    !agree_on_cq_data(&params, hints, reason))
