@@ -65,7 +65,8 @@ expect_transport() {
 
 test_says_that_shared_memory_carried_it() {
 	expect_transport shm 'shared memory'
-	measures 1 rate -n 200 --peers 4 -o write
+	measures 1 rate -n 200 --peers 4 -o tagged
+	measures 1 rate -n 200 -o write
 	measures 1 latency -n 20 -o fetch-add --wait sleep
 	measures 23 bandwidth -n 3 -o tagged -s all
 }
