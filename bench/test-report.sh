@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The benchmark's saved files, and the verdicts that it draws from them. Needs no device.
+# The benchmark's saved files, the verdicts that it draws from them, and its host part.
+# Needs no device.
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=fabtests/driver/tap.sh
 . "$here/../fabtests/driver/tap.sh"
@@ -88,6 +89,72 @@ test_a_missing_or_mistyped_field_is_named() {
 	names '.samples["bandwidth/8k"] = {}' '"bandwidth/8k"; it must be bandwidth/ and a number'
 	names '.samples["bandwidth/8"].UCX = "400"' '"UCX" of "bandwidth/8" is "400"'
 	names '.samples["bandwidth/8"].UCX = [1, null]' '"UCX" of "bandwidth/8" is \[1, null\]'
+}
+
+# Made-up times, whose ratios turn by turn differ from the ratio of their medians.
+test_host_ratios_are_taken_turn_by_turn() {
+	jq -n '{format: "weft-bench", version: 1, samples: {
+		"host-ns/latency-8/near": {"weft RDM": [range(3) | 80, 160, 900],
+			"UCX": [range(3) | 100, 400, 1000], "bare ring": [range(9) | 70]},
+		"host-ns/stream-8/near": {"weft RDM": [range(9) | 30], "UCX": [range(9) | 40]},
+		"host-ns/stream-8/far": {"weft RDM": [50], "UCX": [100]},
+		"host-ns/Größe": {"Zürich": [5], "weft RDM": [6, 8], "UCX": [0]},
+		"host-mpi-ns/latency-8/far": {"Open MPI, weft": [300], "Open MPI, own": [200]}}}' >run.json
+	expect_status 0 "${suite[@]}" report run.json
+	expect_match out '^\| latency-8/near +\| 160 \(0\.80x\) +\| 400 +\| 70 +\| +\| 9 '
+	expect_match out '^\| latency-8/far +\| 300 \(1\.50x\) +\| 200 +\| 1 '
+	expect_match out '^\| Größe +\| 7 +\| 0 +\| +\| 5 '
+	expect_match out 'latency-8/near, .* 0\.8 +\| met'
+	expect_match out 'stream-8/near, .* 0\.75 +\| MISSED'
+	! grep 'stream-8/far, ' out || fail "one turn gave a verdict"
+}
+
+test_host_turns_are_grouped_by_placement_or_left_out() {
+	PYTHONPATH=$here/suite python3 -B - <<-'PYTHON'
+		import host
+		lines = [f"turn {case} 80 300 1 2" for case in host.CASES] + [
+		    "turn stream-8 25 30 3 4", "turn stream-8 70 90 5 6", "turn stream-8 90 70 7 8",
+		    "turn stream-1m 300 280 9 -", "turn stream-1m 25 80 10 -"]
+		samples = host.read_turns("\n".join(lines), [host.WEFT_RDM, host.RING])
+		assert samples == {"host-turns-left-out": {"bare ring": [7]},
+		                   "host-ns/stream-8/siblings": {"weft RDM": [3], "bare ring": [4]},
+		                   "host-ns/stream-8/near": {"weft RDM": [5, 7], "bare ring": [6, 8]},
+		                   "host-ns/stream-1m/far": {"weft RDM": [9]}}, samples
+	PYTHON
+}
+
+# Make this folder look like the build folder, so that nothing is written there.
+borrow_host_probes() {
+	[[ -x ${build-}/bench/probe-host${WEFT_CONDA:+-ucx} ]] ||
+		skip "\$build has no host probe; run make test-programs"
+	(($(nproc) > 1)) || skip "the host part needs two cores"
+	mkdir bench
+	ln -s "$build"/bench/probe-host* bench
+	ln -s "$build/util" .
+}
+
+# On a busy machine any turn may be left out, so each is only accounted for.
+test_host_part_runs_every_stack_and_reports() {
+	local stacks=('weft RDM' 'libfabric shm' 'bare ring' ${WEFT_CONDA:+UCX}) stack
+
+	borrow_host_probes
+	[[ ! -e bench/probe-host-mpi ]] || stacks+=('Open MPI, weft' 'Open MPI, own')
+	expect_status 0 "${suite[@]}" run --part host --brief
+	for stack in "${stacks[@]}"; do
+		expect_match err "^measured host on $stack$"
+	done
+	! grep guest err || fail "it booted a guest"
+	jq -e '.samples | .["host-turns-left-out"]["bare ring"][0] + ([to_entries[] |
+		select(.key | startswith("host-ns/")) | .value["weft RDM"][]] | length) == 6' \
+		bench/results.json
+	"${suite[@]}" report bench/results.json | cmp - out
+}
+
+test_host_part_ends_when_one_of_its_programs_fails() {
+	borrow_host_probes
+	expect_status 1 taskset -c "$(awk -F '[-,\t]' '/^Cpus_allowed_list/ { print $2 }' \
+		/proc/self/status)" "${suite[@]}" run --part host --brief
+	expect_match out '^host failed: '
 }
 
 tap_main "$@"

@@ -2,6 +2,8 @@
 #ifndef PROBE_H
 #define PROBE_H
 
+#include "../must.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,15 +18,6 @@ enum { SOURCE, RECEIVED, TARGET, FETCHED, BUFFER_KINDS };
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-
-#define MUST(call) \
-	do { \
-		long rc_ = (long)(call); \
-		if (rc_) { \
-			fprintf(stderr, "%s: %ld\n", #call, rc_); \
-			exit(1); \
-		} \
-	} while (0)
 
 /* The 8-byte operands of one burst. The stack registers all of it. */
 extern uint64_t mem[BUFFER_KINDS][BURST];

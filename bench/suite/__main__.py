@@ -1,12 +1,15 @@
-"""weft's benchmark. Run it from the build folder, under weft-run: see docs/performance.md."""
+"""weft's benchmark. Run it from the build folder: see docs/performance.md."""
 
 import argparse
 import io
+import signal
+import subprocess
 import sys
 from pathlib import Path
 from typing import Callable
 
 import counts
+import host
 import hotspots
 import report
 import targets
@@ -33,6 +36,7 @@ TIMED: dict[str, Part] = {
 PARTS = COUNTED | TIMED
 BY_WORD = {"raw": RAW, "msg": WEFT_MSG, "rdm": WEFT_RDM, "ucx": UCX} | {
     stack.provider.rpartition("_")[2]: stack for stack in STACKS if "verbs" in stack.provider}
+WITHOUT_CONDA = "leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set"
 
 
 def measure(results: Results, part: str, stacks: list[Stack]) -> list[str]:
@@ -51,20 +55,55 @@ def measure(results: Results, part: str, stacks: list[Stack]) -> list[str]:
     return failures
 
 
-def run_benchmark(options: argparse.Namespace) -> int:
-    if options.repeats < 1:
-        raise Failure(f"--repeats takes a whole number from 1, not {options.repeats}")
+def run_on_device(options: argparse.Namespace) -> int:
     stacks = [BY_WORD[word] for word in options.stack or []] or STACKS
     if not CONDA and UCX in stacks:
-        say("leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set")
+        say(WITHOUT_CONDA)
         stacks = [stack for stack in stacks if stack is not UCX]
     results, failures = Results(options.output), []
-    for part in options.part or PARTS:
+    if options.resume:
+        results.extend(load([options.output]).samples)
+    for part in options.part:
         # The stacks take turns, in alternating order, so that a slow spell falls on all alike.
         for repeat in range(options.repeats if part in TIMED else 1):
             failures += measure(results, part, stacks[::-1] if repeat % 2 else stacks)
     print(report.render(results), *failures, sep="\n")
     return 1 if failures else 0
+
+
+def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) -> int:
+    """Run the parts under weft-run, which boots a guest if there is no device."""
+    folder = options.output.resolve().parent
+    share = [] if folder.is_relative_to(Path.cwd()) else ["--share", folder]
+    # An interrupt reaches weft-run too, which must be left to clear its guest away.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call([
+        "util/run/weft-run", *share, "python3", "-B", Path(__file__).resolve().parent, "device",
+        "--part", *parts, *(["--stack", *options.stack] if options.stack else []),
+        f"--repeats={options.repeats}", f"--output={options.output}",
+        *(["--resume"] if resume else [])])
+
+
+def run_benchmark(options: argparse.Namespace) -> int:
+    if options.repeats < 1:
+        raise Failure(f"--repeats takes a whole number from 1, not {options.repeats}")
+    parts = options.part or [*([] if options.stack else ["host"]), *PARTS]
+    results, failures, status = Results(options.output), [], 0
+    if "host" in parts:
+        if not CONDA:
+            say(WITHOUT_CONDA)
+        try:
+            host.measure(results, options.repeats, options.brief)
+        except Failure as failure:
+            failures.append(f"host failed: {failure}")
+            say(failures[-1])
+    if on_device := [part for part in parts if part in PARTS]:
+        status = hand_to_device(options, on_device, resume=bool(results.samples))
+    else:
+        print(report.render(results))
+    for line in failures:
+        print(line)
+    return status or (1 if failures else 0)
 
 
 def count_weft(results: Results) -> None:
@@ -126,10 +165,16 @@ def main() -> int:
         return command
 
     run = add("run", run_benchmark, "compare the stacks")
-    run.add_argument("--part", nargs="+", choices=PARTS)
-    run.add_argument("--stack", nargs="+", choices=BY_WORD)
-    run.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
-    run.add_argument("--output", type=Path, default=Path("bench/results.json"))
+    run.add_argument("--part", nargs="+", choices=["host", *PARTS])
+    run.add_argument("--brief", action="store_true",
+                     help="give the host part one turn of one round, to see that it runs")
+    device = add("device", run_on_device, "the parts of run that need a device; use weft-run")
+    device.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
+    device.add_argument("--resume", action="store_true", help="keep the output's samples")
+    for command in (run, device):
+        command.add_argument("--stack", nargs="+", choices=BY_WORD, help="on the device")
+        command.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
+        command.add_argument("--output", type=Path, default=Path("bench/results.json"))
     add("check", run_check, "compare weft's instruction ratios with the recorded ones")
     record = add("record", run_record, "record the instruction ratios of saved runs")
     record.add_argument("file", nargs="+", type=Path)

@@ -1,8 +1,10 @@
 """Lays results out as Markdown tables."""
 
+import statistics
 import unicodedata
 from typing import Callable, Iterator
 
+import host
 from results import Results
 from stacks import RAW, WEFT_RDM, Stack
 from targets import TARGETS
@@ -35,6 +37,11 @@ def with_spread(results: Results, stack: Stack, figure: str) -> str:
     return number(median) + spread + ratio_to(base, results, stack, figure)
 
 
+def against_rival(results: Results, stack: Stack, figure: str) -> str:
+    ratios = host.turn_ratios(results, stack, figure)
+    return plain(results, stack, figure) + (f" ({statistics.median(ratios):.2f}x)" if ratios else "")
+
+
 SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
     ("Instructions for each operation (and against raw verbs)", ("instructions/",), against_raw),
     ("Posts and signalled requests for each operation", ("posts/", "signalled/"), plain),
@@ -43,6 +50,10 @@ SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
      ("start-up", "first-message", "latency", "write-rate", "mpi-"), with_spread),
     ("Bandwidth in MB/s, by bytes: median ± half the range (and as above)", ("bandwidth/",),
      with_spread),
+    ("Within a host, in ns for each message (and against UCX in the same turn)", (host.PREFIX,),
+     against_rival),
+    ("Open MPI within a host, in ns for each message (and against its own shared memory)",
+     (host.MPI_PREFIX,), against_rival),
     ("Other figures", (), plain),
 ]
 
@@ -85,8 +96,13 @@ def section(results: Results, title: str, prefixes: tuple[str, ...], cell: Cell)
     rows = [[name.removeprefix(prefixes[0]) if len(prefixes) == 1 else name,
              *(cell(results, stack, name) if results.of(stack, name) else "" for stack in stacks)]
             for name in figures]
+    heading = ["", *(stack.name for stack in stacks)]
+    if cell is against_rival:
+        heading.append("Turns")
+        for row, name in zip(rows, figures):
+            row.append(str(max(map(len, results.samples[name].values()))))
     if rows:
-        yield from table(title, [["", *(stack.name for stack in stacks)], *rows])
+        yield from table(title, [heading, *rows])
 
 
 def target_rows(results: Results) -> Iterator[list[str]]:

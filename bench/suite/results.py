@@ -7,9 +7,11 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from stacks import STACKS, Failure, Figures, Stack
+from stacks import HOST_ONLY, STACKS, Failure, Figures, Stack
 
 FORMAT, VERSION = "weft-bench", 1
+
+Samples = dict[str, dict[str, list[float]]]  # by figure, then by stack
 
 
 def refusal(field: str, value: object, wanted: str) -> ValueError:
@@ -34,11 +36,15 @@ class Results:
     def __init__(self, path: Path | None = None) -> None:
         """With a path, they are saved there as they come, so a run that is cut short loses little."""
         self.path = path
-        self.samples: dict[str, dict[str, list[float]]] = {}  # by figure, then by stack
+        self.samples: Samples = {}
 
     def add(self, stack: Stack, figures: Figures) -> None:
-        for figure, value in figures.items():
-            self.samples.setdefault(figure, {}).setdefault(stack.name, []).append(value)
+        self.extend({figure: {stack.name: [value]} for figure, value in figures.items()})
+
+    def extend(self, samples: Samples) -> None:
+        for figure, by_stack in samples.items():
+            for name, values in by_stack.items():
+                self.samples.setdefault(figure, {}).setdefault(name, []).extend(values)
         if self.path:
             saved = {"format": FORMAT, "version": VERSION, "samples": self.samples}
             try:
@@ -48,9 +54,10 @@ class Results:
 
     def stacks(self) -> list[Stack]:
         """The usual ones, and then any others that a saved run names."""
-        usual = [stack.name for stack in STACKS]
+        known = STACKS + HOST_ONLY
+        usual = [stack.name for stack in known]
         names = dict.fromkeys(name for by_stack in self.samples.values() for name in by_stack)
-        return STACKS + [Stack(name, "") for name in names if name not in usual]
+        return known + [Stack(name, "") for name in names if name not in usual]
 
     def of(self, stack: Stack, figure: str) -> list[float]:
         return self.samples.get(figure, {}).get(stack.name, [])

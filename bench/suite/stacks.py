@@ -55,18 +55,28 @@ RXM = Stack("verbs;ofi_rxm", "rdm", "verbs;ofi_rxm", most_peers=32)
 UCX = Stack("UCX", "ucx")
 STACKS = [RAW, WEFT_MSG, VERBS, WEFT_RDM, RXM, UCX]
 
+SHM = Stack("libfabric shm", "rdm", "shm")
+RING = Stack("bare ring", "ring")
+MPI_WEFT = Stack("Open MPI, weft", "mpi", "weft")
+MPI_OWN = Stack("Open MPI, own", "mpi")
+HOST_ONLY = [SHM, RING, MPI_WEFT, MPI_OWN]
+
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def start(stack: Stack, command: Command) -> "subprocess.Popen[str]":
+def start_in(environment: dict[str, str], command: Command) -> "subprocess.Popen[str]":
     try:
-        return subprocess.Popen(command, env=stack.environment(), text=True, errors="replace",
+        return subprocess.Popen(command, env=environment, text=True, errors="replace",
                                 start_new_session=True, stdin=subprocess.DEVNULL,
                                 stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except OSError as error:
         raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def start(stack: Stack, command: Command) -> "subprocess.Popen[str]":
+    return start_in(stack.environment(), command)
 
 
 def stop(process: "subprocess.Popen[str]") -> None:

@@ -1,9 +1,11 @@
 """What weft aims for, and the recorded instruction ratios that it must not slip from."""
 
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
+import host
 from results import Results
 from stacks import RAW, RXM, UCX, WEFT_MSG, WEFT_RDM, Failure, Stack
 
@@ -12,6 +14,10 @@ Measure = Callable[[Results], float]
 RECORDED = Path(__file__).parent.parent / "ratios.tsv"
 TOLERANCE = 1.10
 FLOOD_KIB = 100_000
+# weft's time within a host, against UCX's. A placement with too few turns gets no verdict.
+HOST_BOUNDS = {"latency-8": 0.85, "latency-1k": 0.95, "stream-8": 0.70, "stream-1k": 0.95,
+               "stream-32k": 0.80, "stream-1m": 0.80}
+FEWEST_TURNS = 9
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,16 @@ def sizes_behind_rxm(results: Results) -> float:
     return sum(max(results.of(WEFT_RDM, name)) < min(results.of(RXM, name)) for name in sizes)
 
 
+def within_host(case: str, place: str) -> Measure:
+    def measure(results: Results) -> float:
+        ratios = host.turn_ratios(results, WEFT_RDM, host.figure_name(WEFT_RDM, case, place))
+        if len(ratios) < FEWEST_TURNS:
+            raise KeyError(case)
+        return statistics.median(ratios)
+
+    return measure
+
+
 TARGETS = [
     cost(WEFT_MSG, "inject", RAW, 1.7),
     cost(WEFT_MSG, "send", RAW, 1.4),
@@ -89,6 +105,8 @@ TARGETS = [
     *(Target(f"weft RDM bandwidth at {mib} MiB, against ib_write_bw",
              ratio(WEFT_RDM, f"bandwidth/{mib << 20}", RAW), 0.95, is_floor=True) for mib in (1, 4)),
     Target("sizes at which weft RDM trails verbs;ofi_rxm beyond the spread", sizes_behind_rxm, 0),
+    *(Target(f"weft RDM {case}/{place}, time against UCX", within_host(case, place), bound)
+      for place in host.PLACEMENTS for case, bound in HOST_BOUNDS.items()),
 ]
 
 
