@@ -99,7 +99,8 @@ test_host_ratios_are_taken_turn_by_turn() {
 		"host-ns/stream-8/near": {"weft RDM": [range(9) | 30], "UCX": [range(9) | 40]},
 		"host-ns/stream-8/far": {"weft RDM": [50], "UCX": [100]},
 		"host-ns/Größe": {"Zürich": [5], "weft RDM": [6, 8], "UCX": [0]},
-		"host-mpi-ns/latency-8/far": {"Open MPI, weft": [300], "Open MPI, own": [200]}}}' >run.json
+		"host-mpi-ns/latency-8/far": {"Open MPI, weft": [300],
+			"Open MPI, own": [200]}}}' >run.json
 	expect_status 0 "${suite[@]}" report run.json
 	expect_match out '^\| latency-8/near +\| 160 \(0\.80x\) +\| 400 +\| 70 +\| +\| 9 '
 	expect_match out '^\| latency-8/far +\| 300 \(1\.50x\) +\| 200 +\| 1 '

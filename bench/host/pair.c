@@ -37,6 +37,8 @@ void pair_start(void)
 				    .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART };
 	pid_t parent = getpid();
 
+	/* libfabric may link libpsm, whose handler calls exit, and can deadlock there. */
+	signal(SIGTERM, SIG_DFL);
 	board = pair_share(sizeof(*board));
 	child = fork();
 	MUST(child < 0);

@@ -81,6 +81,11 @@ static struct fi_info *find(const char *provider)
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	rc = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info);
+	if (rc == -FI_ENODATA) {
+		/* libfabric 1.17's shm doesn't list this capability. */
+		hints->caps &= ~FI_LOCAL_COMM;
+		rc = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info);
+	}
 	fi_freeinfo(hints);
 	if (rc || strcmp(info->fabric_attr->prov_name, provider)) {
 		fprintf(stderr, "libfabric has no provider %s with tagged RDM endpoints\n",
