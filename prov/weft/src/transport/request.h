@@ -13,8 +13,7 @@ enum { WEFT_TX_SPACE = 512 };
 struct weft_tx {
 	uint8_t *start; /* where to write it */
 	size_t size;
-	bool shared; /* a reserve may set this: another core will read it, so weft_hand_over suits
-		      */
+	bool shared; /* set by a reserve if another core will read it: see weft_hand_over */
 	void *held; /* the transport's own, like the next */
 	uint8_t space[WEFT_TX_SPACE];
 };

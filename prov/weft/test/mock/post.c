@@ -80,6 +80,7 @@ int mock_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least)
 		tx->size = mock_chance(10) ? least : least + mock_random(tx->size - least + 1);
 	own->reserved = mock_request_alloc(MOCK_PACKET, tx->size);
 	tx->start = own->reserved->data;
+	tx->shared = own->rail->kind == MOCK_LOCAL;
 	return 0;
 }
 

@@ -80,7 +80,7 @@ static void collect(struct batch *batch, struct mock_channel *channel, size_t mo
 static size_t deliver(struct mock_rail *rail, struct batch *batch)
 {
 	if (batch->count)
-		rail->rail.deliver(rail->rail.receiver, batch->arrivals, batch->count);
+		rail->rail.deliver(batch->arrivals, batch->count);
 	for (size_t i = 0; i < batch->count; i++)
 		mock_free(batch->packets[i]);
 	mock_require(!mock_network.forgeries, "a forged packet was taken for a sound one");
