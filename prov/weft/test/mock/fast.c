@@ -2,6 +2,7 @@
 #include "transport/dynamic.h"
 
 /* Low enough that both copies of each send are run. */
+#undef WEFT_TX_SHORT
 #define WEFT_TX_SHORT 100
 
 #include "endpoint/fast/calls.h"
