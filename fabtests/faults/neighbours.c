@@ -19,7 +19,7 @@ static int signal_in_write;
 static void interrupt_the_write(int number)
 {
 	raise(signal_in_write);
-	mprotect(closed_page, 1, PROT_READ);
+	mprotect(closed_page, 1, PROT_READ); // NOLINT(bugprone-signal-handler): a bare system call
 }
 
 /* Takes a signal when the provider has copied half of a message. */

@@ -70,7 +70,7 @@ const struct weft_extension weft_extensions[] = {
 	{ FI_WEFT_PROTECT_OPS, weft_protect_open, .close = weft_protect_close },
 	{ FI_WEFT_KEY_OPS, weft_keys_open, .close = weft_keys_close },
 	{ FI_WEFT_STATS_OPS, weft_stats_open, .closing = weft_stats_log },
-	{ NULL },
+	{ 0 },
 };
 
 struct weft_transports weft_transports = { .device = &weft_verbs, .local = &weft_shm };

@@ -7,7 +7,7 @@
 #include <assert.h>
 #define weft_assert(condition) assert(condition)
 #else
-#define weft_assert(condition) ((void)sizeof(!(condition)))
+#define weft_assert(condition) ((void)(0 && (condition)))
 #endif
 
 #endif

@@ -32,8 +32,7 @@ void weft_realtime_give_way(void)
 		return;
 	if (late)
 		crowded_until = now + CROWDED_MS;
-	/* All who share the core sleep at the same time, or they would only hand it to each other.
-	 */
+	/* All who share the core sleep at once, or they would only hand it to each other. */
 	if (late || now % PERIOD_MS == 0)
 		sleep_until(now + 1);
 	else

@@ -18,15 +18,13 @@ struct weft_shared {
 
 /*
  * Returns 0 if it exists, whatever its length. If not, makes it of `len` zeroed bytes and returns
- * 1; others then wait in this call until weft_shared_publish. With `len` 0, returns -FI_ENOENT
- * instead.
+ * 1; others then wait in this call until weft_shared_publish. With `len` 0 it gives -FI_ENOENT.
  */
 int weft_shared_open(struct weft_shared *shared, const char *name, size_t len);
 void weft_shared_publish(struct weft_shared *shared);
 void weft_shared_close(struct weft_shared *shared);
 
-/* Returns a number below `count` that no other user has, until this one closes or dies; or an
- * error. */
+/* Returns an error, or a number below `count` that is ours alone until we close or die. */
 int weft_shared_claim(struct weft_shared *shared, int count);
 
 #endif

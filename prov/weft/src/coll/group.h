@@ -59,8 +59,7 @@ struct weft_group {
 	struct weft_work advance;
 };
 
-/* All under the lock. For a zeroed group with its members set, and an endpoint that has `groups`.
- */
+/* All under the lock. For a zeroed group with its members set, on an endpoint with `groups`. */
 void weft_group_init(struct weft_group *group);
 
 /* Takes over an operation from malloc, with its schedule. */

@@ -9,8 +9,7 @@
 int weft_handshake_refuse(const struct weft_transport *transport, void *request,
 			  struct weft_handshake refusal);
 
-/* Reads a request's handshake. If it is not of this kind, logs why, refuses it and returns false.
- */
+/* Reads a request's handshake. If it is of another kind, logs why, refuses and returns false. */
 bool weft_handshake_read_request(const struct weft_transport *transport,
 				 const struct weft_cm_event *event, enum weft_handshake_kind kind,
 				 struct weft_handshake *handshake);

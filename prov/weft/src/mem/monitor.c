@@ -13,8 +13,7 @@
 
 enum { RING_SIZE = 1024, READ_BATCH = 16, SETTLE_TRIES = 32 };
 
-/* Each watch of part of a mapping may add two mappings, of which a process can have only so many.
- */
+/* Each watch of part of a mapping may add two mappings, and a process has only so many. */
 enum { MOST_SPLITS = 256 };
 
 /* So little of a mapping beside a buffer is not worth a split. */
@@ -247,8 +246,7 @@ static bool claim_part(const struct weft_mapping *mapping, struct weft_span span
 	return true;
 }
 
-/* Pages that mprotect adds from a reservation join the mapping only if they are watched as it is.
- */
+/* Pages that mprotect adds from a reservation join the mapping only if watched as it is. */
 static void claim_reservation(struct weft_maps *maps, uintptr_t start)
 {
 	struct weft_mapping next;

@@ -4,8 +4,7 @@
 
 enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1 };
 
-/* On the wire, the kind of an RDM handshake whose identity is followed by its context index's high
- * byte. */
+/* The kind of an RDM handshake whose identity is followed by its context index's high byte. */
 enum { KIND_WIDE_RDM = 6 };
 
 static bool has_params(enum weft_handshake_kind kind)

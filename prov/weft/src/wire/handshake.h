@@ -57,8 +57,7 @@ struct weft_identity {
 	uint64_t instance; /* random, and new each time that the endpoint opens */
 	uint32_t attempt; /* how many requests the sender has made */
 	uint16_t port; /* of the sender's name */
-	uint16_t ctx_index; /* one over 255 makes a longer handshake, which the first release
-			       refuses */
+	uint16_t ctx_index; /* one over 255 makes a handshake that 0.1.0 refuses */
 	uint8_t target_index;
 };
 

@@ -27,8 +27,7 @@ static int open_qp(struct weft_dgram *dgram)
 	return err;
 }
 
-/* For one that has stopped. Peers know us by its number, so each must be asked again and so told
- * the new one. */
+/* For one that has stopped. Peers know us by its number, so each must be told the new one. */
 static void close_qp(struct weft_dgram *dgram)
 {
 	weft_resolve_forget_all(dgram);

@@ -1,5 +1,4 @@
-/* The shared receive context of datagram endpoints: an rx context, and the engine that they all
- * use. */
+/* The shared receive context of datagram endpoints: an rx context, and their one engine. */
 #include "endpoint/dgram/dgram.h"
 #include "endpoint/dgram/endpoint.h"
 #include "endpoint/direct/direct.h"

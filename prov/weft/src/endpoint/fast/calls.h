@@ -65,7 +65,9 @@ WEFT_INLINE bool reach(struct call *call)
 
 WEFT_INLINE bool decline(struct call *call)
 {
-	call->local = WEFT_TX_PATH != WEFT_PATH_LOCAL && call->conn &&
+	const enum weft_path path = WEFT_TX_PATH;
+
+	call->local = path != WEFT_PATH_LOCAL && call->conn &&
 		      call->conn->shortcuts[WEFT_PATH_LOCAL].any.send;
 	weft_lock_quit(ep_of(call)->lock, call->biased);
 	return false;

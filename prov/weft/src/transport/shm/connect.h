@@ -1,7 +1,6 @@
 /*
  * Connecting takes three notes: REQUEST, then ACCEPT or REJECT, then READY. The first two each
- * carry their sender's ring and bell. The socket then stays open for calls, and for news of a
- * death.
+ * carry their sender's ring and bell. The socket stays open for calls, and for news of a death.
  */
 #ifndef WEFT_TRANSPORT_SHM_CONNECT_H
 #define WEFT_TRANSPORT_SHM_CONNECT_H

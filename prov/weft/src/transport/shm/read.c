@@ -77,8 +77,7 @@ int weft_shm_read(struct weft_shm_channel *shm)
 		arrivals[count++] =
 			(struct weft_arrival){ weft_cursor_body(&in), len, &shm->channel };
 		in.position += WEFT_LINE;
-		/* As a branch, this lets the processor fetch the next record before it has this
-		 * one. */
+		/* As a branch, this lets the processor fetch the next record early. */
 		if (len > WEFT_LINE - WEFT_RECORD_HEADER) {
 			__asm__ volatile("");
 			in.position += weft_record_span(len) - WEFT_LINE;

@@ -1,5 +1,4 @@
-/* Finds out what a device can do, by asking and then by trying. For transport/verbs/caps_cache.c.
- */
+/* Finds out what a device can do, by asking and then by trying. For caps_cache.c. */
 #ifndef WEFT_TRANSPORT_VERBS_CAPS_H
 #define WEFT_TRANSPORT_VERBS_CAPS_H
 

@@ -84,8 +84,7 @@ WEFT_INLINE void weft_chain_append(struct weft_qp *qp, struct weft_entry *entry,
 	bool may_stall = weft_entry_takes_a_receive(entry) && qp->may_stall;
 	struct weft_slot *slot = weft_channel_take(&qp->channel, done, context, flags & ~FI_MORE);
 
-	/* One completion stands for all before it, unless it would wait on the peer's application.
-	 */
+	/* One completion stands for all before it, unless it would wait on the peer. */
 	if (may_stall && chain->awaited) {
 		entry[-1].wr.send_flags |= IBV_SEND_SIGNALED;
 		chain->awaited = false;

@@ -1,5 +1,4 @@
-/* Queue pairs that are connected to themselves, through which a device acts on its own host's
- * memory. */
+/* Queue pairs connected to themselves, through which a device acts on its own host's memory. */
 #ifndef WEFT_TRANSPORT_VERBS_LOOPBACK_H
 #define WEFT_TRANSPORT_VERBS_LOOPBACK_H
 

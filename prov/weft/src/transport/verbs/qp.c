@@ -10,8 +10,7 @@ enum {
 	RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever */
 	RNR_FOR_EVER = 7, /* a slow peer is not dead */
 	RNR_DELAY_1280_US = 14,
-	/* Devices allocate in powers of two. One more slot is for stopping, and some keep a spare.
-	 */
+	/* Devices allocate in powers of two. One slot is for stopping, and some keep a spare. */
 	FRAMED_DEPTH = 62,
 };
 

@@ -19,8 +19,7 @@ typedef void weft_received(struct weft_recv *recv, const struct ibv_wc *wc, int 
 
 /*
  * Ends one or more receives of a polled batch, from `wc`, which succeeded, to at most `end`.
- * Returns the first that it left. It has the effect of calling each `done`, but can take a run for
- * less.
+ * Returns the first that it left. It is like calling each `done`, but can take a run for less.
  */
 typedef const struct ibv_wc *weft_reap(const struct ibv_wc *wc, const struct ibv_wc *end);
 

@@ -98,8 +98,7 @@ WEFT_INLINE void weft_sendq_aim(struct ibv_send_wr *wr, const struct weft_reques
 		wr->wr.atomic.swap = request->operand;
 }
 
-/* The rest is for this folder alone. The device's queue holds depth + 1: the last is for stopping.
- */
+/* The rest is for this folder alone. The device's queue holds one more, for stopping. */
 void weft_sendq_init(struct weft_qp *qp);
 
 /*

@@ -2,8 +2,7 @@
 #include "transport/verbs/swallowed.h"
 #include "base/settings.h"
 
-/* An idle peer sends a few keepalives in each peer timeout; a message in progress sends far more.
- */
+/* An idle peer sends a few keepalives in each peer timeout; a message under way, far more. */
 enum { IDLE_PACKETS = 16, PSN_MASK = 0xffffff };
 
 /* Buffers are taken in order, so if n have ended, the first n have all been taken. */

@@ -1,5 +1,4 @@
-/* Waiting for an answer over rdma_cm: the rules of transport/patience.h, and the knock. Under the
- * lock. */
+/* Waiting for an answer over rdma_cm, by transport/patience.h, and the knock. Under the lock. */
 #ifndef WEFT_TRANSPORT_VERBS_CM_WAIT_H
 #define WEFT_TRANSPORT_VERBS_CM_WAIT_H
 
