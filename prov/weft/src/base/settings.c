@@ -11,6 +11,12 @@
 #define GIB (1ULL << 30)
 #define ANY_SIZE (SIZE_MAX / 2)
 
+#ifdef __x86_64__
+#define ON_X86_64 true
+#else
+#define ON_X86_64 false
+#endif
+
 enum { VALUE_SIZE = 256 };
 
 #define DEFAULTS \
@@ -18,7 +24,7 @@ enum { VALUE_SIZE = 256 };
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, .connect_timeout = 3600, .shm = true, \
+		.peer_timeout = 15, .connect_timeout = 3600, .shm = true, .mlx5 = ON_X86_64, \
 	}
 
 static const struct weft_settings defaults = DEFAULTS;
@@ -59,6 +65,7 @@ static const struct setting table[] = {
 	{ FIELD(connect_timeout), SECONDS, 1, 86400,
 	  "Time that a stopped process on a live host may take to answer a request to connect" },
 	{ FIELD(shm), SWITCH, 0, 0, "Let RDM peers on one host use shared memory" },
+	{ FIELD(mlx5), SWITCH, 0, 0, "On mlx5 devices, write the queues without calling libmlx5" },
 	{ FIELD(layering), SWITCH, 0, 0, "Let ofi_rxm and ofi_rxd run on top of weft" },
 	{ FIELD(stats), SWITCH, 0, 0, "Log each endpoint's statistics at close, at level warn" },
 };

@@ -23,6 +23,7 @@ struct weft_settings {
 	size_t peer_timeout; /* seconds, at least 1 */
 	size_t connect_timeout; /* likewise */
 	bool shm;
+	bool mlx5;
 	bool layering;
 	bool stats;
 };

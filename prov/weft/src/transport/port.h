@@ -25,6 +25,7 @@ struct weft_limits {
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
 	bool soft_roce;
+	bool direct_queues; /* weft may write its rings itself */
 };
 
 /* What a device is, and where it sits. */

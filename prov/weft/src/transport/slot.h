@@ -25,8 +25,9 @@ struct weft_slot {
 	void *context; /* the poster's own, like flags */
 	uint64_t flags;
 	struct weft_slot *next;
-	void *held; /* the transport's own, like the next */
+	void *held; /* the transport's own, like the rest */
 	unsigned signal;
+	uint16_t index;
 };
 
 /* Flags of our own, in bits that libfabric leaves to providers. */

@@ -9,6 +9,7 @@ void weft_fast_tune(struct weft_handle *handle);
 
 /* Its parts. */
 void weft_fast_tune_verbs(struct weft_handle *handle);
+void weft_fast_tune_mlx5(struct weft_handle *handle);
 void weft_fast_tune_shm(struct weft_handle *handle);
 
 #endif

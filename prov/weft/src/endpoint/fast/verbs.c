@@ -5,5 +5,8 @@
 
 void weft_fast_tune_verbs(struct weft_handle *handle)
 {
-	tune(handle);
+	if (weft_engine_is_direct(weft_engine_on(handle->ep->loop)))
+		weft_fast_tune_mlx5(handle);
+	else
+		tune(handle);
 }

@@ -178,8 +178,10 @@ static int open_queues(struct weft_msg *msg)
 		.recvq = recvq_of(ep),
 		.channel = { .owner = ep, .report = weft_report_slots, .failed = on_failure },
 	};
-	int err = 0;
+	int err = weft_engine_choose_path(weft_engine_on(ep->loop));
 
+	if (err)
+		return err;
 	if (ep->srx)
 		weft_list_append(&weft_msg_of(ep->srx)->sharers, &msg->sharers);
 	else

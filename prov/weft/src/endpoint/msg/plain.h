@@ -10,6 +10,7 @@ ssize_t weft_plain_receive(struct weft_ep *ep, const struct weft_xfer *xfer);
 int weft_plain_cancel(struct weft_ep *ep, void *context);
 size_t weft_plain_room(struct weft_ep *ep, bool receive);
 void weft_plain_tune(struct weft_handle *handle);
+void weft_plain_tune_mlx5(struct weft_handle *handle); /* a part of that */
 
 /* Reports a receive that failed or that carries CQ data. */
 void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,

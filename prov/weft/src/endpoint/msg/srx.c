@@ -57,8 +57,10 @@ static int enable(struct weft_ep *ep)
 	if (err)
 		return err;
 	weft_lock_enter(ep->lock);
-	err = weft_recvq_open(&srx->recvq, weft_engine_on(ep->loop), depth, ep->iov_limit, true,
-			      received, srx);
+	err = weft_engine_choose_path(weft_engine_on(ep->loop));
+	if (!err)
+		err = weft_recvq_open(&srx->recvq, weft_engine_on(ep->loop), depth, ep->iov_limit,
+				      true, received, srx);
 	if (!err)
 		weft_recvq_reap_with(&srx->recvq, reap_received);
 	weft_lock_leave(ep->lock);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "transport/verbs/loopback.h"
+#include "transport/verbs/mlx5/check.h"
 #include "transport/verbs/status.h"
 
 enum {
@@ -274,6 +275,9 @@ static int try_all(struct trial *trial)
 		err = weft_errno();
 	for (size_t i = 0; !err && i < weft_count(trials); i++)
 		err = trials[i](trial);
+	if (!err)
+		trial->limits.direct_queues =
+			weft_mlx5_check(trial->pd, trial->port, &trial->limits);
 	if (trial->cq)
 		ibv_destroy_cq(trial->cq);
 	ibv_dealloc_pd(trial->pd);

@@ -70,10 +70,10 @@ WEFT_INLINE void weft_entry_inline(struct weft_entry *entry, enum ibv_wr_opcode 
 	weft_entry_point(entry, opcode, IBV_SEND_INLINE, entry->data, len, 0);
 }
 
-WEFT_INLINE bool weft_entry_takes_a_receive(const struct weft_entry *entry)
+WEFT_INLINE bool weft_opcode_takes_a_receive(enum ibv_wr_opcode opcode)
 {
-	return entry->wr.opcode == IBV_WR_SEND || entry->wr.opcode == IBV_WR_SEND_WITH_IMM ||
-	       entry->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
+	       opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 /* For sendq.c: adds the next entry to the pair's own chain. */
@@ -81,7 +81,7 @@ WEFT_INLINE void weft_chain_append(struct weft_qp *qp, struct weft_entry *entry,
 				   void *context, uint64_t flags)
 {
 	struct weft_chain *chain = qp->chain;
-	bool may_stall = weft_entry_takes_a_receive(entry) && qp->may_stall;
+	bool may_stall = weft_opcode_takes_a_receive(entry->wr.opcode) && qp->may_stall;
 	struct weft_slot *slot = weft_channel_take(&qp->channel, done, context, flags & ~FI_MORE);
 
 	/* One completion stands for all before it, unless it would wait on the peer's application.

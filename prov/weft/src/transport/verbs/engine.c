@@ -2,11 +2,22 @@
 #include "transport/verbs/engine.h"
 #include "base/log.h"
 #include "transport/verbs/chain.h"
+#include "transport/verbs/mlx5/poll.h"
 #include "transport/verbs/status.h"
 #include <fcntl.h>
 #include <stdlib.h>
 
 enum { FIRST_CQ_SIZE = 1023 };
+
+static int take_ring(struct weft_engine *engine, struct weft_hwcq *hwcq)
+{
+	int err = weft_mlx5_cq_open(&hwcq->ring, hwcq->cq);
+
+	if (err)
+		weft_warn("a CQ on %s is unlike those of the self-check; set FI_WEFT_MLX5=no",
+			  weft_nic_name(engine->nic));
+	return err;
+}
 
 static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
@@ -41,10 +52,32 @@ static bool make_room(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t
 	if (need <= hwcq->size)
 		return true;
 	if (need > most || !weft_nic_limits(engine->nic)->resizes_cqs ||
-	    ibv_resize_cq(hwcq->cq, (int)size))
+	    weft_engine_is_direct(engine) || ibv_resize_cq(hwcq->cq, (int)size))
 		return false;
 	hwcq->size = size;
 	return true;
+}
+
+static int add_cq(struct weft_engine *engine, struct weft_hwcq *last, size_t entries)
+{
+	size_t spare = weft_nic_limits(engine->nic)->max_cqe - engine->srq_depth;
+	size_t size = weft_max(entries, weft_min(4 * last->size, spare));
+	struct weft_hwcq *extra = calloc(1, sizeof(*extra));
+	bool direct = weft_engine_is_direct(engine);
+	int err = extra ? create_cq(engine, extra, size) : -FI_ENOMEM;
+
+	if (!err && direct) {
+		err = take_ring(engine, extra);
+		if (err)
+			ibv_destroy_cq(extra->cq);
+	}
+	if (err) {
+		free(extra);
+		return err;
+	}
+	last->next = extra;
+	engine->rail.poller.poll = direct ? weft_mlx5_poll_all : weft_engine_poll_all;
+	return 0;
 }
 
 int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **found)
@@ -52,23 +85,39 @@ int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_
 	struct weft_hwcq *hwcq = &engine->hwcq;
 
 	while (!make_room(engine, hwcq, entries)) {
-		if (!hwcq->next) {
-			struct weft_hwcq *extra = calloc(1, sizeof(*extra));
-			size_t spare = weft_nic_limits(engine->nic)->max_cqe - engine->srq_depth;
-			size_t size = weft_max(entries, weft_min(4 * hwcq->size, spare));
-			int err = extra ? create_cq(engine, extra, size) : -FI_ENOMEM;
+		int err = hwcq->next ? 0 : add_cq(engine, hwcq, entries);
 
-			if (err) {
-				free(extra);
-				return err;
-			}
-			hwcq->next = extra;
-			engine->rail.poller.poll = weft_engine_poll_all;
-		}
+		if (err)
+			return err;
 		hwcq = hwcq->next;
 	}
 	hwcq->reserved += entries;
 	*found = hwcq;
+	return 0;
+}
+
+int weft_engine_choose_path(struct weft_engine *engine)
+{
+	int err;
+
+	if (engine->path_chosen || !weft_nic_limits(engine->nic)->direct_queues)
+		return 0;
+	/* libmlx5's other registers are shared, under a lock that we can't take. */
+	err = weft_mlx5_doorbell_open(&engine->doorbell, engine->nic->pd);
+	if (err) {
+		weft_warn("%s has no doorbell register to spare: %s; libmlx5 writes this "
+			  "endpoint's queues, which is slower",
+			  weft_nic_name(engine->nic), fi_strerror(-err));
+		engine->path_chosen = true;
+		return 0;
+	}
+	err = take_ring(engine, &engine->hwcq);
+	if (err) {
+		weft_mlx5_doorbell_close(&engine->doorbell);
+		return err;
+	}
+	engine->rail.poller.poll = weft_mlx5_poll;
+	engine->path_chosen = true;
 	return 0;
 }
 
@@ -95,6 +144,7 @@ static void close_engine(struct weft_poller *poller)
 		ibv_destroy_cq(engine->hwcq.cq);
 	if (engine->events)
 		ibv_destroy_comp_channel(engine->events);
+	weft_mlx5_doorbell_close(&engine->doorbell);
 	weft_hash_destroy(&engine->qps);
 	free(engine->chain);
 	free(engine);

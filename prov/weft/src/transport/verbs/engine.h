@@ -6,6 +6,7 @@
 #define WEFT_TRANSPORT_VERBS_ENGINE_H
 
 #include "transport/verbs/cm/cm.h"
+#include "transport/verbs/mlx5/cq.h"
 #include "transport/verbs/nic.h"
 #include "transport/verbs/packets.h"
 
@@ -13,6 +14,7 @@ enum { WEFT_POLL_BATCH = 32 };
 
 struct weft_hwcq {
 	struct ibv_cq *cq;
+	struct weft_mlx5_cq ring; /* on a direct engine */
 	size_t size, reserved;
 	struct weft_hwcq *next;
 };
@@ -22,6 +24,8 @@ struct weft_engine {
 	struct weft_hwcq hwcq; /* more follow only when the device can't make this one larger */
 	struct weft_hash qps; /* by number */
 	struct weft_chain *chain;
+	struct weft_mlx5_doorbell doorbell; /* open if it is direct */
+	bool path_chosen;
 	struct weft_nic *nic;
 	size_t srq_depth; /* of the one shared receive queue that it was opened for, if any */
 	struct ibv_comp_channel *events;
@@ -36,6 +40,12 @@ int weft_engine_open(struct weft_rail **rail, struct weft_device *device, struct
 		     size_t srq_depth);
 int weft_engine_start(struct weft_rail *rail);
 
+/*
+ * For an engine of RC pairs, before it gets each receive queue. The first call makes it direct if
+ * it can be: weft then writes and reads all of its rings itself, through transport/verbs/mlx5/.
+ */
+int weft_engine_choose_path(struct weft_engine *engine);
+
 /* Finds a hardware CQ with room for `entries` more, so that none can overrun. */
 int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **hwcq);
 
@@ -45,12 +55,20 @@ int weft_engine_poll_all(struct weft_poller *poller);
 void weft_engine_arm(struct weft_poller *poller);
 void weft_engine_on_tick(struct weft_work *tick);
 
+/* Hands one or more completions to their queues, and returns `count`. */
+int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count);
+
 /* Hands over every completion that is ready, and runs no work. Not from a `done`. */
 void weft_engine_drain(struct weft_engine *engine);
 
 static inline struct weft_engine *weft_engine_of(struct weft_rail *rail)
 {
 	return weft_container(rail, struct weft_engine, rail);
+}
+
+static inline bool weft_engine_is_direct(const struct weft_engine *engine)
+{
+	return engine->doorbell.pd;
 }
 
 /* For a loop of a device's domain. */

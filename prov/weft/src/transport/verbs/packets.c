@@ -122,8 +122,10 @@ static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t
 {
 	struct weft_recvq *queue = &packets->recvq;
 	size_t size = weft_settings.buffer_size;
-	int err = weft_recvq_open(queue, engine, count, 1, true, received, packets);
+	int err = weft_engine_choose_path(engine);
 
+	if (!err)
+		err = weft_recvq_open(queue, engine, count, 1, true, received, packets);
 	if (err)
 		return err;
 	weft_recvq_reap_with(queue, reap_received);

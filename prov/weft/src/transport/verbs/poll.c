@@ -35,7 +35,8 @@ WEFT_INLINE const struct ibv_wc *reap_sends(const struct ibv_wc *wc, const struc
 	return wc;
 }
 
-WEFT_NOINLINE static int dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count)
+WEFT_NOINLINE int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc,
+				       int count)
 {
 	const struct ibv_wc *end = wc + count;
 
@@ -57,7 +58,7 @@ WEFT_INLINE int poll_one(struct weft_engine *engine, const struct weft_hwcq *hwc
 	struct ibv_wc batch[WEFT_POLL_BATCH];
 	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, batch);
 
-	return count <= 0 ? 0 : dispatch(engine, batch, count);
+	return count <= 0 ? 0 : weft_engine_dispatch(engine, batch, count);
 }
 
 int weft_engine_poll(struct weft_poller *poller)
@@ -82,7 +83,7 @@ void weft_engine_drain(struct weft_engine *engine)
 	/* Others' traffic may never pause, but a CQ's worth holds all that was ready. */
 	size_t rounds = weft_nic_limits(engine->nic)->max_cqe / WEFT_POLL_BATCH + 1;
 
-	while (rounds-- && weft_engine_poll_all(&engine->rail.poller))
+	while (rounds-- && engine->rail.poller.poll(&engine->rail.poller))
 		;
 }
 
@@ -93,16 +94,22 @@ static bool take_events(struct weft_engine *engine)
 	struct ibv_cq *cq;
 	void *context;
 
-	for (; !ibv_get_cq_event(engine->events, &cq, &context); taken = true)
+	for (; !ibv_get_cq_event(engine->events, &cq, &context); taken = true) {
 		ibv_ack_cq_events(cq, 1);
+		((struct weft_hwcq *)context)->ring.events++;
+	}
 	return taken;
 }
 
 /* Whoever takes an event arms again: other threads may sleep on the same descriptor. */
 static void arm_and_drain(struct weft_engine *engine)
 {
-	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
-		ibv_req_notify_cq(hwcq->cq, !engine->slept_on);
+	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next) {
+		if (weft_engine_is_direct(engine))
+			weft_mlx5_cq_arm(&hwcq->ring, !engine->slept_on);
+		else
+			ibv_req_notify_cq(hwcq->cq, !engine->slept_on);
+	}
 	weft_engine_drain(engine);
 }
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "mem/cache.h"
-#include "transport/verbs/sendq.h"
+#include "transport/verbs/mlx5/post.h"
 #include "transport/verbs/status.h"
 
 enum {
@@ -54,6 +54,7 @@ static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 {
 	struct weft_nic *nic = qp->engine->nic;
+	bool direct = weft_engine_is_direct(qp->engine);
 	struct weft_recvq *recvq = attr->recvq;
 	struct ibv_qp_init_attr init = {
 		.qp_context = qp,
@@ -67,9 +68,10 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 			 .max_recv_sge = recvq->srq ? 0 : (uint32_t)recvq->max_sge,
 			 .max_inline_data = (uint32_t)attr->max_inline },
 	};
-	int err;
+	int err = 0;
 
-	qp->qp = ibv_create_qp(nic->pd, &init);
+	weft_assert(!direct || !attr->datagram);
+	qp->qp = ibv_create_qp(direct ? qp->engine->doorbell.pd : nic->pd, &init);
 	if (!qp->qp) {
 		err = weft_errno();
 		weft_warn("cannot create a queue pair with %zu send entries on %s: %s; check "
@@ -80,10 +82,16 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 	if (recvq->srq)
 		weft_list_append(&recvq->pairs, &qp->sharing);
 	else
-		weft_recvq_attach(recvq, qp->qp);
+		err = weft_recvq_attach(recvq, qp->qp);
 	weft_hash_insert(&qp->engine->qps, &qp->node, qp->qp->qp_num);
 	weft_loop_set_polled(&qp->engine->rail.poller, true);
-	return 0;
+	if (!err && direct)
+		err = weft_mlx5_take_sendq(qp);
+	if (err)
+		weft_warn(
+			"cannot take over the rings of a queue pair on %s: %s; set FI_WEFT_MLX5=no",
+			weft_nic_name(nic), fi_strerror(-err));
+	return err;
 }
 
 static struct weft_channel_caps caps_of(const struct weft_limits *limits,

@@ -10,10 +10,26 @@ enum weft_qp_stage {
 	WEFT_QP_FLUSHING, /* it is in the error state, and gives back what it has */
 };
 
+/* On a direct engine: the entries that are in the ring, and wait for their doorbell. */
+struct weft_mlx5_chain {
+	struct weft_mlx5_control *last;
+	unsigned count;
+	bool awaited; /* somebody waits for a request that no signal covers yet */
+};
+
+struct weft_qp;
+
+/* See weft_sendq_post_staged. */
+typedef int weft_post(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+		      weft_done *done, void *context, uint64_t flags);
+
 struct weft_qp {
 	struct weft_channel channel;
 	struct ibv_qp *qp; /* NULL once stopped */
 	uintptr_t after_atomic; /* 1 if the next send or write must be fenced, else 0 */
+	struct weft_mlx5_sq sq; /* on a direct engine, like the next */
+	struct weft_mlx5_chain ring_chain;
+	weft_post *post;
 	struct ibv_send_wr wr; /* prebuilt for weft_sendq_ring, with one SGE */
 	struct ibv_sge sge;
 	struct weft_chain *chain; /* the engine's */

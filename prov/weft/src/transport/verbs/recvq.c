@@ -52,12 +52,15 @@ static int create_srq(struct weft_recvq *queue)
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = (uint32_t)queue->depth,
 						    .max_sge = (uint32_t)queue->max_sge } };
 	struct weft_nic *nic = queue->engine->nic;
-	int err;
+	int err = 0;
 
 	queue->srq = ibv_create_srq(nic->pd, &attr);
-	if (queue->srq)
+	if (!queue->srq)
+		err = weft_errno();
+	else if (weft_engine_is_direct(queue->engine))
+		err = weft_mlx5_rq_open_shared(&queue->rq, queue->srq);
+	if (!err)
 		return 0;
-	err = weft_errno();
 	weft_warn("cannot create a shared receive queue of %zu entries on %s: %s; check ulimit -l",
 		  queue->depth, weft_nic_name(nic), fi_strerror(-err));
 	return err;
@@ -118,6 +121,7 @@ void weft_recvq_close(struct weft_recvq *queue)
 	weft_work_cancel(&queue->audit.tick);
 	if (queue->srq)
 		ibv_destroy_srq(queue->srq);
+	weft_mlx5_rq_close(&queue->rq);
 	for (size_t i = 0; queue->entries && queue->audit.lost && i < queue->depth; i++)
 		free_entry(queue, queue->entries[i]);
 	while (queue->audit.lost) {
@@ -175,6 +179,10 @@ void weft_recvq_flush(struct weft_recvq *queue)
 	*queue->chain_end = NULL;
 	queue->chain_end = &queue->chain;
 	queue->chained = 0;
+	if (queue->rq.start) {
+		weft_mlx5_rq_post(&queue->rq, first);
+		return;
+	}
 	if (queue->srq)
 		result = ibv_post_srq_recv(queue->srq, first, &bad);
 	else
@@ -185,7 +193,7 @@ void weft_recvq_flush(struct weft_recvq *queue)
 
 int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t flags)
 {
-	if (!queue->chained && !(flags & FI_MORE))
+	if (!(queue->chained | (flags & FI_MORE) | (uintptr_t)queue->rq.start))
 		return weft_recvq_ring(queue, recv);
 	weft_recvq_chain(queue, recv);
 	if (flags & FI_MORE)
@@ -211,7 +219,7 @@ bool weft_recvq_holds(struct weft_recvq *queue, const void *context)
 	return false;
 }
 
-void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp)
+int weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp)
 {
 	queue->qp = qp;
 	queue->free = NULL;
@@ -219,6 +227,8 @@ void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp)
 		queue->entries[i]->slot.next = queue->free;
 		queue->free = &queue->entries[i]->slot;
 	}
+	weft_mlx5_rq_close(&queue->rq);
+	return weft_engine_is_direct(queue->engine) ? weft_mlx5_rq_open(&queue->rq, qp) : 0;
 }
 
 void weft_recvq_abandon(struct weft_recvq *queue)

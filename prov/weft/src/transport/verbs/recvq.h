@@ -4,7 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "transport/transport.h"
-#include <infiniband/verbs.h>
+#include "transport/verbs/mlx5/rq.h"
 
 #define WEFT_RECV_IDLE UINT64_MAX
 
@@ -52,6 +52,7 @@ struct weft_recvq {
 	uint64_t posted, ended;
 	struct ibv_srq *srq;
 	struct ibv_qp *qp; /* if there is no srq; set by weft_qp_open */
+	struct weft_mlx5_rq rq; /* on a direct engine */
 	struct ibv_recv_wr *chain, **chain_end;
 	size_t chained;
 	size_t depth, max_sge;
@@ -80,7 +81,7 @@ bool weft_recvq_holds(struct weft_recvq *queue, const void *context);
 WEFT_COLD int weft_recvq_refused(struct weft_recvq *queue, struct weft_recv *recv, int result);
 
 /* For qp.c: makes an idle, unshared queue this queue pair's own, with every entry free. */
-void weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);
+int weft_recvq_attach(struct weft_recvq *queue, struct ibv_qp *qp);
 
 /* For stop.c: ends with errors what a destroyed queue pair's own queue still had. It stays full. */
 void weft_recvq_abandon(struct weft_recvq *queue);
@@ -179,6 +180,14 @@ WEFT_INLINE int weft_recvq_ring(struct weft_recvq *queue, struct weft_recv *recv
 	else
 		result = ibv_post_recv(queue->qp, &recv->wr, &bad);
 	return unlikely(result) ? weft_recvq_refused(queue, recv, result) : 0;
+}
+
+/* The same on a direct engine, for an entry with `count` buffers. */
+WEFT_INLINE void weft_recvq_ring_direct(struct weft_recvq *queue, struct weft_recv *recv, int count)
+{
+	recv->order = queue->posted++;
+	weft_mlx5_rq_fill(&queue->rq, &recv->wr, count);
+	weft_mlx5_rq_publish(&queue->rq);
 }
 
 /* Posts an entry at once, or with FI_MORE chains it until the next plain post or poll. */

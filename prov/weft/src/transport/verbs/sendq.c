@@ -1,7 +1,7 @@
 /* The send queue's general path of posting: chains, signals, keepalives and failures. */
 #include "transport/verbs/sendq.h"
 #include "base/log.h"
-#include "transport/verbs/chain.h"
+#include "transport/verbs/mlx5/post.h"
 #include "transport/verbs/status.h"
 #include <stdlib.h>
 
@@ -141,7 +141,9 @@ static bool post_keepalive(struct weft_qp *qp)
 {
 	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE };
 
-	if (qp->datagram || post_alone(qp, &wr, keepalive_done, NULL, 0))
+	if (weft_engine_is_direct(qp->engine))
+		weft_mlx5_post(qp, &wr, 0, keepalive_done, NULL, 0, false);
+	else if (qp->datagram || post_alone(qp, &wr, keepalive_done, NULL, 0))
 		return false;
 	qp->keepalive_out = true;
 	return true;
@@ -174,7 +176,6 @@ static void post_chain(struct weft_work *work)
 	struct weft_chain *chain = qp->chain;
 	struct weft_entry *end = chain->next;
 	struct ibv_send_wr *bad = NULL;
-	size_t count;
 	int result;
 
 	end[-1].wr.next = NULL;
@@ -187,22 +188,7 @@ static void post_chain(struct weft_work *work)
 		end = bad ? weft_container(bad, struct weft_entry, wr) : chain->entries;
 		fail_rest(qp, chain->entries, end, result);
 	}
-	count = (size_t)(end - chain->entries);
-	qp->chains_end = qp->channel.posted;
-	qp->posts_saved += count ? count - 1 : 0;
-	qp->longest_chain = weft_max(qp->longest_chain, count);
-}
-
-void weft_sendq_init(struct weft_qp *qp)
-{
-	size_t depth = qp->channel.depth;
-	size_t period = depth < 2 ? 1 : weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
-
-	for (size_t i = 0; i <= depth; i += period)
-		qp->channel.slots[i].signal = IBV_SEND_SIGNALED;
-	qp->wr = (struct ibv_send_wr){ .sg_list = &qp->sge, .num_sge = 1 };
-	qp->chain = qp->engine->chain;
-	weft_work_init(&qp->post_chain, post_chain);
+	weft_sendq_count_chain(qp, (size_t)(end - chain->entries));
 }
 
 int weft_chain_start(struct weft_qp *qp, weft_done *done, void *context, uint64_t flags)
@@ -245,8 +231,18 @@ WEFT_INLINE int make_way(struct weft_qp *qp)
 	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
 }
 
-int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
-			   weft_done *done, void *context, uint64_t flags)
+/* A driver would refuse any other, and in a ring of ours it would overwrite earlier requests. */
+static inline bool fits(const struct weft_qp *qp, const struct ibv_send_wr *wr)
+{
+	size_t len = 0;
+
+	for (int i = 0; wr->send_flags & IBV_SEND_INLINE && i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	return (size_t)wr->num_sge <= qp->channel.caps.sges && len <= qp->channel.caps.inline_size;
+}
+
+WEFT_INLINE int post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+			    weft_done *done, void *context, uint64_t flags, bool direct)
 {
 	bool fenced = (flags & FI_FENCE) ||
 		      (unlikely(qp->after_atomic) && weft_opcode_sends_data(wr->opcode));
@@ -264,6 +260,16 @@ int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct we
 		/* Others may be waiting for it. */
 		flags &= ~WEFT_SILENT;
 	}
+	if (direct) {
+		weft_assert(fits(qp, wr));
+		if (fenced || weft_opcode_is_atomic(wr->opcode))
+			qp->after_atomic = weft_opcode_is_atomic(wr->opcode);
+		weft_mlx5_post(qp, wr,
+			       weft_mlx5_mode_of((wr->send_flags & IBV_SEND_SOLICITED) |
+						 (fenced ? IBV_SEND_FENCE : 0)),
+			       done, context, flags, true);
+		return 0;
+	}
 	wr->send_flags = (wr->send_flags & (IBV_SEND_INLINE | IBV_SEND_SOLICITED)) |
 			 (fenced ? IBV_SEND_FENCE : 0);
 	if (!qp->channel.loop->chain && !(flags & FI_MORE)) {
@@ -275,6 +281,31 @@ int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct we
 	if (!err && (fenced || weft_opcode_is_atomic(wr->opcode)))
 		qp->after_atomic = weft_opcode_is_atomic(wr->opcode);
 	return err;
+}
+
+static int post_portable(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+			 weft_done *done, void *context, uint64_t flags)
+{
+	return post_staged(qp, wr, stage, done, context, flags, false);
+}
+
+int weft_sendq_post_direct(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+			   weft_done *done, void *context, uint64_t flags)
+{
+	return post_staged(qp, wr, stage, done, context, flags, true);
+}
+
+void weft_sendq_init(struct weft_qp *qp)
+{
+	size_t depth = qp->channel.depth;
+	size_t period = depth < 2 ? 1 : weft_min((depth + 1) / 2, SIGNAL_PERIOD_MAX);
+
+	for (size_t i = 0; i <= depth; i += period)
+		qp->channel.slots[i].signal = IBV_SEND_SIGNALED;
+	qp->wr = (struct ibv_send_wr){ .sg_list = &qp->sge, .num_sge = 1 };
+	qp->post = post_portable;
+	qp->chain = qp->engine->chain;
+	weft_work_init(&qp->post_chain, post_chain);
 }
 
 static void flush_own_chain(struct weft_qp *qp)
@@ -351,7 +382,7 @@ void weft_sendq_count(const struct weft_channel *channel, struct weft_post_count
 	uint64_t posted = (uint64_t)channel->posted;
 
 	if (weft_chain_is_ours(qp))
-		posted -= (uint64_t)(qp->chain->next - qp->chain->entries);
+		posted -= (uint64_t)(qp->chain->next - qp->chain->entries) + qp->ring_chain.count;
 	sum->requests += posted;
 	sum->posts += posted - qp->posts_saved;
 	sum->longest_chain = weft_max(sum->longest_chain, weft_max(qp->longest_chain, posted > 0));

@@ -9,8 +9,12 @@
  * is a post as transport/transport.h describes them. A send or a write never passes an earlier
  * atomic. `stage`, which may be NULL, goes back to the pair's staging when it ends or is refused.
  */
-int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
-			   weft_done *done, void *context, uint64_t flags);
+static inline int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr,
+					 struct weft_stage *stage, weft_done *done, void *context,
+					 uint64_t flags)
+{
+	return qp->post(qp, wr, stage, done, context, flags);
+}
 
 static inline int weft_sendq_post(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done,
 				  void *context, uint64_t flags)
@@ -30,9 +34,10 @@ bool weft_sendq_quiesce(struct weft_qp *qp);
 void weft_sendq_count(const struct weft_channel *channel, struct weft_post_counts *sum);
 
 /*
- * The fast path, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill, set the
- * pair's own `sge` and the addresses in its `wr`, then call weft_sendq_ring. An `ordered` request
- * must not pass an earlier atomic. A chain that waits for any queue is the general path's to post.
+ * The portable fast path, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill,
+ * set the pair's own `sge` and the addresses in its `wr`, then call weft_sendq_ring. An `ordered`
+ * request must not pass an earlier atomic. A chain that waits for any queue is the general path's
+ * to post.
  */
 WEFT_INLINE bool weft_sendq_clear(const struct weft_qp *qp, bool ordered)
 {
@@ -101,6 +106,17 @@ WEFT_INLINE void weft_sendq_aim(struct ibv_send_wr *wr, const struct weft_reques
 /* The rest is for this folder alone. The device's queue holds depth + 1: the last is for stopping.
  */
 void weft_sendq_init(struct weft_qp *qp);
+
+/* The `post` of a pair on a direct engine. */
+weft_post weft_sendq_post_direct;
+
+/* The device has been given a chain of `count` requests. */
+static inline void weft_sendq_count_chain(struct weft_qp *qp, size_t count)
+{
+	qp->chains_end = qp->channel.posted;
+	qp->posts_saved += count ? count - 1 : 0;
+	qp->longest_chain = weft_max(qp->longest_chain, count);
+}
 
 /*
  * `slot` has ended, and so have the unsignalled ones before it. Frees those if nobody waits for
