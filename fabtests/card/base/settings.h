@@ -9,6 +9,7 @@ struct settings {
 	unsigned int lose_percent; /* of connection messages */
 	unsigned int resend_ms; /* until a connection message is repeated */
 	unsigned int seed;
+	bool few_registers, deaf_registers; /* for thread domains */
 	bool lose_rtu, no_srq, no_windows, reorder, trace;
 };
 

@@ -33,7 +33,9 @@ int uverbs_get_context(struct command *command)
 		.qp_tab_size = QPS_MAX,
 		.bf_reg_size = REGISTER_SIZE,
 		.tot_bfregs = STATIC_REGISTERS,
-		.num_dyn_bfregs = DYNAMIC_REGISTERS,
+		/* libmlx5 maps one page more than this. */
+		.num_dyn_bfregs =
+			settings.few_registers ? 0 : DYNAMIC_REGISTERS - REGISTERS_PER_PAGE,
 		.cache_line_size = 64,
 		.max_sq_desc_sz = REQUEST_SIZE_MAX,
 		.max_rq_desc_sz = RECEIVE_ENTRY_MAX,

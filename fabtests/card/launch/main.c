@@ -17,6 +17,8 @@ static const char usage[] =
 	"  --ports N            give each host N ports (1)\n"
 	"  --no-srq             have no shared receive queues\n"
 	"  --no-windows         have no memory windows\n"
+	"  --few-registers      have doorbell registers for only two thread domains\n"
+	"  --deaf-registers     ignore the doorbells of thread domains\n"
 	"  --reorder            delay and reorder what a card may\n"
 	"  --lose PERCENT       lose so many of the connection messages\n"
 	"  --lose-rtu           lose the first copy of each ready-to-use message\n"
@@ -38,6 +40,7 @@ static const struct option options[] = {
 	{ "seed", required_argument, NULL, 's' },    { "trace", no_argument, NULL, 't' },
 	{ "host", required_argument, NULL, 'n' },    { "link-down", required_argument, NULL, 'd' },
 	{ "link-up", required_argument, NULL, 'u' }, { "counts", optional_argument, NULL, 'c' },
+	{ "few-registers", no_argument, NULL, 'f' }, { "deaf-registers", no_argument, NULL, 'e' },
 	{ "help", no_argument, NULL, 'h' },	     { 0 },
 };
 
@@ -103,6 +106,12 @@ static void take_option(int option, const char *name)
 		break;
 	case 'w':
 		settings.no_windows = true;
+		break;
+	case 'f':
+		settings.few_registers = true;
+		break;
+	case 'e':
+		settings.deaf_registers = true;
 		break;
 	case 'o':
 		settings.reorder = true;

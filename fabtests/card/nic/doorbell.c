@@ -11,10 +11,11 @@
 #include <unistd.h>
 
 #include "base/report.h"
+#include "base/settings.h"
 
 enum {
 	REGISTERS_OFFSET = 0x800,
-	PER_PAGE = 2,
+	PER_PAGE = REGISTERS_PER_PAGE,
 	INDICES_PER_PAGE = 4, /* libmlx5 also counts two that it may not use */
 	UNSHARED_REGISTERS = 4, /* the last of the static ones */
 	REGISTERS = STATIC_REGISTERS + DYNAMIC_REGISTERS,
@@ -121,13 +122,12 @@ uint32_t uar_add_qp(struct uar *uar, struct qp *qp)
 	return best / PER_PAGE * INDICES_PER_PAGE + best % PER_PAGE;
 }
 
+/* Unlike those of the static registers, these indices have no gaps. */
 bool uar_add_qp_dynamic(struct uar *uar, struct qp *qp, uint32_t index)
 {
-	unsigned int number = index / INDICES_PER_PAGE * PER_PAGE + index % INDICES_PER_PAGE;
-
-	if (index % INDICES_PER_PAGE >= PER_PAGE || number >= DYNAMIC_REGISTERS)
+	if (index >= DYNAMIC_REGISTERS)
 		return false;
-	attach(uar, qp, STATIC_REGISTERS + number);
+	attach(uar, qp, STATIC_REGISTERS + index);
 	return true;
 }
 
@@ -206,7 +206,8 @@ static bool poll_register(struct doorbell *doorbell)
 	unsigned int page = doorbell->number / PER_PAGE;
 
 	if (doorbell->number >= STATIC_REGISTERS)
-		return poll_page(doorbell, DYNAMIC_PAGES + page - STATIC_REGISTERS / PER_PAGE);
+		return !settings.deaf_registers &&
+		       poll_page(doorbell, DYNAMIC_PAGES + page - STATIC_REGISTERS / PER_PAGE);
 	return poll_page(doorbell, page) || poll_page(doorbell, UNCACHED_PAGES + page);
 }
 

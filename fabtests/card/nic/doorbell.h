@@ -6,6 +6,7 @@
 
 enum {
 	REGISTER_SIZE = 512, /* two halves, which are written in turn */
+	REGISTERS_PER_PAGE = 2,
 	STATIC_REGISTERS = 16,
 	DYNAMIC_REGISTERS = 256, /* for thread domains */
 };
