@@ -5,6 +5,9 @@
 
 TESTS_ARE_OVER(VERBS);
 
+/* On mlx5 the driver would otherwise see no post. */
+#define PORTABLE "FI_WEFT_MLX5=no"
+
 enum { CHAIN = 6 };
 
 static const char *const conventions[] = { "slots", "slots,negative-errno,no-bad-wr",
@@ -58,7 +61,7 @@ static void meet_a_full_send_queue(void)
 	transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_full_send_queue_is_eagain_however_it_is_reported, .kinds = EVERY_KIND)
+TEST(a_full_send_queue_is_eagain_however_it_is_reported, .kinds = EVERY_KIND, .env = PORTABLE)
 {
 	for_each_convention(meet_a_full_send_queue);
 }
@@ -73,7 +76,7 @@ static void meet_a_full_receive_queue(void)
 	transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_full_receive_queue_is_eagain_however_it_is_reported, .kinds = PLAIN | DGRAM)
+TEST(a_full_receive_queue_is_eagain_however_it_is_reported, .kinds = PLAIN | DGRAM, .env = PORTABLE)
 {
 	for_each_convention(meet_a_full_receive_queue);
 }
@@ -93,7 +96,7 @@ static void meet_a_rejected_send(void)
 		transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_rejected_send_fails_once_with_the_drivers_reason, .kinds = EVERY_KIND)
+TEST(a_rejected_send_fails_once_with_the_drivers_reason, .kinds = EVERY_KIND, .env = PORTABLE)
 {
 	for_each_convention(meet_a_rejected_send);
 }
@@ -148,7 +151,7 @@ static void break_chains(void)
 	}
 }
 
-TEST(a_part_failed_chain_completes_its_head_and_fails_its_tail, .kinds = RELIABLE)
+TEST(a_part_failed_chain_completes_its_head_and_fails_its_tail, .kinds = RELIABLE, .env = PORTABLE)
 {
 	for_each_convention(break_chains);
 }
@@ -178,12 +181,12 @@ static void break_receive_chain(void)
 	transfer(a, b, 100);
 }
 
-TEST(a_part_failed_receive_chain_keeps_its_head, .kinds = PLAIN)
+TEST(a_part_failed_receive_chain_keeps_its_head, .kinds = PLAIN, .env = PORTABLE)
 {
 	for_each_convention(break_receive_chain);
 }
 
-TEST(a_failed_refill_is_tried_again, .kinds = MATCHING, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(a_failed_refill_is_tried_again, .kinds = MATCHING, .env = PORTABLE " FI_WEFT_RX_BUFFERS=16")
 {
 	struct pair pair;
 

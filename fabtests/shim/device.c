@@ -84,6 +84,27 @@ static int dealloc_mw(struct ibv_mw *mw)
 	return shim_destroyed("ibv_dealloc_mw", shim_driver.dealloc_mw(mw));
 }
 
+static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
+{
+	if (shim_inject(SHIM_CALL, "ibv_alloc_td"))
+		return NULL;
+	return shim_born(SHIM_TD, extended_driver.alloc_td(context, attr), 0);
+}
+
+static int dealloc_td(struct ibv_td *td)
+{
+	shim_gone(SHIM_TD, td);
+	return shim_destroyed("ibv_dealloc_td", extended_driver.dealloc_td(td));
+}
+
+static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
+					  struct ibv_parent_domain_init_attr *attr)
+{
+	if (shim_inject(SHIM_CALL, "ibv_alloc_parent_domain"))
+		return NULL;
+	return shim_born(SHIM_PARENT_DOMAIN, extended_driver.alloc_parent_domain(context, attr), 0);
+}
+
 /* The data path is inlined into the provider, and reaches the driver through these tables. */
 static void take_over(struct ibv_context *context)
 {
@@ -105,6 +126,9 @@ static void take_over(struct ibv_context *context)
 	context->ops.dealloc_mw = dealloc_mw;
 	extended->query_device_ex = query_device;
 	extended->query_port = query_port;
+	extended->alloc_td = alloc_td;
+	extended->dealloc_td = dealloc_td;
+	extended->alloc_parent_domain = alloc_parent_domain;
 }
 
 static struct ibv_context *shim_ibv_open_device(struct ibv_device *device)
@@ -185,9 +209,15 @@ CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr_iova2,
 	address, size, iova, checked_access(access))
 
 SHIM_DESTROYER(SHIM_CONTEXT, struct ibv_context *, ibv_close_device)
-SHIM_DESTROYER(SHIM_PD, struct ibv_pd *, ibv_dealloc_pd)
 SHIM_DESTROYER(SHIM_COMP_CHANNEL, struct ibv_comp_channel *, ibv_destroy_comp_channel)
 SHIM_DESTROYER(SHIM_AH, struct ibv_ah *, ibv_destroy_ah)
+
+static int shim_ibv_dealloc_pd(struct ibv_pd *pd)
+{
+	shim_gone(SHIM_PD, pd);
+	shim_gone(SHIM_PARENT_DOMAIN, pd);
+	return shim_destroyed("ibv_dealloc_pd", ibv_dealloc_pd(pd));
+}
 
 /* An application may try to close a region that it has lent through a window. */
 static int shim_ibv_dereg_mr(struct ibv_mr *mr)

@@ -46,6 +46,9 @@ int shim_inject(enum shim_class class, const char *name);
 /* Enter a new object in the census, and return it. NULL is passed through. */
 void *shim_born(enum shim_kind kind, void *object, size_t bytes);
 
+/* Whether the census has this object, of this kind. */
+bool shim_is(enum shim_kind kind, const void *object);
+
 /* Take an object out before it is destroyed. Returns its bytes; an unknown one is ignored. */
 size_t shim_gone(enum shim_kind kind, const void *object);
 

@@ -94,15 +94,32 @@ void *shim_born(enum shim_kind kind, void *object, size_t bytes)
 	return object;
 }
 
-size_t shim_gone(enum shim_kind kind, const void *object)
+static struct entry **link_to(enum shim_kind kind, const void *object)
 {
 	struct entry **link = &buckets[(uintptr_t)object % BUCKETS];
-	struct entry *entry;
+
+	while (*link && ((*link)->hidden != ~(uintptr_t)object || (*link)->kind != kind))
+		link = &(*link)->next;
+	return link;
+}
+
+bool shim_is(enum shim_kind kind, const void *object)
+{
+	bool found;
+
+	shim_lock();
+	found = *link_to(kind, object);
+	shim_unlock();
+	return found;
+}
+
+size_t shim_gone(enum shim_kind kind, const void *object)
+{
+	struct entry **link, *entry;
 	size_t bytes = 0;
 
 	shim_lock();
-	while (*link && ((*link)->hidden != ~(uintptr_t)object || (*link)->kind != kind))
-		link = &(*link)->next;
+	link = link_to(kind, object);
 	entry = *link;
 	if (entry) {
 		*link = entry->next;
@@ -140,6 +157,8 @@ const char *shim_kind_name(enum shim_kind kind)
 		[SHIM_DEVICE_LIST] = "device lists",
 		[SHIM_CONTEXT] = "device contexts",
 		[SHIM_PD] = "protection domains",
+		[SHIM_TD] = "thread domains",
+		[SHIM_PARENT_DOMAIN] = "parent domains",
 		[SHIM_MR] = "memory regions",
 		[SHIM_MW] = "memory windows",
 		[SHIM_AH] = "address handles",

@@ -184,6 +184,8 @@ static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int m
 
 static int shim_ibv_destroy_qp(struct ibv_qp *qp)
 {
+	/* The provider makes a pair on such a domain only when it reads the CQ's ring itself. */
+	bool direct = shim_is(SHIM_PARENT_DOMAIN, qp->pd);
 	struct shim_qp *record;
 
 	shim_lock();
@@ -197,8 +199,10 @@ static int shim_ibv_destroy_qp(struct ibv_qp *qp)
 
 	/* Its completions need the record to be understood, so take them now. */
 	shim_lock();
-	shim_cq_drain(record->send_cq, shim_quirks.erase ? record : NULL);
-	shim_cq_drain(record->recv_cq, shim_quirks.erase ? record : NULL);
+	if (!direct) {
+		shim_cq_drain(record->send_cq, shim_quirks.erase ? record : NULL);
+		shim_cq_drain(record->recv_cq, shim_quirks.erase ? record : NULL);
+	}
 	record->send_cq->owed -= record->posted - record->retired;
 	record->recv_cq->owed -= record->receives;
 	*qp_link(record->context, record->number) = record->next;

@@ -3,6 +3,7 @@
  *
  * Preload libweft-shim.so, or link its objects into a test. It sees only the provider's own
  * calls. WEFT_SHIM, read when the provider loads, lists the quirks to imitate (see quirks.c).
+ * Where the provider writes mlx5's rings itself, it sees no post and no completion.
  * A call that the imitated device would not survive prints "weft-shim: ..." and aborts.
  */
 #ifndef WEFT_SHIM_H
@@ -34,6 +35,8 @@ enum shim_kind {
 	SHIM_DEVICE_LIST,
 	SHIM_CONTEXT,
 	SHIM_PD,
+	SHIM_TD,
+	SHIM_PARENT_DOMAIN,
 	SHIM_MR,
 	SHIM_MW,
 	SHIM_AH,

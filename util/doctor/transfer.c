@@ -8,6 +8,7 @@
 #include <netdb.h>
 #include <rdma/fi_errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -107,6 +108,37 @@ static void check_shm(struct fi_info *info, struct outcome *outcome)
 	}
 }
 
+static bool names_device_of(const struct fi_info *one, const struct fi_info *other)
+{
+	return !strcmp(one->fabric_attr->prov_name, "weft") &&
+	       !strcmp(one->domain_attr->name, other->domain_attr->name);
+}
+
+/* What weft said of a failed self-check, which it runs only at the first listing. */
+static char doubt[512];
+
+/* Reports each device once. */
+static void check_queues(const struct fi_info *list)
+{
+	for (const struct fi_info *info = list; info; info = info->next) {
+		const char *driver = info->nic ? info->nic->device_attr->driver : NULL;
+		const struct fi_info *first = list;
+
+		while (first && !names_device_of(first, info))
+			first = first->next;
+		if (first != info || is_shm_domain(info))
+			continue;
+		report(STATUS_OK, "queues", "%s: %s", info->domain_attr->name,
+		       driver && !strcmp(driver, "mlx5dv") ?
+			       "direct; weft writes the queues itself" :
+			       "portable; weft calls ibv_post_send and ibv_poll_cq");
+	}
+	if (*doubt) {
+		report(STATUS_WARNING, "queues", "weft says: %s", doubt);
+		report_cure("messages cost more CPU time; see " DOC_DIR "/mlx5.md");
+	}
+}
+
 static int list_addresses(struct fi_info **list)
 {
 	struct fi_info *hints = fi_allocinfo();
@@ -120,6 +152,9 @@ static int list_addresses(struct fi_info **list)
 	log_catch();
 	ret = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, list);
 	log_release();
+	for (const char *said; (said = log_next());)
+		if (strstr(said, "self-check"))
+			snprintf(doubt, sizeof(doubt), "%s", said);
 	fi_freeinfo(hints);
 	return ret;
 }
@@ -167,6 +202,7 @@ void check_transfers(void)
 		explain_no_address(ret);
 		return;
 	}
+	check_queues(list);
 	/* Programs take the first entry, so only its failure is fatal. */
 	if (is_shm_domain(list) || check_transfer(list, outcome))
 		check_shm(list, outcome);

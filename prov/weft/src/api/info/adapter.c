@@ -70,7 +70,7 @@ static struct fi_ops adapter_ops = {
 
 struct fid_nic *weft_adapter_describe(const struct weft_port *port)
 {
-	static char ethernet[] = "Ethernet", infiniband[] = "InfiniBand";
+	static char ethernet[] = "Ethernet", infiniband[] = "InfiniBand", mlx5dv[] = "mlx5dv";
 	struct adapter *adapter = malloc(sizeof(*adapter));
 	struct weft_hardware *hardware;
 
@@ -86,6 +86,7 @@ struct fid_nic *weft_adapter_describe(const struct weft_port *port)
 			    .device_id = hardware->part,
 			    .device_version = hardware->revision,
 			    .vendor_id = hardware->vendor,
+			    .driver = port->limits.direct_queues ? mlx5dv : NULL,
 			    .firmware = hardware->firmware },
 		.bus = { .bus_type = port->hardware.on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
 			 .attr.pci = port->hardware.pci },

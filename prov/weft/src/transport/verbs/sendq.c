@@ -231,16 +231,6 @@ WEFT_INLINE int make_way(struct weft_qp *qp)
 	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
 }
 
-/* A driver would refuse any other, and in a ring of ours it would overwrite earlier requests. */
-static inline bool fits(const struct weft_qp *qp, const struct ibv_send_wr *wr)
-{
-	size_t len = 0;
-
-	for (int i = 0; wr->send_flags & IBV_SEND_INLINE && i < wr->num_sge; i++)
-		len += wr->sg_list[i].length;
-	return (size_t)wr->num_sge <= qp->channel.caps.sges && len <= qp->channel.caps.inline_size;
-}
-
 WEFT_INLINE int post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
 			    weft_done *done, void *context, uint64_t flags, bool direct)
 {
@@ -254,14 +244,8 @@ WEFT_INLINE int post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct w
 			put_stage(qp, stage);
 		return err;
 	}
-	if (stage) {
-		qp->channel.head->held = stage;
-		qp->staged++;
-		/* Others may be waiting for it. */
-		flags &= ~WEFT_SILENT;
-	}
+	flags = weft_sendq_hold_stage(qp, stage, flags);
 	if (direct) {
-		weft_assert(fits(qp, wr));
 		if (fenced || weft_opcode_is_atomic(wr->opcode))
 			qp->after_atomic = weft_opcode_is_atomic(wr->opcode);
 		weft_mlx5_post(qp, wr,

@@ -107,8 +107,30 @@ WEFT_INLINE void weft_sendq_aim(struct ibv_send_wr *wr, const struct weft_reques
  */
 void weft_sendq_init(struct weft_qp *qp);
 
-/* The `post` of a pair on a direct engine. */
+/* Any post, for a pair on a direct engine. */
 weft_post weft_sendq_post_direct;
+
+/* For asserts. A driver refuses any other request, but in our ring it would overwrite others. */
+static inline bool weft_sendq_fits(const struct weft_qp *qp, const struct ibv_send_wr *wr)
+{
+	size_t len = 0;
+
+	for (int i = 0; wr->send_flags & IBV_SEND_INLINE && i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	return (size_t)wr->num_sge <= qp->channel.caps.sges && len <= qp->channel.caps.inline_size;
+}
+
+/* Gives the next slot a stage, which may be NULL, and returns the flags for its request. */
+WEFT_INLINE uint64_t weft_sendq_hold_stage(struct weft_qp *qp, struct weft_stage *stage,
+					   uint64_t flags)
+{
+	if (!stage)
+		return flags;
+	qp->channel.head->held = stage;
+	qp->staged++;
+	/* Others may be waiting for it. */
+	return flags & ~WEFT_SILENT;
+}
 
 /* The device has been given a chain of `count` requests. */
 static inline void weft_sendq_count_chain(struct weft_qp *qp, size_t count)

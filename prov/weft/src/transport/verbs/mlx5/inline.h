@@ -48,13 +48,11 @@ WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_r
 	uint64_t flags = request->flags;
 
 	weft_sendq_aim(&wr, request);
-	if (request->opcode == WEFT_WRITE) {
+	if (request->opcode == WEFT_WRITE)
 		wr.send_flags = IBV_SEND_INLINE;
-	} else {
-		channel->head->held = weft_verbs_take_cell(qp, &sge, buffer->addr);
-		qp->staged++;
-		flags &= ~WEFT_SILENT;
-	}
+	else
+		flags = weft_sendq_hold_stage(qp, weft_verbs_take_cell(qp, &sge, buffer->addr),
+					      flags);
 	if (weft_opcode_is_atomic(wr.opcode))
 		qp->after_atomic = 1;
 	weft_mlx5_post(qp, &wr, 0, request->done, request->context, flags, chains);

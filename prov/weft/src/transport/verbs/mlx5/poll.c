@@ -108,10 +108,11 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 	uint8_t kind = weft_mlx5_cq_kind(cq, MLX5_CQE_RESP_SEND);
 	const struct mlx5_cqe64 *cqe = cq->next;
 	__be32 pair = weft_mlx5_cqe_pair(cqe);
+	struct weft_mlx5_rq rq = queue->rq; /* in registers */
 	size_t count;
 
 	for (;;) {
-		const uint8_t *buffer = weft_mlx5_rq_recycle(&queue->rq, cqe->wqe_counter);
+		const uint8_t *buffer = weft_mlx5_rq_recycle(&rq, cqe->wqe_counter);
 
 		*next++ = (struct weft_arrival){
 			weft_mlx5_cqe_holds_data(cqe) ? (const uint8_t *)cqe : buffer,
@@ -127,6 +128,8 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 		if (!qp || qp->recvq != queue)
 			break;
 	}
+	queue->rq.head = rq.head;
+	queue->rq.tail = rq.tail;
 	count = (size_t)(cqe - cq->next);
 	packets->deliver(packets->receiver, arrivals, count);
 	weft_mlx5_cq_consume(cq, count);

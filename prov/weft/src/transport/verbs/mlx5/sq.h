@@ -68,8 +68,7 @@ WEFT_INLINE void weft_mlx5_sq_seal(struct weft_mlx5_sq *sq, unsigned opcode, siz
 
 	control->head = htobe64((uint64_t)sq->index << 40 | (uint64_t)opcode << 32 |
 				(sq->number + (size + WEFT_MLX5_SEGMENT - 1) / WEFT_MLX5_SEGMENT));
-	/* The full fence takes the place of the small one. */
-	control->mode = mode & htobe32(MLX5_WQE_CTRL_FENCE) ? mode : mode | sq->fence;
+	control->mode = mode | sq->fence;
 	control->immediate = immediate;
 	sq->fence = 0;
 	sq->index += (uint16_t)blocks;
@@ -84,7 +83,7 @@ WEFT_INLINE uint8_t *weft_mlx5_sq_send_data(const struct weft_mlx5_sq *sq)
 	return sq->next + WEFT_MLX5_SEGMENT + WEFT_MLX5_INLINE_HEADER;
 }
 
-/* Builds a send around the `len` bytes, not 0, that are there already. Returns its size. */
+/* Builds an unfenced send around the `len` bytes, not 0, that are there. Returns its size. */
 WEFT_INLINE size_t weft_mlx5_sq_build_send(struct weft_mlx5_sq *sq, size_t len, __be32 mode)
 {
 	size_t size = WEFT_MLX5_SEGMENT + WEFT_MLX5_INLINE_HEADER + len;
@@ -188,6 +187,9 @@ WEFT_INLINE size_t weft_mlx5_sq_build(struct weft_mlx5_sq *sq, const struct ibv_
 	__be32 immediate = 0;
 	unsigned opcode;
 
+	/* The full fence takes the place of the small one. */
+	if (unlikely(mode & htobe32(MLX5_WQE_CTRL_FENCE)))
+		sq->fence = 0;
 	if (wr->opcode == IBV_WR_SEND) {
 		opcode = MLX5_OPCODE_SEND;
 	} else if (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_READ) {
