@@ -27,6 +27,8 @@ AC_DEFUN([WEFT_NEED],
 		[weft_missing="$weft_missing $4"])])
 WEFT_NEED([rdma/providers/fi_prov.h], [fabric], [fi_getinfo], [libfabric-dev])
 WEFT_NEED([infiniband/verbs.h], [ibverbs], [ibv_is_fork_initialized], [libibverbs-dev])
+AS_IF([test "$ac_cv_header_infiniband_verbs_h" = yes],
+	[AC_CHECK_HEADER([infiniband/mlx5dv.h], [], [weft_missing="$weft_missing libibverbs-dev"])])
 WEFT_NEED([rdma/rdma_cma.h], [rdmacm], [rdma_establish], [librdmacm-dev])
 AS_IF([test -n "$weft_missing"],
 	[AC_MSG_ERROR([missing packages (Debian's names):$weft_missing])])

@@ -17,7 +17,7 @@ static void send_once(struct pair pair)
 	fi_send(pair.a->ep, out->data, out->len, out->desc, pair.a->peer, out);
 }
 
-/* After a workout, and with every later post of libmlx5's set to fail. */
+/* After a workout, sets the next ibv_post_send to fail, and sees whether a send meets it. */
 static bool posts_through_libmlx5(struct pair pair)
 {
 	bool failed;
@@ -102,6 +102,20 @@ TEST(long_completion_entries_fail_the_self_check, .env = SETTINGS("MLX5_CQE_SIZE
 	log_capture();
 	expect_path(false);
 	CHECK_LOGGED("not of 64 bytes");
+}
+
+TEST(an_endpoint_is_portable_if_entries_have_grown_since_the_self_check, .env = SETTINGS(""))
+{
+	struct pair pair;
+
+	ON_CARD("");
+	log_capture();
+	pair.b = NODE(.caps = WORKOUT_CAPS);
+	setenv("MLX5_CQE_SIZE", "128", 1);
+	pair.a = NODE(.caps = WORKOUT_CAPS);
+	CHECK_LOGGED("unlike those of the self-check");
+	node_connect(pair.a, pair.b);
+	CHECK(posts_through_libmlx5(pair));
 }
 
 TEST(a_lost_doorbell_fails_the_self_check, .env = SETTINGS(""))

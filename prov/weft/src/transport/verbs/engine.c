@@ -9,16 +9,6 @@
 
 enum { FIRST_CQ_SIZE = 1023 };
 
-static int take_ring(struct weft_engine *engine, struct weft_hwcq *hwcq)
-{
-	int err = weft_mlx5_cq_open(&hwcq->ring, hwcq->cq);
-
-	if (err)
-		weft_warn("a CQ on %s is unlike those of the self-check; set FI_WEFT_MLX5=no",
-			  weft_nic_name(engine->nic));
-	return err;
-}
-
 static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
 	size_t most = weft_nic_limits(engine->nic)->max_cqe;
@@ -66,10 +56,11 @@ static int add_cq(struct weft_engine *engine, struct weft_hwcq *last, size_t ent
 	bool direct = weft_engine_is_direct(engine);
 	int err = extra ? create_cq(engine, extra, size) : -FI_ENOMEM;
 
-	if (!err && direct) {
-		err = take_ring(engine, extra);
-		if (err)
-			ibv_destroy_cq(extra->cq);
+	if (!err && direct && weft_mlx5_cq_open(&extra->ring, extra->cq)) {
+		weft_warn("%s now makes CQs unlike those of the self-check; set FI_WEFT_MLX5=no",
+			  weft_nic_name(engine->nic));
+		ibv_destroy_cq(extra->cq);
+		err = -FI_EOPNOTSUPP;
 	}
 	if (err) {
 		free(extra);
@@ -96,29 +87,43 @@ int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_
 	return 0;
 }
 
+/* Once libmlx5 has shown a ring, it no longer looks after it, so verbs need a new one. */
+static int replace_cq(struct weft_engine *engine)
+{
+	struct weft_hwcq old = engine->hwcq;
+	int err = create_cq(engine, &engine->hwcq, 0);
+
+	if (err)
+		engine->hwcq = old;
+	else
+		ibv_destroy_cq(old.cq);
+	return err;
+}
+
+static void stay_portable(struct weft_engine *engine, const char *reason)
+{
+	weft_warn("%s %s; libmlx5 writes this endpoint's queues, which is slower",
+		  weft_nic_name(engine->nic), reason);
+	weft_mlx5_doorbell_close(&engine->doorbell);
+}
+
 int weft_engine_choose_path(struct weft_engine *engine)
 {
-	int err;
+	int err = 0;
 
 	if (engine->path_chosen || !weft_nic_limits(engine->nic)->direct_queues)
 		return 0;
 	/* libmlx5's other registers are shared, under a lock that we can't take. */
-	err = weft_mlx5_doorbell_open(&engine->doorbell, engine->nic->pd);
-	if (err) {
-		weft_warn("%s has no doorbell register to spare: %s; libmlx5 writes this "
-			  "endpoint's queues, which is slower",
-			  weft_nic_name(engine->nic), fi_strerror(-err));
-		engine->path_chosen = true;
-		return 0;
+	if (weft_mlx5_doorbell_open(&engine->doorbell, engine->nic->pd)) {
+		stay_portable(engine, "has no doorbell register to spare");
+	} else if (weft_mlx5_cq_open(&engine->hwcq.ring, engine->hwcq.cq)) {
+		stay_portable(engine, "now makes CQs unlike those of the self-check");
+		err = replace_cq(engine);
+	} else {
+		engine->rail.poller.poll = weft_mlx5_poll;
 	}
-	err = take_ring(engine, &engine->hwcq);
-	if (err) {
-		weft_mlx5_doorbell_close(&engine->doorbell);
-		return err;
-	}
-	engine->rail.poller.poll = weft_mlx5_poll;
-	engine->path_chosen = true;
-	return 0;
+	engine->path_chosen = !err;
+	return err;
 }
 
 static void after_cm_events(struct weft_cm_channel *channel)

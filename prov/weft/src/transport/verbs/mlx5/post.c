@@ -25,6 +25,13 @@ WEFT_NOINLINE static int post_inline_send(struct weft_qp *qp, const struct ibv_s
 	return post_simple(qp, wr, IBV_WR_SEND, IBV_SEND_INLINE, done, context, flags);
 }
 
+/* The owner's hold is for others: here it is the owner who posts. */
+WEFT_INLINE bool has_room(const struct weft_channel *channel)
+{
+	return weft_channel_clear(channel) ||
+	       (weft_channel_up(channel) && weft_channel_room(channel));
+}
+
 /* Takes the commonest requests, which have one buffer and go at once, and passes on the rest. */
 static int post(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
 		weft_done *done, void *context, uint64_t flags)
@@ -37,7 +44,7 @@ static int post(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *s
 	weft_assert(weft_sendq_fits(qp, wr));
 	if (unlikely(((uintptr_t)channel->loop->chain | qp->after_atomic |
 		      (flags & (FI_MORE | FI_FENCE))) ||
-		     wr->num_sge != 1 || !weft_channel_up(channel) || !weft_channel_room(channel)))
+		     wr->num_sge != 1 || !wr->sg_list->length || !has_room(channel)))
 		return weft_sendq_post_direct(qp, wr, stage, done, context, flags);
 	if (opcode == IBV_WR_SEND && send_flags == IBV_SEND_INLINE && !stage)
 		return post_inline_send(qp, wr, done, context, flags);
