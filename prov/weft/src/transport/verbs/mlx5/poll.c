@@ -131,7 +131,7 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 	queue->rq.head = rq.head;
 	queue->rq.tail = rq.tail;
 	count = (size_t)(cqe - cq->next);
-	packets->deliver(packets->receiver, arrivals, count);
+	packets->deliver(arrivals, count);
 	weft_mlx5_cq_consume(cq, count);
 	weft_mlx5_rq_recycled(&queue->rq, count);
 	packets->counts->refills++;
