@@ -40,6 +40,8 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 void meter_count_posts(void)
 {
 	counting_posts = true;
+	/* On mlx5, weft would otherwise make no such call. */
+	setenv("FI_WEFT_MLX5", "no", 1);
 }
 
 void meter_start(void)
