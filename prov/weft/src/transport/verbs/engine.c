@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { FIRST_CQ_SIZE = 1023 };
+enum { FIRST_CQ_SIZE = 1023, CQ_ENTRY_BYTES = 64 };
 
 static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
@@ -25,8 +25,13 @@ static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t 
 	if (!hwcq->cq) {
 		int err = weft_errno();
 
-		weft_warn("cannot create a CQ of %zu entries on %s: %s; check ulimit -l",
-			  hwcq->size, weft_nic_name(engine->nic), fi_strerror(-err));
+		/* Most devices pin their queues. */
+		if (err == -FI_ENOMEM && !weft_nic_limits(engine->nic)->soft_roce)
+			weft_region_explain(&engine->nic->device.pd, err, hwcq->size * CQ_ENTRY_BYTES,
+					    "a completion queue", NULL);
+		else
+			weft_warn("cannot create a CQ of %zu entries on %s: %s; check ulimit -l",
+				  hwcq->size, weft_nic_name(engine->nic), fi_strerror(-err));
 		return err;
 	}
 	/* A thread may be asleep on the engine already. */
