@@ -223,8 +223,7 @@ WEFT_INLINE struct ibv_send_wr *build(const struct call *call, enum ibv_wr_opcod
 WEFT_INLINE ssize_t add(const struct call *call, struct ibv_send_wr *wr, void *context,
 			uint64_t flags, struct fi_weft_traffic *traffic)
 {
-	struct weft_entry *entry = weft_container(wr, struct weft_entry, wr);
-	size_t len = DIRECT ? sge_of(call)->length : entry->sge[0].length;
+	size_t len = (DIRECT ? sge_of(call) : weft_entry_of(wr)->sge)->length;
 	struct weft_msg *msg = call->msg;
 	int err = 0;
 
@@ -232,7 +231,7 @@ WEFT_INLINE ssize_t add(const struct call *call, struct ibv_send_wr *wr, void *c
 	if (DIRECT)
 		weft_mlx5_post(&msg->qp, wr, 0, weft_report_slot, context, flags, true);
 	else
-		err = weft_chain_add(&msg->qp, entry, weft_report_slot, context, flags);
+		err = weft_chain_add(&msg->qp, weft_entry_of(wr), weft_report_slot, context, flags);
 	if (likely(!err))
 		weft_traffic_add(traffic, len);
 	weft_lock_quit(msg->ep.lock, call->biased);

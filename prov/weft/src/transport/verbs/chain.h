@@ -30,6 +30,11 @@ struct weft_chain *weft_chain_alloc(void);
 /* For weft_chain_add. */
 int weft_chain_start(struct weft_qp *qp, weft_done *done, void *context, uint64_t flags);
 
+static inline struct weft_entry *weft_entry_of(struct ibv_send_wr *wr)
+{
+	return weft_container(wr, struct weft_entry, wr);
+}
+
 static inline bool weft_chain_full(const struct weft_chain *chain)
 {
 	return chain->next == &chain->entries[WEFT_CHAIN_REQUESTS];

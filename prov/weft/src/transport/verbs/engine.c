@@ -27,8 +27,9 @@ static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t 
 
 		/* Most devices pin their queues. */
 		if (err == -FI_ENOMEM && !weft_nic_limits(engine->nic)->soft_roce)
-			weft_region_explain(&engine->nic->device.pd, err, hwcq->size * CQ_ENTRY_BYTES,
-					    "a completion queue", NULL);
+			weft_region_explain(&engine->nic->device.pd, err,
+					    hwcq->size * CQ_ENTRY_BYTES, "a completion queue",
+					    NULL);
 		else
 			weft_warn("cannot create a CQ of %zu entries on %s: %s; check ulimit -l",
 				  hwcq->size, weft_nic_name(engine->nic), fi_strerror(-err));

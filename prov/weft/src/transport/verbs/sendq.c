@@ -185,7 +185,7 @@ static void post_chain(struct weft_work *work)
 	result = ibv_post_send(qp->qp, &chain->entries->wr, &bad);
 	if (unlikely(result) && !queued_unstarted(qp, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
-		end = bad ? weft_container(bad, struct weft_entry, wr) : chain->entries;
+		end = bad ? weft_entry_of(bad) : chain->entries;
 		fail_rest(qp, chain->entries, end, result);
 	}
 	weft_sendq_count_chain(qp, (size_t)(end - chain->entries));
