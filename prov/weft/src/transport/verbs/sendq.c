@@ -163,7 +163,8 @@ WEFT_COLD static void fail_rest(struct weft_qp *qp, const struct weft_entry *fir
 	qp->channel.head = slot_of(&bad->wr);
 	for (const struct ibv_send_wr *wr = &bad->wr; wr; wr = wr->next) {
 		qp->channel.posted--;
-		drop_stage(qp, slot_of(wr));
+		if (qp->staging)
+			drop_stage(qp, slot_of(wr));
 		slot_of(wr)->done(slot_of(wr), NULL, err);
 	}
 	if (bad != first && !(bad[-1].wr.send_flags & IBV_SEND_SIGNALED) && !post_keepalive(qp))
