@@ -2,6 +2,7 @@
 #ifndef WEFT_TRANSPORT_REQUEST_H
 #define WEFT_TRANSPORT_REQUEST_H
 
+#include "base/buffers.h"
 #include "mem/region.h"
 #include "transport/slot.h"
 #include <rdma/fi_domain.h>
@@ -12,15 +13,23 @@ enum { WEFT_TX_SPACE = 512 };
 struct weft_tx {
 	uint8_t *start; /* where to write it */
 	size_t size;
+	bool shared; /* a reserve may set this: another core will read it, so weft_hand_over suits
+		      */
 	void *held; /* the transport's own, like the next */
 	uint8_t space[WEFT_TX_SPACE];
 };
 
+/* Fills `len` bytes of it, at `to`. */
+static inline void weft_tx_gather(const struct weft_tx *tx, void *to,
+				  const struct weft_buffers *buffers, size_t offset, size_t len)
+{
+	(tx->shared ? weft_buffers_hand_over : weft_buffers_gather)(buffers, offset, to, len);
+}
+
 enum weft_opcode {
 	WEFT_WRITE,
 	WEFT_READ,
-	/* On one aligned 64-bit integer. The old value goes to the one buffer, unless that is NULL.
-	 */
+	/* On one aligned 64-bit integer. The old value goes to the one buffer, if not NULL. */
 	WEFT_ATOMIC_READ,
 	WEFT_FETCH_ADD,
 	WEFT_COMPARE_SWAP,
@@ -60,8 +69,7 @@ struct weft_request {
 struct weft_window {
 	uint32_t key; /* set by each bind; never that of an open region */
 	struct weft_window **watcher; /* if set, a pointer that is cleared when the channel stops */
-	struct weft_region
-		*lender; /* if set, its `loans` falls when the key ends, however it does */
+	struct weft_region *lender; /* if set, its `loans` falls however the key ends */
 };
 
 /* The longest window that every channel binds. */

@@ -8,6 +8,8 @@
 
 #include "wire/ring.h"
 
+enum { WEFT_CLAIM_BYTES = 8 * WEFT_LINE };
+
 struct weft_cursor {
 	uint64_t position;
 	uintptr_t origin; /* the address that position 0 would have, on this lap */
@@ -19,6 +21,8 @@ struct weft_writer {
 	uint64_t limit; /* records may end here without another look; 0 is always safe */
 	struct weft_cursor at;
 	uint64_t tail; /* as last seen */
+	uint64_t turn; /* the position when packets last came the other way */
+	uint64_t data_until; /* before this position, a line may still start with old data */
 };
 
 void weft_cursor_start(struct weft_cursor *cursor, struct weft_ring *ring);
@@ -67,6 +71,17 @@ WEFT_INLINE bool weft_writer_fits(const struct weft_writer *writer, size_t len)
 	return writer->at.position + weft_record_span(len) <= writer->limit;
 }
 
+/* Takes free lines back from the reader's cache before they are needed. A prefetch does not. */
+WEFT_INLINE void weft_writer_claim(const struct weft_writer *writer, size_t bytes)
+{
+	uintptr_t start = (uintptr_t)weft_cursor_header(&writer->at);
+
+	if (writer->at.position + bytes > writer->limit)
+		return;
+	for (uintptr_t line = start; line != start + bytes; line += WEFT_LINE)
+		atomic_store_explicit((_Atomic uint64_t *)line, 0, memory_order_relaxed);
+}
+
 /* Hands over the record whose body has been written at the cursor. */
 WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_record_kind kind,
 				     size_t len)
@@ -75,13 +90,35 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	_Atomic uint64_t *header = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)position);
 	_Atomic uint64_t *after = (_Atomic uint64_t *)(writer->at.origin + (uintptr_t)next);
 
-	/* Data from an earlier lap must not pass for the next record. */
-	if (unlikely((uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
+	/*
+	 * Data from an earlier lap must not pass for the next record. In a stream it is quicker to
+	 * clear that line than to look, and otherwise the reader had better keep it cached.
+	 */
+	if (next < writer->data_until &&
+	    (position != writer->turn ||
+	     (uint32_t)atomic_load_explicit(after, memory_order_relaxed) ==
 		     weft_record_stamp(next)))
 		atomic_store_explicit(after, 0, memory_order_relaxed);
-	writer->at.position = next;
+	if (next - position > WEFT_LINE)
+		writer->data_until = next + WEFT_RING_BYTES;
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
+	writer->at.position = next;
+	/* The stores between short records would keep their cache misses from overlapping. */
+	if (next - position == WEFT_LINE && unlikely(!(next % WEFT_CLAIM_BYTES)) &&
+	    position != writer->turn)
+		weft_writer_claim(writer, WEFT_CLAIM_BYTES);
+}
+
+/*
+ * For when the peer's packets have been delivered. If we also answered its last ones, the line for
+ * this answer is fetched while the application works that out.
+ */
+WEFT_INLINE void weft_writer_take_turn(struct weft_writer *writer)
+{
+	if (writer->at.position - writer->turn == WEFT_LINE)
+		weft_writer_claim(writer, WEFT_LINE);
+	writer->turn = writer->at.position;
 }
 
 #endif
