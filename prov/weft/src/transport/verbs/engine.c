@@ -2,11 +2,12 @@
 #include "transport/verbs/engine.h"
 #include "base/log.h"
 #include "transport/verbs/chain.h"
+#include "transport/verbs/mlx5/poll.h"
 #include "transport/verbs/status.h"
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { FIRST_CQ_SIZE = 1023 };
+enum { FIRST_CQ_SIZE = 1023, CQ_ENTRY_BYTES = 64 };
 
 static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
@@ -24,8 +25,14 @@ static int create_cq(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t 
 	if (!hwcq->cq) {
 		int err = weft_errno();
 
-		weft_warn("cannot create a CQ of %zu entries on %s: %s; check ulimit -l",
-			  hwcq->size, weft_nic_name(engine->nic), fi_strerror(-err));
+		/* Most devices pin their queues. */
+		if (err == -FI_ENOMEM && !weft_nic_limits(engine->nic)->soft_roce)
+			weft_region_explain(&engine->nic->device.pd, err,
+					    hwcq->size * CQ_ENTRY_BYTES, "a completion queue",
+					    NULL);
+		else
+			weft_warn("cannot create a CQ of %zu entries on %s: %s; check ulimit -l",
+				  hwcq->size, weft_nic_name(engine->nic), fi_strerror(-err));
 		return err;
 	}
 	/* A thread may be asleep on the engine already. */
@@ -41,10 +48,33 @@ static bool make_room(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t
 	if (need <= hwcq->size)
 		return true;
 	if (need > most || !weft_nic_limits(engine->nic)->resizes_cqs ||
-	    ibv_resize_cq(hwcq->cq, (int)size))
+	    weft_engine_is_direct(engine) || ibv_resize_cq(hwcq->cq, (int)size))
 		return false;
 	hwcq->size = size;
 	return true;
+}
+
+static int add_cq(struct weft_engine *engine, struct weft_hwcq *last, size_t entries)
+{
+	size_t spare = weft_nic_limits(engine->nic)->max_cqe - engine->srq_depth;
+	size_t size = weft_max(entries, weft_min(4 * last->size, spare));
+	struct weft_hwcq *extra = calloc(1, sizeof(*extra));
+	bool direct = weft_engine_is_direct(engine);
+	int err = extra ? create_cq(engine, extra, size) : -FI_ENOMEM;
+
+	if (!err && direct && weft_mlx5_cq_open(&extra->ring, extra->cq)) {
+		weft_warn("%s now makes CQs unlike those of the self-check; set FI_WEFT_MLX5=no",
+			  weft_nic_name(engine->nic));
+		ibv_destroy_cq(extra->cq);
+		err = -FI_EOPNOTSUPP;
+	}
+	if (err) {
+		free(extra);
+		return err;
+	}
+	last->next = extra;
+	engine->rail.poller.poll = direct ? weft_mlx5_poll_all : weft_engine_poll_all;
+	return 0;
 }
 
 int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **found)
@@ -52,24 +82,54 @@ int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_
 	struct weft_hwcq *hwcq = &engine->hwcq;
 
 	while (!make_room(engine, hwcq, entries)) {
-		if (!hwcq->next) {
-			struct weft_hwcq *extra = calloc(1, sizeof(*extra));
-			size_t spare = weft_nic_limits(engine->nic)->max_cqe - engine->srq_depth;
-			size_t size = weft_max(entries, weft_min(4 * hwcq->size, spare));
-			int err = extra ? create_cq(engine, extra, size) : -FI_ENOMEM;
+		int err = hwcq->next ? 0 : add_cq(engine, hwcq, entries);
 
-			if (err) {
-				free(extra);
-				return err;
-			}
-			hwcq->next = extra;
-			engine->rail.poller.poll = weft_engine_poll_all;
-		}
+		if (err)
+			return err;
 		hwcq = hwcq->next;
 	}
 	hwcq->reserved += entries;
 	*found = hwcq;
 	return 0;
+}
+
+/* Once libmlx5 has shown a ring, it no longer looks after it, so verbs need a new one. */
+static int replace_cq(struct weft_engine *engine)
+{
+	struct weft_hwcq old = engine->hwcq;
+	int err = create_cq(engine, &engine->hwcq, 0);
+
+	if (err)
+		engine->hwcq = old;
+	else
+		ibv_destroy_cq(old.cq);
+	return err;
+}
+
+static void stay_portable(struct weft_engine *engine, const char *reason)
+{
+	weft_warn("%s %s; libmlx5 writes this endpoint's queues, which is slower",
+		  weft_nic_name(engine->nic), reason);
+	weft_mlx5_doorbell_close(&engine->doorbell);
+}
+
+int weft_engine_choose_path(struct weft_engine *engine)
+{
+	int err = 0;
+
+	if (engine->path_chosen || !weft_nic_limits(engine->nic)->direct_queues)
+		return 0;
+	/* libmlx5's other registers are shared, under a lock that we can't take. */
+	if (weft_mlx5_doorbell_open(&engine->doorbell, engine->nic->pd)) {
+		stay_portable(engine, "has no doorbell register to spare");
+	} else if (weft_mlx5_cq_open(&engine->hwcq.ring, engine->hwcq.cq)) {
+		stay_portable(engine, "now makes CQs unlike those of the self-check");
+		err = replace_cq(engine);
+	} else {
+		engine->rail.poller.poll = weft_mlx5_poll;
+	}
+	engine->path_chosen = !err;
+	return err;
 }
 
 static void after_cm_events(struct weft_cm_channel *channel)
@@ -95,6 +155,7 @@ static void close_engine(struct weft_poller *poller)
 		ibv_destroy_cq(engine->hwcq.cq);
 	if (engine->events)
 		ibv_destroy_comp_channel(engine->events);
+	weft_mlx5_doorbell_close(&engine->doorbell);
 	weft_hash_destroy(&engine->qps);
 	free(engine->chain);
 	free(engine);

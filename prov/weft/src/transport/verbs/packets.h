@@ -18,7 +18,7 @@ struct weft_packets {
 };
 
 /*
- * Both with no lock held. Set `deliver`, `receiver` and `counts` first. It takes fewer buffers if
+ * Both with no lock held. Set `deliver` and `counts` first. It takes fewer buffers if
  * it can't pin so many. Close its queue pairs before it; closing a zeroed one is harmless.
  */
 int weft_packets_open(struct weft_packets *packets, struct weft_engine *engine, size_t buffers);

@@ -9,8 +9,12 @@
  * is a post as transport/transport.h describes them. A send or a write never passes an earlier
  * atomic. `stage`, which may be NULL, goes back to the pair's staging when it ends or is refused.
  */
-int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
-			   weft_done *done, void *context, uint64_t flags);
+static inline int weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr,
+					 struct weft_stage *stage, weft_done *done, void *context,
+					 uint64_t flags)
+{
+	return qp->post(qp, wr, stage, done, context, flags);
+}
 
 static inline int weft_sendq_post(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done,
 				  void *context, uint64_t flags)
@@ -30,9 +34,10 @@ bool weft_sendq_quiesce(struct weft_qp *qp);
 void weft_sendq_count(const struct weft_channel *channel, struct weft_post_counts *sum);
 
 /*
- * The fast path, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill, set the
- * pair's own `sge` and the addresses in its `wr`, then call weft_sendq_ring. An `ordered` request
- * must not pass an earlier atomic. A chain that waits for any queue is the general path's to post.
+ * The portable fast path, for one request with one SGE: if weft_sendq_clear, call weft_sendq_fill,
+ * set the pair's own `sge` and the addresses in its `wr`, then call weft_sendq_ring. An `ordered`
+ * request must not pass an earlier atomic. A chain that waits for any queue is the general path's
+ * to post.
  */
 WEFT_INLINE bool weft_sendq_clear(const struct weft_qp *qp, bool ordered)
 {
@@ -100,6 +105,39 @@ WEFT_INLINE void weft_sendq_aim(struct ibv_send_wr *wr, const struct weft_reques
 
 /* The rest is for this folder alone. The device's queue holds one more, for stopping. */
 void weft_sendq_init(struct weft_qp *qp);
+
+/* Any post, for a pair on a direct engine. */
+weft_post weft_sendq_post_direct;
+
+/* For asserts. A driver refuses any other request, but in our ring it would overwrite others. */
+static inline bool weft_sendq_fits(const struct weft_qp *qp, const struct ibv_send_wr *wr)
+{
+	size_t len = 0;
+
+	for (int i = 0; wr->send_flags & IBV_SEND_INLINE && i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	return (size_t)wr->num_sge <= qp->channel.caps.sges && len <= qp->channel.caps.inline_size;
+}
+
+/* Gives the next slot a stage, which may be NULL, and returns the flags for its request. */
+WEFT_INLINE uint64_t weft_sendq_hold_stage(struct weft_qp *qp, struct weft_stage *stage,
+					   uint64_t flags)
+{
+	if (!stage)
+		return flags;
+	qp->channel.head->held = stage;
+	qp->staged++;
+	/* Others may be waiting for it. */
+	return flags & ~WEFT_SILENT;
+}
+
+/* The device has been given a chain of `count` requests. */
+static inline void weft_sendq_count_chain(struct weft_qp *qp, size_t count)
+{
+	qp->chains_end = qp->channel.posted;
+	qp->posts_saved += count ? count - 1 : 0;
+	qp->longest_chain = weft_max(qp->longest_chain, count);
+}
 
 /*
  * `slot` has ended, and so have the unsignalled ones before it. Frees those if nobody waits for
