@@ -67,6 +67,8 @@ int weft_shm_make_ring(struct weft_shm_channel *shm)
 		return fd;
 	weft_cursor_start(&shm->in, shm->in_memory.map);
 	shm->in.ring->attention = WEFT_ATTENTION_BELL;
+	/* The bit's last writer may have died with it set, but not the summary's. */
+	atomic_fetch_and(&shm->rail->bell->words[bit / 64], ~(1ULL << bit % 64));
 	shm->own_bit = (unsigned)bit;
 	shm->rail->by_bit[bit] = shm;
 	return fd;

@@ -21,9 +21,17 @@ bool weft_bell_ring(struct weft_bell *bell, unsigned bit)
 
 void weft_shm_call(struct weft_shm_channel *shm, unsigned what)
 {
-	if (!atomic_fetch_or(&shm->out.at.ring->called, what) && shm->source.socket.held)
-		weft_shm_say(&shm->source.socket, &(struct weft_note){ .kind = WEFT_NOTE_CALL },
-			     NULL);
+	struct weft_note note = { .kind = WEFT_NOTE_CALL };
+	int err;
+
+	if (atomic_fetch_or(&shm->out.at.ring->called, what) || !shm->source.socket.held)
+		return;
+	err = weft_shm_say(&shm->source.socket, &note, NULL);
+	/* With no note on its way, the peer would never clear it, and so never be called again. */
+	if (err && err != -FI_ECONNREFUSED) {
+		atomic_store(&shm->out.at.ring->called, 0);
+		shm->wait.calls = 0;
+	}
 }
 
 void weft_shm_ring(struct weft_shm_channel *shm)

@@ -43,8 +43,12 @@ static void deactivate(struct weft_shm_channel *shm)
 
 void weft_shm_forget(struct weft_shm_channel *shm)
 {
+	bool was_busy = !weft_list_empty(&shm->busy_link);
+
 	deactivate(shm);
 	weft_list_remove(&shm->busy_link);
+	if (was_busy && weft_list_empty(&shm->rail->busy))
+		weft_work_cancel(&shm->rail->parked);
 	if (!shm->rail->active_count)
 		weft_work_cancel(&shm->rail->tick);
 }
@@ -93,12 +97,15 @@ static WEFT_COLD void sweep(struct weft_shm_rail *rail)
 	}
 }
 
-/* What a drain leaves is found again through our own bell. */
+/*
+ * What a drain leaves is found again through our own bell. That keeps the writer from calling, so
+ * it is done only along with a count, after which nobody sleeps without another poll.
+ */
 static int drain(struct weft_shm_channel *shm)
 {
 	int count = weft_shm_drain(shm);
 
-	if (!shm->deaf && weft_cursor_has_news(&shm->in))
+	if (count && !shm->deaf && weft_cursor_has_news(&shm->in))
 		weft_bell_ring(shm->rail->bell, shm->own_bit);
 	return count;
 }
@@ -221,6 +228,7 @@ void weft_shm_visit(struct weft_shm_channel *shm)
 		return;
 	atomic_store_explicit(&rail->bell->unattended, rail->polls == rail->polls_at_visit,
 			      memory_order_relaxed);
+	rail->polls_at_visit = rail->polls;
 	weft_shm_rail_wake(rail);
 	rail->visiting = true;
 	serve_for_a_while(shm);

@@ -111,9 +111,12 @@ int weft_shm_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done 
 
 	if (unlikely(!job && (flags & FI_FENCE) && !weft_list_empty(&shm->fetches))) {
 		job = new_job(WEFT_RECORD_PACKET, 0, tx->size, true);
+		if (job)
+			memcpy(job->buffers->iov_base, tx->start, tx->size);
+		/* What is left in the ring must not pass for records. */
+		weft_writer_claim(&shm->out, weft_record_span(tx->size));
 		if (!job)
 			return -FI_ENOMEM;
-		memcpy(job->buffers->iov_base, tx->start, tx->size);
 	}
 	if (unlikely(job))
 		queue(shm, job, done, context, flags);

@@ -35,6 +35,9 @@ bool weft_writer_make_room(struct weft_writer *writer, size_t len)
 		atomic_store_explicit(weft_cursor_header(at),
 				      weft_record_header(at->position, WEFT_RECORD_SKIP, 0),
 				      memory_order_release);
+		/* Old data in the lines that are skipped lasts for another lap. */
+		if (at->position < at->last_line && at->position < writer->data_until)
+			writer->data_until = at->last_line + WEFT_RING_BYTES;
 		weft_cursor_wrap(at);
 	}
 	writer->limit = free_until < at->last_line ? free_until : at->last_line;

@@ -119,7 +119,9 @@ void weft_shm_on_answer(struct weft_shm_channel *shm, const uint8_t *data, size_
 {
 	struct weft_shm_job *job = weft_list_first(&shm->fetches, struct weft_shm_job, link);
 
-	if (weft_list_empty(&shm->fetches) || len > job->access.target.len) {
+	/* An atomic's comes whole, since its buffer may be NULL. */
+	if (weft_list_empty(&shm->fetches) || len > job->access.target.len ||
+	    (job->kind != WEFT_RECORD_READ && len != job->access.target.len)) {
 		weft_shm_nonsense(shm, "an answer that we did not ask for");
 		return;
 	}
@@ -216,10 +218,19 @@ static bool waits_for_peer(const struct weft_shm_channel *shm)
 	       (!weft_channel_idle(&shm->channel) && shm->channel.tail->signal > WEFT_SHM_READER);
 }
 
+/* Two ends that refuse each other both stop reading, so room for a refusal may never come. */
+static bool refuses_in_vain(const struct weft_shm_channel *shm)
+{
+	return shm->deaf && shm->answer_count &&
+	       atomic_load(&shm->out.at.ring->attention) == WEFT_ATTENTION_CLOSED;
+}
+
 static int tend(struct weft_shm_channel *shm)
 {
 	int count = weft_shm_queued(shm) ? weft_shm_pump(shm) : 0;
 
+	if (unlikely(refuses_in_vain(shm)))
+		weft_channel_fail(&shm->channel, -FI_ECONNABORTED);
 	if (shm->starved && (weft_shm_queued(shm) || weft_shm_find_room(shm, WEFT_RING_PACKET))) {
 		shm->starved = false;
 		count++;

@@ -2,6 +2,7 @@
 #include "transport/shm/serve.h"
 #include "base/handover.h"
 #include "base/log.h"
+#include "transport/shm/poll.h"
 #include "transport/shm/send.h"
 #include "transport/shm/window.h"
 #include <inttypes.h>
@@ -42,6 +43,7 @@ static void refuse(struct weft_shm_channel *shm, const struct weft_record_target
 {
 	owe(shm, (struct weft_shm_answer){ .kind = WEFT_RECORD_REFUSAL, .target = *target });
 	shm->deaf = true;
+	weft_shm_shut(shm);
 }
 
 /* memcpy may store a short value twice, and so undo what a program that saw it has stored since. */
