@@ -96,6 +96,71 @@ TEST(a_peer_stopped_in_the_middle_of_a_write_is_waited_for_and_blocks_no_other,
 	peer_sync(child);
 }
 
+/*
+ * Gives each line of each ring that this process maps the stamp of the first lap, and a kind that
+ * no record has. docs/wire.md has the layout.
+ */
+static void spoil_rings(void)
+{
+	enum { RECORDS = 256, LINE = 64 };
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[512], *rest;
+	int rings = 0;
+
+	CHECK(maps);
+	while (fgets(line, sizeof(line), maps)) {
+		uintptr_t start = strtoul(line, &rest, 16) + RECORDS;
+		uintptr_t end = strtoul(rest + 1, NULL, 16);
+
+		if (!strstr(line, "/memfd:weft-ring"))
+			continue;
+		for (uint64_t at = 0; start + at < end; at += LINE)
+			__atomic_store_n((uint64_t *)(start + at), (at + 1) | 0xeeULL << 32,
+					 __ATOMIC_RELEASE);
+		rings++;
+	}
+	fclose(maps);
+	CHECK_EQ(rings, 2);
+}
+
+/* Its own ring is spoilt too, so it reads all of that first, and never polls again. */
+static void write_nonsense(struct peer *parent, void *arg)
+{
+	struct node *node = NODE();
+
+	peer_connect(parent, node);
+	recv_pattern(node, 8, 1);
+	peer_sync(parent);
+	spoil_rings();
+	/* This replaces one line, and rings the bell. */
+	CHECK_OK(fi_tinject(node->ep, "", 1, node->peer, 1));
+	raise(SIGSTOP);
+}
+
+TEST(nonsense_in_a_ring_drops_that_peer_and_no_other, .env = PATIENT)
+{
+	struct peer *child = peer_fork(write_nonsense, NULL);
+	struct pair pair = PAIR();
+	struct buffer *out = buffer_new(pair.b, MIB);
+	fi_addr_t sound = pair.b->peer;
+
+	transfer(pair.a, pair.b, 300 * KIB);
+	log_capture();
+	peer_connect(child, pair.b);
+	post_tsend(pair.b, out, 2);
+	send_pattern(pair.b, 8, 1);
+	peer_sync(child);
+	expect_error(pair.b->tx_cq, out, FI_EIO);
+	CHECK_LOGGED("a record of no known kind or length");
+
+	pair.b->peer = sound;
+	transfer(pair.a, pair.b, 300 * KIB);
+	transfer(pair.b, pair.a, 300 * KIB);
+	CHECK_EQ(node_stats(pair.a).connects, 1);
+	await_signal(child, WSTOPPED);
+	peer_kill(child);
+}
+
 static void write_until_refused(struct peer *parent, void *arg)
 {
 	struct node *node = NODE(.caps = FI_RMA);
