@@ -13,8 +13,9 @@ size_t rig_descriptors(void)
 	DIR *folder = opendir("/proc/self/fd");
 	size_t count = 0;
 
-	assert_non_null(folder);
-	while (folder && readdir(folder))
+	if (!folder)
+		abort();
+	while (readdir(folder))
 		count++;
 	closedir(folder);
 	return count;
