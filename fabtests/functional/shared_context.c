@@ -93,7 +93,7 @@ TEST(buffers_outlive_an_endpoint_that_closes, .kinds = EVERY_KIND)
 	CHECK_ERR(fi_close(&group.members[0]->srx->fid), FI_EBUSY);
 }
 
-TEST(closing_endpoint_loses_no_shared_buffer_to_its_traffic, .kinds = RDM)
+TEST(closing_endpoint_loses_no_shared_buffer_to_its_traffic, .kinds = RDM, .over = VERBS)
 {
 	struct group group = GROUP(.shared_rx = true);
 	struct node *first = group.members[0], *client = group.clients[1];

@@ -55,7 +55,7 @@ WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmi
 WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit *send,
 			      struct weft_tx *tx)
 {
-	uint8_t *body = tx->start + weft_send_header_size(send);
+	uint8_t *start = tx->start, *body = start + weft_send_header_size(send);
 	int err;
 
 	/* The header comes last, since a local peer may be polling its cache line. */
@@ -63,7 +63,7 @@ WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit
 		weft_tx_gather(tx, body, send->buffers, 0, send->len);
 	else
 		WEFT_TX_COPY(body, send->buf, send->len);
-	weft_packet_encode_short(tx->start, weft_packet_flags_of(send->flags), send->len, send->tag,
+	weft_packet_encode_short(start, weft_packet_flags_of(send->flags), send->len, send->tag,
 				 send->data);
 	err = weft_tx_commit(conn->channel, tx, weft_report_slot, send->context, send->flags,
 			     send->chains);

@@ -93,8 +93,7 @@ int weft_shm_rail_open(struct weft_rail **opened, struct weft_device *device,
 		.poller = { .poll = weft_shm_poll,
 			    .arm = weft_shm_arm,
 			    .close = close_rail,
-			    .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-			    .loop = loop },
+			    .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) },
 		.transport = &weft_shm,
 		.device = device,
 	};
@@ -104,17 +103,14 @@ int weft_shm_rail_open(struct weft_rail **opened, struct weft_device *device,
 	weft_hash_init(&rail->windows);
 	weft_work_init(&rail->parked, NULL);
 	weft_work_init(&rail->tick, weft_shm_tick);
-	if (rail->rail.poller.fd < 0 || rail->epoll_fd < 0)
+	if (rail->rail.poller.fd < 0 || rail->epoll_fd < 0) {
 		err = weft_errno();
-	else
-		err = weft_service_watch(&rail->watch, rail->epoll_fd, on_events);
-	if (err) {
 		close_rail(&rail->rail.poller);
 		return err;
 	}
 	weft_loop_add(loop, &rail->rail.poller);
 	*opened = &rail->rail;
-	return 0;
+	return weft_service_watch(&rail->watch, rail->epoll_fd, on_events);
 }
 
 int weft_shm_rail_start(struct weft_rail *base)

@@ -1,6 +1,10 @@
 /* A ring's laps, and how much room its writer has. */
 #include "transport/shm/ring.h"
 
+#ifdef __SANITIZE_THREAD__
+atomic_uint weft_ring_order;
+#endif
+
 void weft_cursor_start(struct weft_cursor *cursor, struct weft_ring *ring)
 {
 	*cursor = (struct weft_cursor){ .origin = (uintptr_t)ring->records,
@@ -21,6 +25,7 @@ bool weft_writer_refresh(struct weft_writer *writer)
 
 	if (tail < writer->tail || tail > writer->at.position)
 		return false;
+	weft_ring_show_order();
 	writer->tail = tail;
 	return true;
 }

@@ -10,6 +10,14 @@
 
 enum { WEFT_CLAIM_BYTES = 8 * WEFT_LINE };
 
+/* ThreadSanitizer can't tell that the two ends of a ring in one process are the same memory. */
+#ifdef __SANITIZE_THREAD__
+extern atomic_uint weft_ring_order;
+#define weft_ring_show_order() ((void)atomic_fetch_add(&weft_ring_order, 1))
+#else
+#define weft_ring_show_order() ((void)0)
+#endif
+
 struct weft_cursor {
 	uint64_t position;
 	uintptr_t origin; /* the address that position 0 would have, on this lap */
@@ -50,7 +58,10 @@ WEFT_INLINE uint8_t *weft_cursor_body(const struct weft_cursor *cursor)
 WEFT_INLINE bool weft_cursor_peek(const struct weft_cursor *cursor, uint64_t *header)
 {
 	*header = atomic_load_explicit(weft_cursor_header(cursor), memory_order_acquire);
-	return (uint32_t)*header == weft_record_stamp(cursor->position);
+	if ((uint32_t)*header != weft_record_stamp(cursor->position))
+		return false;
+	weft_ring_show_order();
+	return true;
 }
 
 WEFT_INLINE bool weft_cursor_has_news(const struct weft_cursor *cursor)
@@ -63,6 +74,7 @@ WEFT_INLINE bool weft_cursor_has_news(const struct weft_cursor *cursor)
 /* For the reader: lets the writer reuse all before the cursor. */
 WEFT_INLINE void weft_cursor_release(const struct weft_cursor *cursor)
 {
+	weft_ring_show_order();
 	atomic_store_explicit(&cursor->ring->tail, cursor->position, memory_order_release);
 }
 
@@ -101,6 +113,7 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 		atomic_store_explicit(after, 0, memory_order_relaxed);
 	if (next - position > WEFT_LINE)
 		writer->data_until = next + WEFT_RING_BYTES;
+	weft_ring_show_order();
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
 	writer->at.position = next;

@@ -33,6 +33,7 @@ struct weft_engine {
 	struct weft_work tick;
 	struct weft_cm_channel cm;
 	struct weft_packets packets; /* once it has been started */
+	struct ibv_wc batch[WEFT_POLL_BATCH]; /* being handled; polls never nest */
 };
 
 /* For struct weft_transport. Endpoints with receive queues of their own don't start it. */

@@ -55,10 +55,9 @@ WEFT_NOINLINE int weft_engine_dispatch(struct weft_engine *engine, const struct 
 
 WEFT_INLINE int poll_one(struct weft_engine *engine, const struct weft_hwcq *hwcq)
 {
-	struct ibv_wc batch[WEFT_POLL_BATCH];
-	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, batch);
+	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, engine->batch);
 
-	return count <= 0 ? 0 : weft_engine_dispatch(engine, batch, count);
+	return likely(count <= 0) ? 0 : weft_engine_dispatch(engine, engine->batch, count);
 }
 
 int weft_engine_poll(struct weft_poller *poller)
