@@ -35,8 +35,7 @@ WEFT_INLINE const struct ibv_wc *reap_sends(const struct ibv_wc *wc, const struc
 	return wc;
 }
 
-WEFT_NOINLINE int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc,
-				       int count)
+WEFT_INLINE int dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count)
 {
 	const struct ibv_wc *end = wc + count;
 
@@ -53,11 +52,22 @@ WEFT_NOINLINE int weft_engine_dispatch(struct weft_engine *engine, const struct 
 	return count;
 }
 
+int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, int count)
+{
+	return dispatch(engine, wc, count);
+}
+
+/* Apart, so that an empty poll keeps only the engine across its call. */
+static WEFT_NOINLINE int dispatch_batch(struct weft_engine *engine, int count)
+{
+	return dispatch(engine, engine->batch, count);
+}
+
 WEFT_INLINE int poll_one(struct weft_engine *engine, const struct weft_hwcq *hwcq)
 {
 	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, engine->batch);
 
-	return likely(count <= 0) ? 0 : weft_engine_dispatch(engine, engine->batch, count);
+	return likely(count <= 0) ? 0 : dispatch_batch(engine, count);
 }
 
 int weft_engine_poll(struct weft_poller *poller)
