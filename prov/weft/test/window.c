@@ -6,10 +6,8 @@
 static struct ibv_send_wr posted;
 static int post_result;
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
-int __wrap_weft_sendq_post_staged(struct weft_qp *qp, struct ibv_send_wr *wr,
-				  struct weft_stage *stage, weft_done *done, void *context,
-				  uint64_t flags)
+static int post(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+		weft_done *done, void *context, uint64_t flags)
 {
 	posted = *wr;
 	return post_result;
@@ -45,7 +43,8 @@ static int set_up(void **state)
 	context.ops.dealloc_mw = dealloc_mw;
 	nic = (struct weft_nic){ .pd = &pd };
 	qp = (struct weft_qp){ .channel = { .loop = &loop, .caps.windows = true },
-			       .engine = &engine };
+			       .engine = &engine,
+			       .post = post };
 	weft_list_init(&qp.windows);
 	weft_list_init(&qp.spare_windows);
 	post_result = 0;
