@@ -72,13 +72,18 @@ TEST(native_rdm_is_listed_first, .env = "FI_PROVIDER=weft", .over = WITH_DEVICE)
 TEST(layering_is_there_for_those_who_name_it, .env = "FI_PROVIDER=weft;ofi_rxm",
      .over = WITH_DEVICE)
 {
-	struct fi_info *hints = setup_hints(&(struct setup){ .kind = RDM }), *info;
+	struct fi_info *hints = setup_hints(&(struct setup){ .kind = RDM }), *info, *copy;
 
 	free(hints->fabric_attr->prov_name);
 	hints->fabric_attr->prov_name = strdup("weft;ofi_rxm");
 	hints->domain_attr->mr_mode |= FI_MR_LOCAL;
 	CHECK_OK(query(NULL, NULL, 0, hints, &info));
 	CHECK(!strcmp(info->fabric_attr->prov_name, "weft;ofi_rxm"));
+	/* The layer has made its own copy of the adapter, with our functions. */
+	copy = fi_dupinfo(info);
+	CHECK(copy && !strcmp(copy->nic->link_attr->address, info->nic->link_attr->address));
+	CHECK_MENTIONS(fi_tostr(copy, FI_TYPE_INFO), info->nic->link_attr->address);
+	fi_freeinfo(copy);
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
 }
