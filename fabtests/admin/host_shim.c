@@ -39,6 +39,11 @@ __attribute__((constructor)) static void forbid_userfaultfd(void)
 
 uint32_t fi_version(void)
 {
+	Dl_info caller;
+
+	/* The plug-in takes the sizes of libfabric's structures from this, so it gets the truth. */
+	if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libweft-fi"))
+		return REAL(fi_version)();
 	if (has("old-libfabric"))
 		return FI_VERSION(1, 11);
 	return has("new-libfabric") ? FI_VERSION(2, 99) : REAL(fi_version)();
