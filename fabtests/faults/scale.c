@@ -170,6 +170,19 @@ static void serve_one_client(struct node *server, struct buffer *in, struct buff
 	node_close(node);
 }
 
+/* An inject that beats its connection is kept in pools, which any client may be first to need. */
+static void inject_before_connecting(struct node *server, struct buffer *out)
+{
+	struct node *node = NODE();
+	struct address address = node_address(node);
+
+	node_dial(server, &address);
+	POST(fi_inject(server->ep, out->data, out->len, server->peer));
+	recv_pattern(node, out->len, 1);
+	node_close(node);
+	CHECK_OK(fi_av_remove(server->av, &server->peer, 1, 0));
+}
+
 static struct usage usage_when_idle(void)
 {
 	WAIT_UNTIL(!usage_now().census.count[SHIM_QP] && !rings_mapped(getpid()));
@@ -187,6 +200,8 @@ TEST(clients_in_turn_leave_nothing_behind, .kinds = PLAIN | RDM, .env = "", .sec
 	struct buffer *out = buffer_filled(server, 100, 1);
 	struct usage before = { 0 }, after;
 
+	if (node_is(server, RDM))
+		inject_before_connecting(server, out);
 	peer_put(clients, &address, sizeof(address));
 	for (int i = 0; i < CLIENTS; i++) {
 		test_note("client %d", i);
