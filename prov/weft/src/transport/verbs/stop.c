@@ -141,12 +141,10 @@ void weft_qp_await_stop(struct weft_qp *qp)
 
 void weft_qp_close(struct weft_qp *qp)
 {
-	bool stopped;
-
 	if (!qp->channel.slots)
 		return;
-	stopped = weft_qp_stop(&qp->channel);
-	weft_assert(stopped);
+	if (!weft_qp_stop(&qp->channel))
+		weft_assert(!"closed while still stopping");
 	weft_window_free_all(qp);
 	weft_channel_destroy(&qp->channel);
 }
