@@ -29,6 +29,9 @@ TEST(child_forked_after_transfers_opens_its_own_endpoint, .kinds = RELIABLE)
 	struct peer *child;
 	struct node *node;
 
+#ifdef __SANITIZE_THREAD__
+	SKIP("ThreadSanitizer lets no child of a threaded process start a thread");
+#endif
 	transfer(pair.a, pair.b, 8);
 	transfer(pair.a, pair.b, 256 * KIB);
 	child = peer_fork(echo_once, NULL);

@@ -9,12 +9,34 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A program may watch memory that its peers reach, so ThreadSanitizer must see us as a device. */
+#ifdef __SANITIZE_THREAD__
+void AnnotateIgnoreWritesBegin(const char *file, int line);
+void AnnotateIgnoreWritesEnd(const char *file, int line);
+#else
+#define AnnotateIgnoreWritesBegin(file, line) ((void)0)
+#define AnnotateIgnoreWritesEnd(file, line) ((void)0)
+#endif
+
 static struct weft_pd *pd_of(const struct weft_shm_channel *shm)
 {
 	return &shm->rail->rail.device->pd;
 }
 
-/* Under the lock of the pd, which keeps the region open. */
+/* Keeps every region open until the end. */
+static void begin_access(const struct weft_shm_channel *shm)
+{
+	weft_pd_lock(pd_of(shm));
+	AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+}
+
+static void end_access(const struct weft_shm_channel *shm)
+{
+	AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+	weft_pd_unlock(pd_of(shm));
+}
+
+/* Within an access. */
 static bool grants(const struct weft_shm_channel *shm, const struct weft_record_target *target,
 		   uint64_t access)
 {
@@ -66,11 +88,11 @@ static bool do_write(struct weft_shm_channel *shm, const struct weft_record_targ
 {
 	bool granted;
 
-	weft_pd_lock(pd_of(shm));
+	begin_access(shm);
 	granted = grants(shm, target, FI_REMOTE_WRITE);
 	if (granted)
 		place((void *)(uintptr_t)target->addr, data, len);
-	weft_pd_unlock(pd_of(shm));
+	end_access(shm);
 	return granted;
 }
 
@@ -91,7 +113,7 @@ static bool do_atomic(struct weft_shm_channel *shm, enum weft_record_kind kind,
 
 	if (target->len != sizeof(*old) || target->addr % sizeof(*old))
 		return false;
-	weft_pd_lock(&device->pd);
+	begin_access(shm);
 	if (kind == WEFT_RECORD_LOAD) {
 		done = grants(shm, target, FI_REMOTE_READ);
 		if (done)
@@ -101,7 +123,7 @@ static bool do_atomic(struct weft_shm_channel *shm, enum weft_record_kind kind,
 				      FI_REMOTE_WRITE) &&
 		       !device->transport->local_atomic(device, &request, old);
 	}
-	weft_pd_unlock(&device->pd);
+	end_access(shm);
 	return done;
 }
 
@@ -109,9 +131,9 @@ static bool may_read(struct weft_shm_channel *shm, const struct weft_record_targ
 {
 	bool granted;
 
-	weft_pd_lock(pd_of(shm));
+	begin_access(shm);
 	granted = grants(shm, target, FI_REMOTE_READ);
-	weft_pd_unlock(pd_of(shm));
+	end_access(shm);
 	return granted;
 }
 
@@ -159,12 +181,12 @@ static bool copy_piece(struct weft_shm_channel *shm, struct weft_record_target *
 {
 	bool granted;
 
-	weft_pd_lock(pd_of(shm));
+	begin_access(shm);
 	granted = grants(shm, target, FI_REMOTE_READ);
 	if (granted && len)
 		weft_hand_over(weft_cursor_body(&shm->out.at),
 			       (const void *)(uintptr_t)target->addr, len);
-	weft_pd_unlock(pd_of(shm));
+	end_access(shm);
 	if (granted) {
 		target->addr += len;
 		target->len -= len;
