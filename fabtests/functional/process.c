@@ -30,7 +30,7 @@ TEST(child_forked_after_transfers_opens_its_own_endpoint, .kinds = RELIABLE)
 	struct node *node;
 
 #ifdef __SANITIZE_THREAD__
-	SKIP("ThreadSanitizer lets no child of a threaded process start a thread");
+	test_skip("ThreadSanitizer lets no child of a threaded process start a thread");
 #endif
 	transfer(pair.a, pair.b, 8);
 	transfer(pair.a, pair.b, 256 * KIB);
