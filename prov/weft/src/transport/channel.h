@@ -120,6 +120,14 @@ static inline bool weft_channel_up(const struct weft_channel *channel)
 	return !(channel->holds & WEFT_HOLD_DOWN);
 }
 
+/* For transports: 0 if a post may take a slot, and else that post's error. */
+static inline int weft_channel_check_room(const struct weft_channel *channel)
+{
+	if (unlikely(!weft_channel_up(channel)))
+		return -FI_ENOTCONN;
+	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
+}
+
 /* Whether it is up, has a free slot, and has nothing waiting before it in its owner's queues. */
 WEFT_INLINE bool weft_channel_clear(const struct weft_channel *channel)
 {

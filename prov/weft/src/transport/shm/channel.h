@@ -96,6 +96,12 @@ static inline bool weft_shm_queued(const struct weft_shm_channel *shm)
 	return !weft_list_empty(&shm->jobs) || shm->answer_count;
 }
 
+/* Whether a request with these flags must wait for earlier reads and atomics. */
+static inline bool weft_shm_fenced(const struct weft_shm_channel *shm, uint64_t flags)
+{
+	return (flags & FI_FENCE) && !weft_list_empty(&shm->fetches);
+}
+
 int weft_shm_open(struct weft_channel **channel, struct weft_rail *rail,
 		  const struct weft_channel_attr *attr);
 bool weft_shm_stop(struct weft_channel *channel);

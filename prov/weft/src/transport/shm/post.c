@@ -3,13 +3,6 @@
 #include "transport/shm/send.h"
 #include <stdlib.h>
 
-static int check_room(const struct weft_channel *channel)
-{
-	if (unlikely(!weft_channel_up(channel)))
-		return -FI_ENOTCONN;
-	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
-}
-
 static struct weft_slot *take(struct weft_shm_channel *shm, enum weft_shm_need need,
 			      weft_done *done, void *context, uint64_t flags)
 {
@@ -31,7 +24,7 @@ static void await_peer(struct weft_shm_channel *shm)
 int weft_shm_post_nothing(struct weft_channel *channel, weft_done *done, void *context,
 			  uint64_t flags)
 {
-	int err = check_room(channel);
+	int err = weft_channel_check_room(channel);
 
 	if (!err)
 		take(weft_shm_channel_of(channel), WEFT_SHM_NOTHING, done, context, flags);
@@ -80,7 +73,7 @@ int weft_shm_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t le
 {
 	struct weft_shm_channel *shm = weft_shm_channel_of(channel);
 	struct weft_shm_job *job;
-	int err = check_room(channel);
+	int err = weft_channel_check_room(channel);
 
 	if (err)
 		return err;
@@ -109,7 +102,7 @@ int weft_shm_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done 
 	struct weft_shm_channel *shm = weft_shm_channel_of(channel);
 	struct weft_shm_job *job = tx->held;
 
-	if (unlikely(!job && (flags & FI_FENCE) && !weft_list_empty(&shm->fetches))) {
+	if (unlikely(!job && weft_shm_fenced(shm, flags))) {
 		job = new_job(WEFT_RECORD_PACKET, 0, tx->size, true);
 		if (job)
 			memcpy(job->buffers->iov_base, tx->start, tx->size);
@@ -132,7 +125,7 @@ static bool write_at_once(struct weft_shm_channel *shm, const struct weft_reques
 	uint8_t *body;
 
 	if (target.len > WEFT_RING_PIECE || weft_shm_queued(shm) ||
-	    ((request->flags & FI_FENCE) && !weft_list_empty(&shm->fetches)) ||
+	    weft_shm_fenced(shm, request->flags) ||
 	    !weft_shm_find_room(shm, sizeof(target) + target.len))
 		return false;
 	body = weft_cursor_body(&shm->out.at);
@@ -180,7 +173,7 @@ ssize_t weft_shm_access(struct weft_channel *channel, const struct weft_request 
 {
 	struct weft_shm_channel *shm = weft_shm_channel_of(channel);
 	struct weft_shm_job *job;
-	int err = check_room(channel);
+	int err = weft_channel_check_room(channel);
 	ssize_t len;
 
 	if (err)

@@ -67,8 +67,7 @@ static bool write_job(struct weft_shm_channel *shm)
 	size_t head, data;
 	uint8_t *body;
 
-	if (weft_list_empty(&shm->jobs) ||
-	    ((job->slot->flags & FI_FENCE) && !weft_list_empty(&shm->fetches)))
+	if (weft_list_empty(&shm->jobs) || weft_shm_fenced(shm, job->slot->flags))
 		return false;
 	measure(job, &head, &data);
 	if (!weft_shm_find_room(shm, head + data))

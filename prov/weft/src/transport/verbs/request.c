@@ -1,13 +1,6 @@
 /* Builds the work request of a packet or an access: inline, in place, or through staging. */
 #include "transport/verbs/request.h"
 
-static int check_room(const struct weft_channel *channel)
-{
-	if (unlikely(!weft_channel_up(channel)))
-		return -FI_ENOTCONN;
-	return likely(weft_channel_room(channel)) ? 0 : -FI_EAGAIN;
-}
-
 /*
  * Returns -FI_EAGAIN to wait for one of the pair's own, or -FI_ENOBUFS if peers that aren't
  * receiving hold every one and no more can be pinned. Those must not stall this pair.
@@ -27,7 +20,7 @@ static int take_bounce(struct weft_qp *qp, struct weft_stage **bounce)
 int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least)
 {
 	struct weft_stage *bounce;
-	int err = check_room(channel);
+	int err = weft_channel_check_room(channel);
 
 	tx->start = tx->space;
 	tx->held = NULL;
@@ -124,7 +117,7 @@ ssize_t weft_verbs_access(struct weft_channel *channel, const struct weft_reques
 	struct ibv_send_wr wr = { .sg_list = sges, .num_sge = (int)request->count };
 	struct weft_stage *stage = NULL;
 	uint64_t flags = request->flags;
-	int err = check_room(channel);
+	int err = weft_channel_check_room(channel);
 	size_t len;
 
 	if (err)
