@@ -109,6 +109,7 @@ static void choose(struct request *request, const struct end *end)
 	static const enum ibv_wr_opcode opcodes[] = {
 		IBV_WR_SEND,
 		IBV_WR_SEND_WITH_IMM,
+		IBV_WR_SEND_WITH_INV,
 		IBV_WR_RDMA_WRITE,
 		IBV_WR_RDMA_WRITE_WITH_IMM,
 		IBV_WR_RDMA_READ,

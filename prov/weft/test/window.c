@@ -46,7 +46,7 @@ static int set_up(void **state)
 			       .engine = &engine,
 			       .post = post };
 	weft_list_init(&qp.windows);
-	weft_list_init(&qp.spare_windows);
+	weft_windows_init(&engine.windows);
 	post_result = 0;
 	return weft_window_get(&qp.channel, &window);
 }
@@ -55,6 +55,7 @@ static int tear_down(void **state)
 {
 	weft_window_stop_all(&qp);
 	weft_window_free_all(&qp);
+	weft_windows_destroy(&engine.windows);
 	return 0;
 }
 
@@ -75,6 +76,8 @@ static void bind_gives_exactly_the_range_and_access(void **state)
 	assert_int_equal(info->addr, (uintptr_t)(memory + 10));
 	assert_int_equal(info->length, 30);
 	assert_int_equal(info->mw_access_flags, IBV_ACCESS_REMOTE_READ);
+	weft_window_put(&qp.channel, window, true);
+	assert_int_equal(weft_window_get(&qp.channel, &window), 0);
 	assert_int_equal(bind_middle(FI_REMOTE_WRITE), 0);
 	assert_int_equal(info->mw_access_flags, IBV_ACCESS_REMOTE_WRITE);
 }
@@ -95,7 +98,24 @@ static void refused_bind_leaves_the_window_as_it_was(void **state)
 	assert_int_equal(window->key, 0x12ff);
 	/* One that may be bound is not kept. */
 	weft_window_put(&qp.channel, window, false);
-	assert_int_equal(qp.spare_count, 1);
+	assert_int_equal(engine.windows.spare_count, 1);
+}
+
+static void window_that_its_peer_revoked_serves_another_pair(void **state)
+{
+	struct weft_qp other = qp;
+	struct weft_window *again;
+
+	assert_int_equal(bind_middle(FI_REMOTE_READ), 0);
+	weft_windows_note_revoked(&engine.windows, window->key + 1);
+	assert_false(window->revoked);
+	weft_windows_note_revoked(&engine.windows, window->key);
+	assert_true(window->revoked);
+	weft_window_put(&qp.channel, window, false);
+	weft_list_init(&other.windows);
+	assert_int_equal(weft_window_get(&other.channel, &again), 0);
+	assert_ptr_equal(again, window);
+	weft_window_free_all(&other);
 }
 
 static void on_soft_roce_a_bind_waits_for_earlier_transfers(void **state)
@@ -126,4 +146,5 @@ UNIT_MAIN(unit_with_fixture(stopping_the_pair_clears_the_pointer_that_watches_a_
 	  unit_with_fixture(bind_gives_exactly_the_range_and_access),
 	  unit_with_fixture(each_bind_has_a_new_key_and_revoke_names_it),
 	  unit_with_fixture(refused_bind_leaves_the_window_as_it_was),
+	  unit_with_fixture(window_that_its_peer_revoked_serves_another_pair),
 	  unit_with_fixture(on_soft_roce_a_bind_waits_for_earlier_transfers))

@@ -32,6 +32,8 @@ static void each_kind_has_its_bytes(void **state)
 	CHECK_BYTES("w\x11\x02\x02" PARAMS "\x02\x00hi", .kind = WEFT_HANDSHAKE_FRAMED,
 		    .params = { 8192, 65536, 258, .rma_events = true }, .user = "hi",
 		    .user_len = 2);
+	CHECK_BYTES("w\x11\x02\x00" PARAMS "\x04\x00", .kind = WEFT_HANDSHAKE_FRAMED,
+		    .params = { 8192, 65536, 258, .revokes = true });
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });

@@ -61,9 +61,23 @@ static const struct golden {
 	  TEXT("\x09\x60\x01\0" U32("\0") U64("\0") SEGMENT_BYTES),
 	  0 },
 	{ { WEFT_PACKET_CREDIT, .number = 64 }, TEXT("\x0a\0\0\0" U32("\x40") U64("\0")), 0 },
+	{ { WEFT_PACKET_OFFER, WEFT_PACKET_REVOCABLE, 1, .number = 7, .total = 8,
+	    .segments = &segment },
+	  TEXT("\x03\x80\x01\0" U32("\x07") U64("\0") U64("\x08") SEGMENT_BYTES),
+	  0 },
 };
 
-enum { PLAIN_EAGER, TAGGED_EAGER, FIRST_PIECE, MORE, OFFER, DONE = 8, ATOMIC, CREDIT = 13 };
+enum {
+	PLAIN_EAGER,
+	TAGGED_EAGER,
+	FIRST_PIECE,
+	MORE,
+	OFFER,
+	KEYLESS_OFFER,
+	DONE = 8,
+	ATOMIC,
+	CREDIT = 13
+};
 
 static void expect_header(const struct weft_packet *packet, const struct golden *golden)
 {
@@ -124,6 +138,7 @@ static void each_fault_is_refused(void **state)
 		{ PLAIN_EAGER, 1, 0x03, 0 }, /* flags */
 		{ PLAIN_EAGER, 1, 0x40, 0 },
 		{ MORE, 1, 0x01, 0 },
+		{ KEYLESS_OFFER, 1, 0x80, 0 },
 		{ PLAIN_EAGER, 2, 1, WEFT_SEGMENT_BYTES }, /* numbers of segments */
 		{ OFFER, 2, 5, 4 * WEFT_SEGMENT_BYTES },
 		{ OFFER, 3, 1, 0 },

@@ -5,6 +5,7 @@
 #ifndef WEFT_PROTO_CONN_H
 #define WEFT_PROTO_CONN_H
 
+#include "proto/shortcuts.h"
 #include "proto/unexpected.h"
 #include "wire/handshake.h"
 
@@ -27,17 +28,6 @@ struct weft_assembly {
 	struct weft_receive *receive;
 	struct weft_unexpected *unexpected;
 	size_t offset;
-};
-
-/* Anything shorter can be a single post. */
-struct weft_sizes {
-	size_t send, write;
-};
-
-/* What one copy of proto/transmit.h may do. All is zero unless that copy serves the channel. */
-struct weft_shortcuts {
-	struct weft_sizes any, injected;
-	bool atomics;
 };
 
 struct weft_conn {
@@ -88,9 +78,6 @@ void weft_conn_end(struct weft_conn *conn);
 /* The parameters to tell a peer, and the taking of the peer's. */
 struct weft_params weft_conn_params(const struct weft_conn *conn);
 void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params);
-
-/* Sets what the fast paths may do, after the params or the fence have changed. */
-void weft_conn_tune(struct weft_conn *conn);
 
 /* Drops the connection over something that the peer sent. */
 void weft_conn_reject(struct weft_conn *conn, const char *fault);

@@ -4,13 +4,47 @@
 #include "proto/rendezvous.h"
 #include "proto/rma.h"
 
+static int step_revoking_done(struct weft_op *op)
+{
+	struct weft_channel *channel = op->conn->channel;
+	struct weft_tx tx;
+	uint8_t *body;
+	int err = weft_post_start(op->conn, &tx, &op->control, 0, &body);
+
+	if (err)
+		return err;
+	err = channel->transport->commit_revoking(channel, &tx, (uint32_t)op->xfer.remote->key,
+						  weft_post_control_done, NULL,
+						  WEFT_OWED | WEFT_SILENT);
+	return weft_post_result(op->conn, err);
+}
+
+/* A DONE that ends the key saves the sender a request, and the wait for it. */
+static void say_done(const struct weft_op *fetch)
+{
+	const struct weft_message *offer = &fetch->fetch.message;
+	struct weft_conn *conn = fetch->conn;
+	struct weft_op *op;
+
+	if (fetch->err || !(offer->flags & WEFT_PACKET_REVOCABLE) || !conn->params.revokes) {
+		weft_post_control(conn, WEFT_PACKET_DONE, offer->offer,
+				  fetch->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
+		return;
+	}
+	op = weft_op_control(conn, step_revoking_done, WEFT_OWED);
+	if (!op)
+		return;
+	op->control = (struct weft_packet){ .type = WEFT_PACKET_DONE, .number = offer->offer };
+	op->xfer.remote->key = fetch->xfer.remote->key;
+	weft_op_urge(op);
+}
+
 static void end(struct weft_op *op)
 {
 	struct weft_conn *conn = op->conn;
 
 	if (!conn->channel->error)
-		weft_post_control(conn, WEFT_PACKET_DONE, op->fetch.message.offer,
-				  op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK);
+		say_done(op);
 	weft_op_unpin(op, 0);
 	weft_origin_refresh(conn->rx);
 	weft_receive_finish(conn->rx, op->fetch.receive, &op->fetch.message, op->err,

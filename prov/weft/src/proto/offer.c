@@ -116,6 +116,8 @@ static int step_offer(struct weft_op *op)
 
 	if (err)
 		return err;
+	if (conn->params.revokes && op->offer.window_count && op->offer.windows[0])
+		packet.flags |= WEFT_PACKET_REVOCABLE;
 	while (weft_hash_find(&rx->offers, rx->next_offer))
 		rx->next_offer++;
 	packet.number = rx->next_offer++;
@@ -191,7 +193,7 @@ static int step_revoke(struct weft_op *op)
 		struct weft_window *window = op->offer.windows[op->offset];
 		int err;
 
-		if (!window)
+		if (!window || window->revoked)
 			continue;
 		op->holds++;
 		err = channel->transport->revoke_window(channel, window, weft_post_op_done, op, 0);

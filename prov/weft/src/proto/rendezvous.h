@@ -1,7 +1,8 @@
 /*
  * Long messages. The sender offers one, lending a key to each of its buffers; the receiver reads it
- * and says DONE; the keys are revoked. If the sender can't pin, it offers no keys, and sends copied
- * chunks when the receiver pulls. Under the lock.
+ * and says DONE, which ends the first key if the channel can; the sender revokes the rest. If the
+ * sender can't pin, it offers no keys, and sends copied chunks when the receiver pulls. Under the
+ * lock.
  */
 #ifndef WEFT_PROTO_RENDEZVOUS_H
 #define WEFT_PROTO_RENDEZVOUS_H

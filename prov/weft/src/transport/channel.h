@@ -27,6 +27,7 @@ struct weft_channel_caps {
 	size_t sges, read_sges; /* the most buffers in one write, and in one read */
 	bool pins; /* it works from registered memory; if not, a request's regions may be NULL */
 	bool windows, atomics;
+	bool revokes; /* a packet can end the key of one of its receiver's windows */
 };
 
 struct weft_post_counts {

@@ -67,6 +67,7 @@ struct weft_request {
 /* A key to part of our memory, good on one channel until it is revoked or the channel stops. */
 struct weft_window {
 	uint32_t key; /* set by each bind; never that of an open region */
+	bool revoked; /* by the peer, since that bind, so it must not be revoked again */
 	struct weft_window **watcher; /* if set, a pointer that is cleared when the channel stops */
 	struct weft_region *lender; /* if set, its `loans` falls however the key ends */
 };

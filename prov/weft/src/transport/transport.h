@@ -145,6 +145,12 @@ struct weft_transport {
 	int (*commit)(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
 		      void *context, uint64_t flags);
 	/*
+	 * With caps.revokes: the same, and ends the key of one of the peer's windows. The peer
+	 * finds that window `revoked` by the time that it is handed the packet.
+	 */
+	int (*commit_revoking)(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
+			       weft_done *done, void *context, uint64_t flags);
+	/*
 	 * Returns how many bytes it has taken, which of a single buffer may be fewer than all. It
 	 * gives -FI_ENOBUFS if that buffer has no region and no copy can be made for it now.
 	 */

@@ -2,7 +2,7 @@
 #include "wire/handshake.h"
 #include "wire/bytes.h"
 
-enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1 };
+enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1, REVOKES = 1 << 2 };
 
 /* The kind of an RDM handshake whose identity is followed by its context index's high byte. */
 enum { KIND_WIDE_RDM = 6 };
@@ -47,7 +47,8 @@ size_t weft_handshake_encode(const struct weft_handshake *handshake,
 		weft_put(&at, params->credits, 2);
 		weft_put(&at,
 			 (params->device_atomics ? DEVICE_ATOMICS : 0) |
-				 (params->rma_events ? RMA_EVENTS : 0),
+				 (params->rma_events ? RMA_EVENTS : 0) |
+				 (params->revokes ? REVOKES : 0),
 			 2);
 	}
 	if (handshake->kind == WEFT_HANDSHAKE_RDM) {
@@ -78,6 +79,7 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	flags = weft_get(at, 2); /* unknown flags are offers that we don't take up */
 	params->device_atomics = flags & DEVICE_ATOMICS;
 	params->rma_events = flags & RMA_EVENTS;
+	params->revokes = flags & REVOKES;
 	if (params->packet_size < WEFT_PACKET_MIN || params->packet_size > WEFT_PACKET_MAX)
 		return "a packet size out of range";
 	if (params->eager_size < WEFT_EAGER_MIN || params->eager_size > WEFT_EAGER_MAX)

@@ -51,6 +51,7 @@ struct weft_params {
 	uint16_t credits;
 	bool device_atomics; /* its 64-bit integers are the device's to change */
 	bool rma_events; /* it wants to hear of each remote access */
+	bool revokes; /* its DONE can end the key of an offer */
 };
 
 struct weft_identity {

@@ -13,7 +13,8 @@ static const struct shape {
 					 WEFT_PACKET_HAS_DATA,
 				.body = true },
 	[WEFT_PACKET_MORE] = { .body = true, .needs_body = true },
-	[WEFT_PACKET_OFFER] = { .flags = WEFT_PACKET_SPACE | WEFT_PACKET_HAS_DATA,
+	[WEFT_PACKET_OFFER] = { .flags = WEFT_PACKET_SPACE | WEFT_PACKET_HAS_DATA |
+					 WEFT_PACKET_REVOCABLE,
 				.most_segments = WEFT_SEGMENTS_MAX },
 	[WEFT_PACKET_CHUNK] = { .body = true, .needs_body = true },
 	[WEFT_PACKET_ATOMIC] = { .flags = WEFT_PACKET_HAS_DATA,
@@ -110,6 +111,8 @@ const char *weft_packet_decode(struct weft_packet *packet,
 		return "a packet with unknown flags";
 	if (count < shape->least_segments || count > shape->most_segments)
 		return "a wrong number of segments";
+	if (packet->flags & WEFT_PACKET_REVOCABLE && !count)
+		return "a revocable offer with no key";
 	packet->segment_count = (uint8_t)count;
 	if (len < weft_packet_size(packet))
 		return "a packet cut short";

@@ -26,6 +26,7 @@ enum {
 	WEFT_PACKET_WAS_READ = 1 << 4,
 	WEFT_PACKET_WAS_ATOMIC = 1 << 5,
 	WEFT_PACKET_WAS_FETCH = 1 << 6,
+	WEFT_PACKET_REVOCABLE = 1 << 7, /* the DONE may end the key of the first segment */
 	WEFT_PACKET_SPACE = WEFT_PACKET_TAGGED | WEFT_PACKET_COLLECTIVE,
 };
 

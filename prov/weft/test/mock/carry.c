@@ -110,6 +110,8 @@ static int carry_out(struct mock_channel *channel, const struct mock_request *re
 		is_read(request) ? request->len : 0;
 	if (request->post == MOCK_ACCESS)
 		return access_memory(channel->peer, request);
+	if (request->revokes)
+		mock_window_revoke_from_afar(channel->peer, (uint32_t)request->access.key);
 	send_packet(channel->peer, request->data, request->len, request->access.flags);
 	return 0;
 }

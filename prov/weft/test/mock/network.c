@@ -84,6 +84,7 @@ static void draw_traits(struct mock_traits *traits)
 	traits->caps.pins = true;
 	traits->caps.windows = mock_chance(60);
 	traits->caps.atomics = mock_chance(60);
+	traits->caps.revokes = traits->caps.windows && mock_chance(60);
 	traits->depth = MOCK_PICK(2, 5, 16, 62);
 	traits->chains = mock_chance(70);
 	traits->lazy = mock_chance(70);
@@ -132,7 +133,7 @@ void mock_add_local(void)
 	struct mock_traits *traits = &mock.traits[MOCK_LOCAL];
 
 	draw_traits(traits);
-	traits->caps.pins = false;
+	traits->caps.pins = traits->caps.revokes = false;
 	traits->caps.windows = traits->caps.atomics = true;
 	weft_transports.local = &mock_transports[MOCK_LOCAL];
 }

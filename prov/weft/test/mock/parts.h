@@ -42,7 +42,7 @@ struct mock_request {
 	enum mock_post post;
 	struct weft_request access; /* its flags and key serve the other posts too */
 	struct weft_sge sges[MOCK_SGES];
-	bool chained, signalled, carried_out, forged;
+	bool chained, signalled, revokes, carried_out, forged;
 	int err;
 	size_t len;
 	uint8_t data[]; /* a packet, or the copy of a write */
@@ -148,6 +148,8 @@ void mock_hang_up(struct mock_channel *channel); /* withdraws its call, and tell
 int mock_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least);
 int mock_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done, void *context,
 		uint64_t flags);
+int mock_commit_revoking(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
+			 weft_done *done, void *context, uint64_t flags);
 ssize_t mock_access(struct weft_channel *channel, const struct weft_request *request);
 int mock_post_admit(struct mock_channel *channel); /* 0, or the error of a post made now */
 struct mock_request *mock_request_alloc(enum mock_post post, size_t len);
@@ -166,6 +168,7 @@ int mock_bind_window(struct weft_channel *channel, struct weft_window *window,
 int mock_revoke_window(struct weft_channel *channel, struct weft_window *window, weft_done *done,
 		       void *context, uint64_t flags);
 void mock_window_carry_out(const struct mock_request *request);
+void mock_window_revoke_from_afar(struct mock_channel *owner, uint32_t key);
 void mock_windows_end(struct mock_channel *channel);
 
 #endif

@@ -97,6 +97,17 @@ int mock_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *don
 	return 0;
 }
 
+int mock_commit_revoking(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
+			 weft_done *done, void *context, uint64_t flags)
+{
+	struct mock_request *packet = mock_channel_of(channel)->reserved;
+
+	mock_require(channel->caps.revokes && packet, "a packet that can't end a key was to");
+	packet->revokes = true;
+	packet->access.key = key;
+	return mock_commit(channel, tx, done, context, flags);
+}
+
 static void check_buffer(const struct weft_channel *channel, const struct weft_request *request,
 			 const struct weft_sge *sge)
 {

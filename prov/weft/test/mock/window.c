@@ -105,6 +105,19 @@ void mock_window_carry_out(const struct mock_request *request)
 		weft_list_remove(&grant->link);
 }
 
+void mock_window_revoke_from_afar(struct mock_channel *owner, uint32_t key)
+{
+	struct mock_grant *grant = mock_grant_find(key);
+
+	/* Its owner may have ended the key by force. */
+	if (!grant)
+		return;
+	mock_require(grant->channel == owner,
+		     "a packet ended a key that was not lent to its sender");
+	weft_container(grant, struct mock_window, grant)->window.revoked = true;
+	weft_list_remove(&grant->link);
+}
+
 void mock_windows_end(struct mock_channel *channel)
 {
 	weft_list_each (&channel->windows, struct mock_window, link, own) {

@@ -78,7 +78,7 @@ WEFT_INLINE void weft_entry_inline(struct weft_entry *entry, enum ibv_wr_opcode 
 WEFT_INLINE bool weft_opcode_takes_a_receive(enum ibv_wr_opcode opcode)
 {
 	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
-	       opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	       opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 /* For sendq.c: adds the next entry to the pair's own chain. */

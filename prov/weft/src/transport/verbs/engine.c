@@ -156,6 +156,7 @@ static void close_engine(struct weft_poller *poller)
 	if (engine->events)
 		ibv_destroy_comp_channel(engine->events);
 	weft_mlx5_doorbell_close(&engine->doorbell);
+	weft_windows_destroy(&engine->windows);
 	weft_hash_destroy(&engine->qps);
 	free(engine->chain);
 	free(engine);
@@ -201,6 +202,7 @@ int weft_engine_open(struct weft_rail **rail, struct weft_device *device, struct
 	engine->nic = weft_nic_of(device);
 	engine->srq_depth = weft_min(srq_depth, device->port.limits.max_srq_wr);
 	weft_hash_init(&engine->qps);
+	weft_windows_init(&engine->windows);
 	weft_work_init(&engine->tick, weft_engine_on_tick);
 	err = set_up(engine);
 	if (err) {

@@ -9,6 +9,7 @@
 #include "transport/verbs/mlx5/cq.h"
 #include "transport/verbs/nic.h"
 #include "transport/verbs/packets.h"
+#include "transport/verbs/window.h"
 
 enum { WEFT_POLL_BATCH = 32 };
 
@@ -23,6 +24,7 @@ struct weft_engine {
 	struct weft_rail rail;
 	struct weft_hwcq hwcq; /* more follow only when the device can't make this one larger */
 	struct weft_hash qps; /* by number */
+	struct weft_windows windows;
 	struct weft_chain *chain;
 	struct weft_mlx5_doorbell doorbell; /* open if it is direct */
 	bool path_chosen;

@@ -57,9 +57,18 @@ int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, in
 	return dispatch(engine, wc, count);
 }
 
+static void note_revoked(struct weft_engine *engine, int count)
+{
+	for (const struct ibv_wc *wc = engine->batch; wc < engine->batch + count; wc++)
+		if (!wc->status && wc->opcode == IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_INV)
+			weft_windows_note_revoked(&engine->windows, wc->invalidated_rkey);
+}
+
 /* Apart, so that an empty poll keeps only the engine across its call. */
 static WEFT_NOINLINE int dispatch_batch(struct weft_engine *engine, int count)
 {
+	if (unlikely(engine->windows.bound.count))
+		note_revoked(engine, count);
 	return dispatch(engine, engine->batch, count);
 }
 

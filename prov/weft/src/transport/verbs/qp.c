@@ -105,6 +105,7 @@ static struct weft_channel_caps caps_of(const struct weft_limits *limits,
 		.pins = true,
 		.windows = limits->windows,
 		.atomics = limits->atomics,
+		.revokes = limits->windows,
 	};
 }
 
@@ -117,7 +118,6 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 				.recvq = attr->recvq,
 				.datagram = attr->datagram };
 	weft_list_init(&qp->windows);
-	weft_list_init(&qp->spare_windows);
 	err = weft_channel_init(&qp->channel, &engine->rail, attr->depth, &attr->channel);
 	if (err)
 		return err;

@@ -57,8 +57,7 @@ struct weft_qp {
 	struct weft_list sharing; /* among the pairs of a shared receive queue */
 	bool suspect; /* of holding an overtaken buffer; swallowed.c's, like the next */
 	uint32_t psn;
-	struct weft_list windows, spare_windows;
-	size_t spare_count;
+	struct weft_list windows;
 	int64_t windows_end; /* `posted` after the latest bind or revoke */
 };
 

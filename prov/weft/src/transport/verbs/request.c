@@ -38,20 +38,36 @@ int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t 
 	return 0;
 }
 
-int weft_verbs_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
-		      void *context, uint64_t flags)
+/* `wr` has its opcode, and what goes with that. */
+WEFT_INLINE int commit(struct weft_channel *channel, struct weft_tx *tx, struct ibv_send_wr *wr,
+		       weft_done *done, void *context, uint64_t flags)
 {
 	struct weft_stage *bounce = tx->held;
 	struct ibv_sge sge = { (uintptr_t)tx->start, (uint32_t)tx->size,
 			       bounce ? bounce->lkey : 0 };
+
+	wr->sg_list = &sge;
+	wr->num_sge = 1;
+	wr->send_flags =
+		(bounce ? 0 : IBV_SEND_INLINE) | (flags & WEFT_URGENT ? IBV_SEND_SOLICITED : 0);
+	return weft_sendq_post_staged(weft_qp_of(channel), wr, bounce, done, context, flags);
+}
+
+int weft_verbs_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
+		      void *context, uint64_t flags)
+{
 	struct ibv_send_wr wr;
 
 	wr.opcode = IBV_WR_SEND;
-	wr.sg_list = &sge;
-	wr.num_sge = 1;
-	wr.send_flags =
-		(bounce ? 0 : IBV_SEND_INLINE) | (flags & WEFT_URGENT ? IBV_SEND_SOLICITED : 0);
-	return weft_sendq_post_staged(weft_qp_of(channel), &wr, bounce, done, context, flags);
+	return commit(channel, tx, &wr, done, context, flags);
+}
+
+int weft_verbs_commit_revoking(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
+			       weft_done *done, void *context, uint64_t flags)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = key };
+
+	return commit(channel, tx, &wr, done, context, flags);
 }
 
 /* Slow peers may hold every cell, but each no more than its send queue takes. */

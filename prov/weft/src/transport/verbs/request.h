@@ -7,6 +7,8 @@
 int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least);
 int weft_verbs_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
 		      void *context, uint64_t flags);
+int weft_verbs_commit_revoking(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
+			       weft_done *done, void *context, uint64_t flags);
 ssize_t weft_verbs_access(struct weft_channel *channel, const struct weft_request *request);
 
 /* Takes a free cell for an atomic, whose buffer may not be registered, and points `sge` at it. */

@@ -53,7 +53,8 @@ WEFT_INLINE bool weft_opcode_is_atomic(enum ibv_wr_opcode opcode)
 WEFT_INLINE bool weft_opcode_sends_data(enum ibv_wr_opcode opcode)
 {
 	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
-	       opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	       opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_RDMA_WRITE ||
+	       opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 WEFT_INLINE struct weft_slot *weft_sendq_fill(struct weft_qp *qp, enum ibv_wr_opcode opcode,

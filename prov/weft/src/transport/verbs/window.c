@@ -1,14 +1,15 @@
-/* Allocates, binds and revokes memory windows, and keeps a few spare for each queue pair. */
+/* Allocates, binds and revokes memory windows, and keeps spare ones. */
 #include "transport/verbs/window.h"
 #include "transport/verbs/sendq.h"
 #include <stdlib.h>
 
-enum { SPARES_MAX = 64 };
+enum { SPARES_MAX = 1024 };
 
 struct window {
 	struct weft_window window;
 	struct ibv_mw *mw; /* NULL once the queue pair has stopped */
-	bool bound; /* or may be */
+	bool bound; /* or may be; it is then in the engine's `bound` */
+	struct weft_hash_node node;
 	struct weft_list link;
 };
 
@@ -35,28 +36,36 @@ static int allocate(struct weft_nic *nic, struct window **allocated)
 	return 0;
 }
 
-static void deallocate(struct window *own)
+static void unlist(struct weft_windows *windows, struct window *own)
+{
+	if (own->bound)
+		weft_hash_remove(&windows->bound, &own->node);
+	own->bound = false;
+}
+
+static void deallocate(struct weft_windows *windows, struct window *own)
 {
 	if (own->mw)
 		ibv_dealloc_mw(own->mw);
 	own->mw = NULL;
-	own->bound = false;
+	unlist(windows, own);
 	weft_window_ended(&own->window);
 }
 
 int weft_window_get(struct weft_channel *channel, struct weft_window **window)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
+	struct weft_windows *windows = &qp->engine->windows;
 	struct window *own;
 
 	if (!channel->caps.windows)
 		return -FI_EOPNOTSUPP;
 	if (channel->error)
 		return -FI_ENOTCONN;
-	if (qp->spare_count) {
-		own = weft_list_first(&qp->spare_windows, struct window, link);
+	if (windows->spare_count) {
+		own = weft_list_first(&windows->spares, struct window, link);
 		weft_list_unlink(&own->link);
-		qp->spare_count--;
+		windows->spare_count--;
 	} else {
 		int err = allocate(qp->engine->nic, &own);
 
@@ -70,19 +79,19 @@ int weft_window_get(struct weft_channel *channel, struct weft_window **window)
 
 void weft_window_put(struct weft_channel *channel, struct weft_window *window, bool revoked)
 {
-	struct weft_qp *qp = weft_qp_of(channel);
+	struct weft_windows *windows = &weft_qp_of(channel)->engine->windows;
 	struct window *own = own_of(window);
 
 	window->watcher = NULL;
 	weft_list_unlink(&own->link);
-	if (own->mw && (revoked || !own->bound) && qp->spare_count < SPARES_MAX) {
-		own->bound = false;
+	if (own->mw && (revoked || !own->bound) && windows->spare_count < SPARES_MAX) {
+		unlist(windows, own);
 		weft_window_ended(window);
-		weft_list_append(&qp->spare_windows, &own->link);
-		qp->spare_count++;
+		weft_list_append(&windows->spares, &own->link);
+		windows->spare_count++;
 		return;
 	}
-	deallocate(own);
+	deallocate(windows, own);
 	free(own);
 }
 
@@ -135,7 +144,9 @@ int weft_window_bind(struct weft_channel *channel, struct weft_window *window,
 	if (err)
 		return err;
 	window->key = wr.bind_mw.rkey;
+	window->revoked = false;
 	own->bound = true;
+	weft_hash_insert(&weft_qp_of(channel)->engine->windows.bound, &own->node, window->key);
 	return 0;
 }
 
@@ -147,10 +158,21 @@ int weft_window_revoke(struct weft_channel *channel, struct weft_window *window,
 	return post(weft_qp_of(channel), &wr, done, context, flags);
 }
 
-static void free_list(struct weft_list *list)
+void weft_windows_note_revoked(struct weft_windows *windows, uint32_t key)
+{
+	struct weft_hash_node *node = weft_hash_find(&windows->bound, key);
+	struct window *own = node ? weft_container(node, struct window, node) : NULL;
+
+	if (own) {
+		own->window.revoked = true;
+		unlist(windows, own);
+	}
+}
+
+static void free_list(struct weft_windows *windows, struct weft_list *list)
 {
 	weft_list_each (list, struct window, link, own) {
-		deallocate(own);
+		deallocate(windows, own);
 		free(own);
 	}
 	weft_list_init(list);
@@ -159,12 +181,23 @@ static void free_list(struct weft_list *list)
 void weft_window_stop_all(struct weft_qp *qp)
 {
 	weft_list_each (&qp->windows, struct window, link, own)
-		deallocate(own);
-	free_list(&qp->spare_windows);
-	qp->spare_count = 0;
+		deallocate(&qp->engine->windows, own);
 }
 
 void weft_window_free_all(struct weft_qp *qp)
 {
-	free_list(&qp->windows);
+	free_list(&qp->engine->windows, &qp->windows);
+}
+
+void weft_windows_init(struct weft_windows *windows)
+{
+	weft_hash_init(&windows->bound);
+	weft_list_init(&windows->spares);
+	windows->spare_count = 0;
+}
+
+void weft_windows_destroy(struct weft_windows *windows)
+{
+	free_list(windows, &windows->spares);
+	weft_hash_destroy(&windows->bound);
 }

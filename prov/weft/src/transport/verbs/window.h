@@ -5,7 +5,23 @@
 #ifndef WEFT_TRANSPORT_VERBS_WINDOW_H
 #define WEFT_TRANSPORT_VERBS_WINDOW_H
 
-#include "transport/verbs/qp.h"
+#include "base/hash.h"
+#include "transport/transport.h"
+
+struct weft_qp;
+
+/* An engine's. Making a window is a firmware command, so its pairs share the spare ones. */
+struct weft_windows {
+	struct weft_hash bound; /* by key */
+	struct weft_list spares;
+	size_t spare_count;
+};
+
+void weft_windows_init(struct weft_windows *windows);
+void weft_windows_destroy(struct weft_windows *windows);
+
+/* The device says that a peer's send has ended this key. */
+void weft_windows_note_revoked(struct weft_windows *windows, uint32_t key);
 
 int weft_window_get(struct weft_channel *channel, struct weft_window **window);
 void weft_window_put(struct weft_channel *channel, struct weft_window *window, bool revoked);

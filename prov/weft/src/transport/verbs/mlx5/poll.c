@@ -140,6 +140,12 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 	return count;
 }
 
+WEFT_NOINLINE static size_t take_revoking_packet(struct weft_mlx5_cq *cq, struct weft_qp *qp)
+{
+	weft_windows_note_revoked(&qp->engine->windows, be32toh(cq->next->imm_inval_pkey));
+	return take_packets(cq, qp, cq->next + 1);
+}
+
 WEFT_INLINE size_t take_any(struct weft_engine *engine, struct weft_mlx5_cq *cq,
 			    const struct mlx5_cqe64 *end)
 {
@@ -152,6 +158,8 @@ WEFT_INLINE size_t take_any(struct weft_engine *engine, struct weft_mlx5_cq *cq,
 		return take_packets(cq, qp, end);
 	if (opcode == MLX5_CQE_REQ)
 		return take_sends(cq, qp, end);
+	if (opcode == MLX5_CQE_RESP_SEND_INV && qp->staging)
+		return take_revoking_packet(cq, qp);
 	if (opcode <= MLX5_CQE_RESP_SEND_INV)
 		return take_receives(cq, qp, end);
 	return take_failure(cq, qp);

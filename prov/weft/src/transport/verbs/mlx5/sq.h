@@ -205,6 +205,9 @@ WEFT_INLINE size_t weft_mlx5_sq_build(struct weft_mlx5_sq *sq, const struct ibv_
 	} else if (wr->opcode == IBV_WR_SEND_WITH_IMM) {
 		opcode = MLX5_OPCODE_SEND_IMM;
 		immediate = wr->imm_data;
+	} else if (wr->opcode == IBV_WR_SEND_WITH_INV) {
+		opcode = MLX5_OPCODE_SEND_INVAL;
+		immediate = htobe32(wr->invalidate_rkey);
 	} else if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
 		opcode = MLX5_OPCODE_RDMA_WRITE_IMM;
 		immediate = wr->imm_data;
