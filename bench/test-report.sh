@@ -12,6 +12,7 @@ write_run() {
 	cat >run.json <<-'JSON'
 		{"format": "weft-bench", "version": 1, "samples": {
 		 "instructions/send": {"raw verbs": [400], "weft MSG": [700, 600]},
+		 "instructions/fetch-add": {"raw verbs": [200], "weft MSG": [360]},
 		 "instructions/write": {"raw verbs": [200], "weft MSG": [280]},
 		 "bandwidth/8": {"weft RDM": [1, 2, 3], "verbs;ofi_rxm": [2.5, 4, 5]},
 		 "bandwidth/16": {"weft RDM": [1, 2, 3], "verbs;ofi_rxm": [3.5, 4, 5]}}}
@@ -23,9 +24,36 @@ test_report_gives_ratios_spreads_and_verdicts() {
 	expect_status 0 "${suite[@]}" report run.json
 	expect_match out '^\| send +\| 400 +\| 600 \(1\.50x\)'
 	expect_match out '^\| 8 +\| 2 ±50% +\| 4 ±31% \(2\.00x\)'
-	expect_match out 'MSG send, .* 1\.5 +\| MISSED'
+	expect_match out 'MSG fetch-add, .* 1\.8 +\| MISSED'
 	expect_match out 'MSG write, .* 1\.4 +\| met'
 	expect_match out 'beyond the spread +\| at most 0 +\| 1 +\| MISSED'
+}
+
+# Made-up counts. The guard works on a copy of the suite, beside which it keeps its ratios.
+test_the_mix_is_judged_against_ucx_and_guarded() {
+	jq -n '{format: "weft-bench", version: 1, samples: {
+		"mix/mpi/put-8": {"weft RDM": [500, 400], "UCX": [500]},
+		"mix/shmem/put-8": {"weft RDM": [550], "UCX": [500]},
+		"card-instructions/inject": {"raw libmlx5": [700]},
+		"card-mix/mpi/put-8": {"RDM, direct": [350], "RDM, portable": [700],
+			"UCX rc_mlx5": [280]}}}' >run.json
+	expect_status 0 "${suite[@]}" report run.json
+	expect_match out '^\| mpi/put-8 +\| 400 \(0\.80x\) +\| 500 '
+	expect_match out '^\| mpi/put-8 +\| 350 \(1\.25x\) +\| 700 +\| 280 '
+	expect_match out 'RDM mpi/put-8, .* 0\.8 +\| met'
+	expect_match out 'RDM shmem/put-8, .* 1\.1 +\| MISSED'
+	expect_match out 'put-8: RDM, direct against RDM, portable .* 0\.5 +\| met'
+	cp -r "$here/suite" .
+	PYTHONPATH=suite python3 -B - <<-'PYTHON'
+		import guard, pathlib, results
+		run = results.Results()
+		run.load(pathlib.Path("run.json"))
+		guard.MIX.record(run)
+		for counts, verdicts in [({"RDM, direct": [384], "RDM, portable": [771]}, [True, False]),
+		                         ({"RDM, portable": [100]}, [False, True])]:
+		    run.samples["card-mix/mpi/put-8"] = counts
+		    assert [passed for passed, _ in guard.MIX.compare(run)] == verdicts
+	PYTHON
 }
 
 test_labels_are_shown_as_typed_in_any_locale() {

@@ -1,7 +1,7 @@
 /* The cases in which one endpoint, the hub, talks to a crowd: time, memory and cost by peers. */
+#include "../memory.h"
 #include "crowd.h"
 
-#include <string.h>
 #include <time.h>
 
 enum { ROUNDS = 64, WARM_ROUNDS = 16, POLLS = 1024, ECHO_WAIT_MS = 1000 };
@@ -17,26 +17,10 @@ static double now_ms(void)
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static long status_kib(const char *field)
-{
-	FILE *status = fopen("/proc/self/status", "r");
-	char line[256];
-	long kib = -1;
-
-	MUST(!status);
-	while (fgets(line, sizeof(line), status))
-		if (!strncmp(line, field, strlen(field)))
-			kib = strtol(line + strlen(field), NULL, 10);
-	fclose(status);
-	MUST(kib < 0);
-	return kib;
-}
-
-/* Resident memory leaves out the pages of program files, which processes share. */
 static void report_memory(const char *when)
 {
-	printf("pinned-kib/%s %ld\n", when, status_kib("VmPin:"));
-	printf("resident-kib/%s %ld\n", when, status_kib("RssAnon:") + status_kib("RssShmem:"));
+	printf("pinned-kib/%s %ld\n", when, pinned_kib());
+	printf("resident-kib/%s %ld\n", when, resident_kib());
 }
 
 /* Posts `count` receives, and sends a message to each of the `count` peers from `first` on. */

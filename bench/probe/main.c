@@ -10,6 +10,8 @@ static int usage(const char *program)
 		"usage: %s STACK COMMAND\n"
 		"STACK is raw (probe-raw), msg or rdm (probe-ofi; set FI_PROVIDER) or ucx "
 		"(probe-ucx).\n"
+		"rdm-shm-{sender,receiver}[-neighbour] is rdm with shared memory at only that "
+		"end.\n"
 		"  cost [CASE...]   make one callgrind dump, named CASE/OPERATIONS, for each case\n"
 		"  posts [CASE...]  count posts and signalled requests for each operation\n"
 		"  peers [MOST]     start-up time, then memory and cost at 1, 32 and 256 peers\n"

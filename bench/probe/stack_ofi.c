@@ -1,4 +1,5 @@
 /* Any libfabric provider: "msg" is FI_EP_MSG, and "rdm" is FI_EP_RDM with tags. */
+#include "../provider.h"
 #include "probe.h"
 
 #include <rdma/fi_atomic.h>
@@ -7,6 +8,25 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <string.h>
+
+/* FI_OPT_SHARED_MEMORY_PERMITTED, which libfabric 1.17's headers lack. */
+enum { OPT_SHARED_MEMORY_PERMITTED = 11 };
+
+/*
+ * In these, one node of the pair may not use shared memory, so messages go through the device
+ * while the other has it on. That one may also be connected through it to a third, idle node.
+ */
+static const struct variant {
+	const char *name;
+	int device_only; /* the node, or -1 */
+	bool has_neighbour;
+} rdm_variants[] = {
+	{ "rdm", -1, false },
+	{ "rdm-shm-sender", 1, false },
+	{ "rdm-shm-receiver", 0, false },
+	{ "rdm-shm-sender-neighbour", 1, true },
+	{ "rdm-shm-receiver-neighbour", 0, true },
+}, *variant = rdm_variants;
 
 static struct fi_info *info;
 static struct fid_fabric *fabric;
@@ -37,7 +57,7 @@ static void start(bool lean)
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
-	printf("provider %s\n", info->fabric_attr->prov_name);
+	name_provider(info);
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
 	MUST(fi_domain(fabric, info, &domain, NULL));
 	MUST(fi_mr_reg(domain, mem, sizeof(mem),
@@ -58,6 +78,9 @@ static void enable(struct fi_info *from, int node, struct fid *with)
 	MUST(fi_endpoint(domain, from, &ep[node], NULL));
 	MUST(fi_ep_bind(ep[node], &cq[node]->fid, FI_TRANSMIT | FI_RECV));
 	MUST(fi_ep_bind(ep[node], with, 0));
+	if (node == variant->device_only)
+		MUST(fi_setopt(&ep[node]->fid, FI_OPT_ENDPOINT, OPT_SHARED_MEMORY_PERMITTED,
+			       &(bool){ false }, sizeof(bool)));
 	MUST(fi_enable(ep[node]));
 }
 
@@ -110,6 +133,21 @@ static int node_poll(int node)
 	return (int)n;
 }
 
+static void add_neighbour(int node, const struct address *address)
+{
+	struct address own;
+	int neighbour = node_count, to;
+
+	node_add(&own);
+	to = node_connect(neighbour, address);
+	node_connect(node, &own);
+	node_receive(node, NULL, 0, 0);
+	while (!node_send(neighbour, to, mem[SOURCE], 0, 0))
+		node_poll(neighbour);
+	while (!node_poll(node))
+		node_poll(neighbour);
+}
+
 static void open_rdm_pair(void)
 {
 	struct address address[2];
@@ -119,6 +157,8 @@ static void open_rdm_pair(void)
 	node_add(&address[1]);
 	peer = node_connect(0, &address[1]);
 	node_connect(1, &address[0]);
+	if (variant->has_neighbour)
+		add_neighbour(!variant->device_only, &address[!variant->device_only]);
 }
 
 static void open_msg_pair(void)
@@ -254,7 +294,12 @@ const struct stack *stack_find(const char *name)
 		.last_op = FETCH_ADD,
 	};
 
-	tagged = !strcmp(name, "rdm");
+	for (size_t i = 0; i < COUNT_OF(rdm_variants); i++) {
+		if (!strcmp(name, rdm_variants[i].name)) {
+			variant = &rdm_variants[i];
+			tagged = true;
+		}
+	}
 	stack.open_pair = tagged ? open_rdm_pair : open_msg_pair;
 	stack.nodes = tagged ? &nodes : NULL;
 	return tagged || !strcmp(name, "msg") ? &stack : NULL;

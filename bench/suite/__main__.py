@@ -8,19 +8,23 @@ import sys
 from pathlib import Path
 from typing import Callable
 
+import card
 import counts
+import guard
 import host
 import hotspots
+import mix
 import report
-import targets
 import timing
 from results import Results
-from stacks import CONDA, RAW, STACKS, UCX, WEFT_MSG, WEFT_RDM, Failure, Figures, Stack, say
+from stacks import (CONDA, DIRECT, PORTABLE, RAW, STACKS, UCX, UCX_MLX5, UCX_VERBS, WEFT_MSG, WEFT_RDM,
+                    Failure, Figures, Stack, say)
 
 Part = Callable[[Stack], Figures]
 
 COUNTED: dict[str, Part] = {
     "instructions": counts.instructions,
+    "mix": mix.on_device,
     "peers": counts.instructions_by_peers,
     "posts": counts.posts,
     "memory": counts.memory_by_peers,
@@ -36,6 +40,7 @@ TIMED: dict[str, Part] = {
 PARTS = COUNTED | TIMED
 BY_WORD = {"raw": RAW, "msg": WEFT_MSG, "rdm": WEFT_RDM, "ucx": UCX} | {
     stack.provider.rpartition("_")[2]: stack for stack in STACKS if "verbs" in stack.provider}
+CARD_BY_WORD = {"direct": DIRECT, "portable": PORTABLE, "rc_verbs": UCX_VERBS, "rc_mlx5": UCX_MLX5}
 WITHOUT_CONDA = "leaving out UCX, and using the system's libfabric: WEFT_CONDA is not set"
 
 
@@ -71,15 +76,18 @@ def run_on_device(options: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) -> int:
-    """Run the parts under weft-run, which boots a guest if there is no device."""
-    folder = options.output.resolve().parent
-    share = [] if folder.is_relative_to(Path.cwd()) else ["--share", folder]
+def under_weft_run(own_options: list[str], arguments: list[str]) -> int:
+    """Run this suite under weft-run, which boots a guest if there is no device."""
     # An interrupt reaches weft-run too, which must be left to clear its guest away.
     signal.signal(signal.SIGINT, lambda *_: None)
-    return subprocess.call([
-        "util/run/weft-run", *share, "python3", "-B", Path(__file__).resolve().parent, "device",
-        "--part", *parts, *(["--stack", *options.stack] if options.stack else []),
+    return subprocess.call(["util/run/weft-run", *own_options, "python3", "-B",
+                            Path(__file__).resolve().parent, *arguments])
+
+
+def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) -> int:
+    folder = options.output.resolve().parent
+    return under_weft_run([] if folder.is_relative_to(Path.cwd()) else ["--share", str(folder)], [
+        "device", "--part", *parts, *(["--stack", *options.stack] if options.stack else []),
         f"--repeats={options.repeats}", f"--output={options.output}",
         *(["--resume"] if resume else [])])
 
@@ -87,16 +95,19 @@ def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) 
 def run_benchmark(options: argparse.Namespace) -> int:
     if options.repeats < 1:
         raise Failure(f"--repeats takes a whole number from 1, not {options.repeats}")
-    parts = options.part or [*([] if options.stack else ["host"]), *PARTS]
+    parts = options.part or [*([] if options.stack else ["host", "card"]), *PARTS]
     results, failures, status = Results(options.output), [], 0
+    if not CONDA and {"host", "card", "card-mix"} & set(parts):
+        say(WITHOUT_CONDA)
     if "host" in parts:
-        if not CONDA:
-            say(WITHOUT_CONDA)
         try:
             host.measure(results, options.repeats, options.brief)
         except Failure as failure:
             failures.append(f"host failed: {failure}")
             say(failures[-1])
+    for part, jobs in card.parts(options.brief).items():
+        if part in parts or "card" in parts:
+            failures += card.measure(results, part, jobs)
     if on_device := [part for part in parts if part in PARTS]:
         status = hand_to_device(options, on_device, resume=bool(results.samples))
     else:
@@ -106,25 +117,45 @@ def run_benchmark(options: argparse.Namespace) -> int:
     return status or (1 if failures else 0)
 
 
-def count_weft(results: Results) -> None:
-    measure(results, "instructions", [WEFT_RDM, WEFT_MSG, RAW])
-
-
-def run_check(options: argparse.Namespace) -> int:
-    """Print TAP."""
-    results = Results(Path("bench/check.json"))
-    count_weft(results)
-    if not all(passed for passed, _ in targets.compare_with_recorded(results)):
+def compare(ratios: guard.Guard, results: Results,
+            count: Callable[[], object]) -> list[guard.Verdict]:
+    count()
+    if not all(passed for passed, _ in ratios.compare(results)):
         say("counting again, in case a busy machine added polls")
-        count_weft(results)
-    verdicts = targets.compare_with_recorded(results)
-    for part in ("posts", "start-up", "latency"):
-        verdicts.append((not measure(results, part, [WEFT_RDM]), f"the {part} benchmark runs"))
+        count()
+    return ratios.compare(results)
+
+
+def print_tap(results: Results, verdicts: list[guard.Verdict]) -> int:
     say(report.render(results))
     print(f"1..{len(verdicts)}")
     for number, (passed, text) in enumerate(verdicts, 1):
         print(f"{'ok' if passed else 'not ok'} {number} - {text}")
     return 0 if all(passed for passed, _ in verdicts) else 1
+
+
+def run_check(options: argparse.Namespace) -> int:
+    results = Results(Path("bench/check.json"))
+    verdicts = compare(guard.DEVICE, results,
+                       lambda: measure(results, "instructions", [WEFT_RDM, WEFT_MSG, RAW]))
+    for part in ("posts", "start-up", "latency"):
+        verdicts.append((not measure(results, part, [WEFT_RDM]), f"the {part} benchmark runs"))
+    return print_tap(results, verdicts)
+
+
+def run_check_mix(options: argparse.Namespace) -> int:
+    results = Results()
+    return print_tap(results, compare(guard.MIX, results,
+                                      lambda: card.measure(results, "card-mix", card.guard_jobs())))
+
+
+def run_record_mix(options: argparse.Namespace) -> int:
+    results = Results()
+    if card.measure(results, "card-mix", card.guard_jobs()):
+        raise Failure(f"{guard.MIX.path.name} is left as it was")
+    guard.MIX.record(results)
+    print(report.render(results))
+    return 0
 
 
 def load(paths: list[Path]) -> Results:
@@ -138,7 +169,7 @@ def load(paths: list[Path]) -> Results:
 
 
 def run_record(options: argparse.Namespace) -> int:
-    targets.record(load(options.file))
+    guard.DEVICE.record(load(options.file))
     return 0
 
 
@@ -149,9 +180,22 @@ def run_report(options: argparse.Namespace) -> int:
 
 def run_profile(options: argparse.Namespace) -> int:
     for word in options.stack or ["rdm"]:
-        arguments = ["peers"] if options.case == ["peers"] else ["cost", *options.case]
-        hotspots.show(BY_WORD[word], arguments, Path("bench/profile", word))
+        stack = (BY_WORD | CARD_BY_WORD)[word]
+        if options.mix:
+            stack, command = mix.made_fair(stack), [*mix.command(stack, options.mix), *options.case]
+        else:
+            command = [*stack.probe(), *([] if options.case == ["peers"] else ["cost"]), *options.case]
+        hotspots.show(stack, command, Path("bench/profile", word))
     return 0
+
+
+def run_profile_where_it_can(options: argparse.Namespace) -> int:
+    """Stacks on the card model run natively, and the rest under weft-run."""
+    if options.here or set(options.stack or ["rdm"]) <= set(CARD_BY_WORD):
+        return run_profile(options)
+    if set(options.stack or []) & set(CARD_BY_WORD):
+        raise Failure("profile the stacks of the card model apart from those of the device")
+    return under_weft_run([], [*sys.argv[1:], "--here"])
 
 
 def main() -> int:
@@ -165,9 +209,10 @@ def main() -> int:
         return command
 
     run = add("run", run_benchmark, "compare the stacks")
-    run.add_argument("--part", nargs="+", choices=["host", *PARTS])
+    run.add_argument("--part", nargs="+", choices=["host", "card", *card.parts(), *PARTS],
+                     help="card stands for all the parts on the card model")
     run.add_argument("--brief", action="store_true",
-                     help="give the host part one turn of one round, to see that it runs")
+                     help="give the native parts few turns, peers and ranks, to see that they run")
     device = add("device", run_on_device, "the parts of run that need a device; use weft-run")
     device.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
     device.add_argument("--resume", action="store_true", help="keep the output's samples")
@@ -176,12 +221,16 @@ def main() -> int:
         command.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
         command.add_argument("--output", type=Path, default=Path("bench/results.json"))
     add("check", run_check, "compare weft's instruction ratios with the recorded ones")
+    add("check-mix", run_check_mix, "do the same for the mix, on the card model")
+    add("record-mix", run_record_mix, "count the mix on the card model, and record its ratios")
     record = add("record", run_record, "record the instruction ratios of saved runs")
     record.add_argument("file", nargs="+", type=Path)
     add("report", run_report, "print saved runs").add_argument("file", nargs="+", type=Path)
-    profile = add("profile", run_profile, "show instructions by function")
+    profile = add("profile", run_profile_where_it_can, "show instructions by function")
     profile.add_argument("case", nargs="*", help='cases of the probe, or "peers"')
-    profile.add_argument("--stack", nargs="+", choices=BY_WORD)
+    profile.add_argument("--stack", nargs="+", choices=BY_WORD | CARD_BY_WORD)
+    profile.add_argument("--mix", choices=mix.CASES, help="the cases are this client's, in the mix")
+    profile.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the tables are Markdown, whatever the locale

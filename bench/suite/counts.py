@@ -12,10 +12,9 @@ CALLGRIND = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no",
 POST_CASES = ["inject", "send", "write", "send-chained", "write-chained"]
 
 
-def dump(stack: Stack, arguments: Sequence[str], folder: Path) -> dict[str, tuple[Path, int]]:
-    """Run the probe under callgrind. Return each case's file and its number of operations."""
-    read_figures(stack, run(stack, [*CALLGRIND, f"--callgrind-out-file={folder}/dump",
-                                    *stack.probe(), *arguments]))
+def dump(stack: Stack, command: Sequence[str], folder: Path) -> dict[str, tuple[Path, int]]:
+    """Run a probe under callgrind. Return each case's file and its number of operations."""
+    read_figures(stack, run(stack, [*CALLGRIND, f"--callgrind-out-file={folder}/dump", *command]))
     dumps = {}
     for path in sorted(folder.glob("dump.*"), key=lambda path: int(path.suffix[1:])):
         if label := re.search(r"Client Request: (\S+)/(\d+)", path.read_text(errors="replace")):
@@ -30,10 +29,16 @@ def total(path: Path) -> int:
     return int(match[1])
 
 
-def count(stack: Stack, *arguments: str) -> Figures:
+def count_dumps(stack: Stack, command: Sequence[str]) -> Figures:
+    """The instructions for each operation, by case."""
     with tempfile.TemporaryDirectory() as folder:
-        return {f"instructions/{case}": total(path) / operations
-                for case, (path, operations) in dump(stack, arguments, Path(folder)).items()}
+        return {case: total(path) / operations
+                for case, (path, operations) in dump(stack, command, Path(folder)).items()}
+
+
+def count(stack: Stack, *arguments: str) -> Figures:
+    return {f"instructions/{case}": value
+            for case, value in count_dumps(stack, [*stack.probe(), *arguments]).items()}
 
 
 def instructions(stack: Stack) -> Figures:

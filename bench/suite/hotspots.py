@@ -27,11 +27,11 @@ def by_function(path: Path) -> Counter[str]:
     return costs
 
 
-def show(stack: Stack, arguments: list[str], folder: Path) -> None:
+def show(stack: Stack, command: list[str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.glob("dump*"):
         old.unlink()
-    for case, (path, operations) in dump(stack, arguments, folder).items():
+    for case, (path, operations) in dump(stack, command, folder).items():
         costs = by_function(path)
         print(f"\n{stack.name}, {case}: {costs.total() / operations:.1f} instructions ({path})")
         for function, cost in costs.most_common():

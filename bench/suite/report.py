@@ -6,7 +6,7 @@ from typing import Callable, Iterator
 
 import host
 from results import Results
-from stacks import RAW, WEFT_RDM, Stack
+from stacks import DIRECT, PORTABLE, RAW, UCX, UCX_MLX5, UCX_VERBS, WEFT_RDM, Stack
 from targets import TARGETS
 
 Cell = Callable[[Results, Stack, str], str]
@@ -30,6 +30,12 @@ def against_raw(results: Results, stack: Stack, figure: str) -> str:
     return plain(results, stack, figure) + ratio_to(RAW, results, stack, figure)
 
 
+def against(bases: dict[Stack, Stack]) -> Cell:
+    """Each of these stacks is shown with its ratio to its own base."""
+    return lambda results, stack, figure: plain(results, stack, figure) + ratio_to(
+        bases.get(stack, stack), results, stack, figure)
+
+
 def with_spread(results: Results, stack: Stack, figure: str) -> str:
     samples, median = results.of(stack, figure), results.value(stack, figure)
     spread = f" ±{50 * (max(samples) - min(samples)) / median:.0f}%" if median else ""
@@ -44,6 +50,8 @@ def against_rival(results: Results, stack: Stack, figure: str) -> str:
 
 SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
     ("Instructions for each operation (and against raw verbs)", ("instructions/",), against_raw),
+    ("The mix: instructions for each operation (and against UCX)", ("mix/",),
+     against({WEFT_RDM: UCX})),
     ("Posts and signalled requests for each operation", ("posts/", "signalled/"), plain),
     ("Memory, in KiB", ("pinned-kib/", "resident-kib/"), plain),
     ("Wall clock: median ± half the range (and against raw verbs, or else weft RDM)",
@@ -54,6 +62,14 @@ SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
      against_rival),
     ("Open MPI within a host, in ns for each message (and against its own shared memory)",
      (host.MPI_PREFIX,), against_rival),
+    ("On the card model: instructions for each operation", ("card-instructions/",), plain),
+    ("On the card model: the mix (direct against rc_mlx5, and portable against rc_verbs)",
+     ("card-mix/",), against({DIRECT: UCX_MLX5, PORTABLE: UCX_VERBS})),
+    ("On the card model: instructions that shared memory adds to a message through the device",
+     ("card-shm/",), plain),
+    ("On the card model: for each message, at both ends together", ("card-traffic/",), plain),
+    ("On the card model: one endpoint with many peers", ("card-scale/",), plain),
+    ("On the card model: all ranks connect at once", ("card-storm/",), plain),
     ("Other figures", (), plain),
 ]
 

@@ -7,9 +7,10 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from stacks import HOST_ONLY, STACKS, Failure, Figures, Stack
+from stacks import HOST_ONLY, ON_CARD, STACKS, Failure, Figures, Stack
 
 FORMAT, VERSION = "weft-bench", 1
+COUNTS = ("instructions/", "mix/", "card-instructions/", "card-mix/")
 
 Samples = dict[str, dict[str, list[float]]]  # by figure, then by stack
 
@@ -54,7 +55,7 @@ class Results:
 
     def stacks(self) -> list[Stack]:
         """The usual ones, and then any others that a saved run names."""
-        known = STACKS + HOST_ONLY
+        known = STACKS + HOST_ONLY + ON_CARD
         usual = [stack.name for stack in known]
         names = dict.fromkeys(name for by_stack in self.samples.values() for name in by_stack)
         return known + [Stack(name, "") for name in names if name not in usual]
@@ -66,7 +67,7 @@ class Results:
         """Raises KeyError if it was not measured."""
         samples = self.samples[figure][stack.name]
         # A late device adds polls to a count, and nothing takes any away.
-        return min(samples) if figure.startswith("instructions/") else statistics.median(samples)
+        return min(samples) if figure.startswith(COUNTS) else statistics.median(samples)
 
     def load(self, path: Path) -> None:
         """Add a saved run's samples to these."""

@@ -5,14 +5,14 @@ import re
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
 Figures = dict[str, float]
 Command = Sequence[str | Path]
 
-# A conda prefix with libfabric 2.6, MPICH and UCX. Every stack then runs on its libraries.
+# A conda prefix with libfabric 2.6, MPICH and UCX. On a device, every stack runs on its libraries.
 CONDA = os.environ.get("WEFT_CONDA", "")
 TIME_LIMIT = 900
 
@@ -27,6 +27,8 @@ class Stack:
     kind: str  # the probe's word for it
     provider: str = ""
     most_peers: int = 256
+    settings: tuple[str, ...] = ()  # NAME=VALUE, which override the usual ones
+    card: tuple[str, ...] = ()  # the command that puts a program on the card model, if it runs there
 
     @property
     def has_tags(self) -> bool:
@@ -41,8 +43,9 @@ class Stack:
         if "rxm" in self.provider:
             # With its default, rxm asks for a larger completion queue than Soft-RoCE has.
             settings["FI_UNIVERSE_SIZE"] = "32"
-        if CONDA:
+        if CONDA and not self.card:
             settings["LD_LIBRARY_PATH"] = f"{CONDA}/lib"
+        settings.update(setting.partition("=")[::2] for setting in self.settings)
         return {**os.environ, **settings}
 
 
@@ -62,6 +65,24 @@ MPI_OWN = Stack("Open MPI, own", "mpi")
 HOST_ONLY = [SHM, RING, MPI_WEFT, MPI_OWN]
 
 
+def on_card(stack: Stack, name: str, *settings: str) -> Stack:
+    return replace(stack, name=name, settings=settings, card=("fabtests/card/with-card",))
+
+
+DIRECT_QUEUES = "FI_WEFT_MLX5=yes"
+CARD_RAW = on_card(RAW, "raw libmlx5")
+MSG_DIRECT = on_card(WEFT_MSG, "MSG, direct", DIRECT_QUEUES)
+MSG_PORTABLE = on_card(WEFT_MSG, "MSG, portable", "FI_WEFT_MLX5=no")
+DIRECT = on_card(WEFT_RDM, "RDM, direct", DIRECT_QUEUES)
+PORTABLE = on_card(WEFT_RDM, "RDM, portable", "FI_WEFT_MLX5=no")
+# Without DEVX, UCX makes a strong fence from a read with a key that it knows is invalid.
+UCX_VERBS = on_card(UCX, "UCX rc_verbs", "UCX_TLS=rc_verbs,ud_verbs", "UCX_FENCE_MODE=weak")
+UCX_MLX5 = on_card(UCX, "UCX rc_mlx5", "UCX_TLS=rc_mlx5,ud_mlx5", "UCX_FENCE_MODE=weak")
+ON_CARD = [CARD_RAW, MSG_DIRECT, MSG_PORTABLE, DIRECT, PORTABLE, UCX_VERBS, UCX_MLX5]
+
+running: set["subprocess.Popen[str]"] = set()
+
+
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -76,7 +97,7 @@ def start_in(environment: dict[str, str], command: Command) -> "subprocess.Popen
 
 
 def start(stack: Stack, command: Command) -> "subprocess.Popen[str]":
-    return start_in(stack.environment(), command)
+    return start_in(stack.environment(), [*stack.card, *command])
 
 
 def stop(process: "subprocess.Popen[str]") -> None:
@@ -85,14 +106,22 @@ def stop(process: "subprocess.Popen[str]") -> None:
         process.wait()
 
 
+def stop_all() -> None:
+    """End what other threads are running: an interrupt reaches neither them nor their programs."""
+    for process in list(running):
+        stop(process)
+
+
 def run(stack: Stack, command: Command, limit: int = TIME_LIMIT) -> str:
     """Return the command's standard output."""
     process = start(stack, command)
+    running.add(process)
     try:
         output, errors = process.communicate(timeout=limit)
     except subprocess.TimeoutExpired as error:
         raise Failure(f"{command[0]} took more than {limit} s") from error
     finally:
+        running.discard(process)
         stop(process)
     if process.returncode:
         raise Failure(f"{command[0]} ended with status {process.returncode}: "
@@ -101,8 +130,10 @@ def run(stack: Stack, command: Command, limit: int = TIME_LIMIT) -> str:
 
 
 def read_figures(stack: Stack, output: str) -> Figures:
-    """Parse "NAME VALUE" lines, and make sure that no other provider stood in."""
+    """Parse "NAME VALUE" lines, and make sure that no other provider or path stood in."""
     for provider in re.findall(r"^provider (\S+)$", output, re.M):
         if provider != stack.provider:
             raise Failure(f"libfabric chose {provider}, not {stack.provider}")
+    if DIRECT_QUEUES in stack.settings and "queues portable" in output:
+        raise Failure("weft took the portable path; FI_LOG_LEVEL=info tells why")
     return {name: float(value) for name, value in re.findall(r"^(\S+) ([\d.]+)$", output, re.M)}

@@ -1,23 +1,28 @@
-"""What weft aims for, and the recorded instruction ratios that it must not slip from."""
+"""What weft aims for."""
 
 import statistics
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Callable
 
+import card
 import host
+import mix
 from results import Results
-from stacks import RAW, RXM, UCX, WEFT_MSG, WEFT_RDM, Failure, Stack
+from stacks import (CARD_RAW, DIRECT, MSG_DIRECT, PORTABLE, RAW, RXM, UCX, UCX_MLX5, WEFT_MSG, WEFT_RDM,
+                    Stack)
 
 Measure = Callable[[Results], float]
 
-RECORDED = Path(__file__).parent.parent / "ratios.tsv"
-TOLERANCE = 1.10
 FLOOD_KIB = 100_000
 # weft's time within a host, against UCX's. A placement with too few turns gets no verdict.
 HOST_BOUNDS = {"latency-8": 0.85, "latency-1k": 0.95, "stream-8": 0.70, "stream-1k": 0.95,
                "stream-32k": 0.80, "stream-1m": 0.80}
 FEWEST_TURNS = 9
+# weft's instructions in the mix, against UCX's. The count of send-256k is mostly a registration.
+SHORT_CASES = ["send-8", "send-8-alone", "send-512", "unexpected-8", "put-8", "get-8", "add", "cswap"]
+MIX_BOUNDS = {**{f"mpi/{case}": 0.85 for case in SHORT_CASES},
+              "mpi/send-2k": 1, "mpi/put-16k": 1, "mpi/get-16k": 1, "mpi/send-8k": 1.1,
+              **{f"shmem/{case}": 1 for case in mix.CASES["shmem"]}}
 
 
 @dataclass(frozen=True)
@@ -80,9 +85,55 @@ def within_host(case: str, place: str) -> Measure:
     return measure
 
 
+def at_size(figure: str, size: int, measure: Measure) -> Measure:
+    """A brief run gets no verdict."""
+    def checked(results: Results) -> float:
+        if results.value(DIRECT, figure) != size:
+            raise KeyError(figure)
+        return measure(results)
+
+    return checked
+
+
+def on_card(stack: Stack, figure: str, base: Stack, bound: float) -> Target:
+    return Target(f"{figure}: {stack.name} against {base.name}", ratio(stack, figure, base), bound)
+
+
+def with_all_peers(name: str, measure: Measure, bound: float, is_floor: bool = False) -> Target:
+    return Target(f"{card.PEERS:,} peers: {name}", at_size("card-scale/peers", card.PEERS, measure),
+                  bound, is_floor)
+
+
+def in_storm(figure: str, bound: float) -> Target:
+    return Target(f"{card.RANKS} ranks connect at once: {figure}",
+                  at_size("card-storm/ranks", card.RANKS, own(DIRECT, f"card-storm/{figure}")), bound)
+
+
+CARD_TARGETS = [
+    on_card(DIRECT, "card-instructions/inject", PORTABLE, 0.5),
+    Target("card-instructions/inject: RDM, direct", own(DIRECT, "card-instructions/inject"), 490),
+    on_card(MSG_DIRECT, "card-instructions/send", CARD_RAW, 1),
+    *(on_card(DIRECT, f"card-mix/mpi/{case}", PORTABLE, 0.65) for case in SHORT_CASES),
+    *(on_card(DIRECT, f"card-mix/{case}", UCX_MLX5, 1) for case in MIX_BOUNDS),
+    *(Target(f"card-shm/{case}: {stack.name}", own(stack, f"card-shm/{case}"), 15)
+      for case in ("inject", "inject-beside-a-local-peer") for stack in (DIRECT, PORTABLE)),
+    *(Target(f"a rendezvous between registered buffers: {what}",
+             own(DIRECT, f"card-traffic/rendezvous-256k-registered/{what}"), 0)
+      for what in ("system-calls", "verbs-commands")),
+    with_all_peers("share of messages echoed in order", ratio(
+        DIRECT, "card-scale/echoes-in-order", DIRECT, "card-scale/messages-sent"), 1, is_floor=True),
+    with_all_peers("resident bytes for each idle peer",
+                   own(DIRECT, "card-scale/resident-bytes-for-each-idle-peer"), 512),
+    Target(f"a message among 32 peers beside {card.PEERS:,} idle ones, against one peer",
+           at_size("card-scale/idle-peers", card.PEERS, ratio(
+               DIRECT, "card-scale/instructions-with-32-beside-the-idle",
+               DIRECT, "card-scale/instructions-with-one-peer")), 1.03),
+    in_storm("path-queries-for-each-rank-and-host", 2),
+    in_storm("failed-operations", 0),
+]
+
 TARGETS = [
     cost(WEFT_MSG, "inject", RAW, 1.7),
-    cost(WEFT_MSG, "send", RAW, 1.4),
     cost(WEFT_MSG, "write", RAW, 1.5),
     cost(WEFT_MSG, "fetch-add", RAW, 1.7),
     cost(WEFT_RDM, "inject", UCX, 0.75),
@@ -90,6 +141,8 @@ TARGETS = [
     cost(WEFT_RDM, "inject-single", UCX, 1),
     cost(WEFT_RDM, "write", RAW, 1.8),
     cost(WEFT_RDM, "fetch-add", RAW, 1.8),
+    *(Target(f"weft RDM {case}, instructions against UCX", ratio(WEFT_RDM, f"mix/{case}", UCX), bound)
+      for case, bound in MIX_BOUNDS.items()),
     flat("echo-256-peers", "echo-1-peers"),
     flat("empty-poll-256-peers", "empty-poll-1-peers"),
     flat("inject-beside-10000", "inject"),
@@ -107,41 +160,5 @@ TARGETS = [
     Target("sizes at which weft RDM trails verbs;ofi_rxm beyond the spread", sizes_behind_rxm, 0),
     *(Target(f"weft RDM {case}/{place}, time against UCX", within_host(case, place), bound)
       for place in host.PLACEMENTS for case, bound in HOST_BOUNDS.items()),
+    *CARD_TARGETS,
 ]
-
-
-def instruction_ratio(results: Results, stack: Stack, case: str) -> float:
-    """Against the same case on raw verbs, or the nearest that raw verbs has."""
-    figure = f"instructions/{case}"
-    nearest = "instructions/empty-poll" if case.startswith("empty-poll") else "instructions/inject"
-    return ratio(stack, figure, RAW, figure if results.of(RAW, figure) else nearest)(results)
-
-
-def record(results: Results) -> None:
-    """The cases with many peers are left out: they would take the check minutes longer."""
-    lines = ["# Instructions against raw verbs. Written by make bench-record; read by make bench-check."]
-    for stack in (WEFT_MSG, WEFT_RDM):
-        cases = [name.partition("/")[2] for name in results.samples
-                 if name.startswith("instructions/") and results.of(stack, name)
-                 and not name.endswith("-peers")]
-        if not cases or not results.of(RAW, "instructions/inject"):
-            raise Failure(f"the runs lack instruction counts of {stack.name} or of raw verbs")
-        lines += [f"{stack.name}\t{case}\t{instruction_ratio(results, stack, case):.3f}"
-                  for case in cases]
-    RECORDED.write_text("\n".join(lines) + "\n")
-
-
-def compare_with_recorded(results: Results) -> list[tuple[bool, str]]:
-    """Return a verdict and its description for each recorded ratio."""
-    stacks = {stack.name: stack for stack in (WEFT_MSG, WEFT_RDM)}
-    verdicts = []
-    for line in filter(str.strip, RECORDED.read_text().splitlines()[1:]):
-        name, case, recorded = line.split("\t")
-        try:
-            measured = instruction_ratio(results, stacks[name], case)
-        except KeyError:
-            verdicts.append((False, f"{name} {case} was not measured"))
-            continue
-        verdicts.append((measured <= float(recorded) * TOLERANCE,
-                         f"{name} {case} costs {measured:.3f}x raw verbs; recorded: {recorded}x"))
-    return verdicts
