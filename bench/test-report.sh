@@ -11,8 +11,8 @@ suite=(python3 -B "$here/suite")
 write_run() {
 	cat >run.json <<-'JSON'
 		{"format": "weft-bench", "version": 1, "samples": {
-		 "instructions/send": {"raw verbs": [400], "weft MSG": [700, 600]},
 		 "instructions/fetch-add": {"raw verbs": [200], "weft MSG": [360]},
+		 "instructions/send": {"raw verbs": [400], "weft MSG": [700, 600]},
 		 "instructions/write": {"raw verbs": [200], "weft MSG": [280]},
 		 "bandwidth/8": {"weft RDM": [1, 2, 3], "verbs;ofi_rxm": [2.5, 4, 5]},
 		 "bandwidth/16": {"weft RDM": [1, 2, 3], "verbs;ofi_rxm": [3.5, 4, 5]}}}
