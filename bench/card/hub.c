@@ -12,7 +12,7 @@ enum { LOCKED_LIMIT = 8 << 20, NAP_US = 200, PATIENCE_NAPS = 120 * 1000000 / NAP
 enum { TIMES_ROUND = 3, VISIT_MESSAGES = 4, VISITS_AT_ONCE = 32 };
 enum { RECEIVES = VISITS_AT_ONCE * VISIT_MESSAGES, FEW_PEERS = 65 };
 /* With either number of active peers, each gets whole periods of credits and of signals. */
-enum { ACTIVE_PEERS = 32, BURSTS = 512, WARM_BURSTS = 64 };
+enum { ACTIVE_PEERS = 32, COUNTED_MESSAGES = 4096, WARM_MESSAGES = 256 };
 
 static struct crowd_board *board;
 static struct fid_cq *cq;
@@ -191,11 +191,11 @@ void hub_run_rounds(char *program, int peers)
 }
 
 /* The wait for the echoes is not counted. */
-static void count_burst(int first, int active, int stride)
+static void count_burst(int first, int length, int active, int stride)
 {
 	CALLGRIND_TOGGLE_COLLECT;
-	for (int i = 0; i < BURST; i++)
-		while (!send_next((first + i) % active * stride))
+	for (int i = first; i < first + length; i++)
+		while (!send_next(i % active * stride))
 			advance();
 	CALLGRIND_TOGGLE_COLLECT;
 	while (board->echoes < sent)
@@ -207,22 +207,33 @@ static void count_burst(int first, int active, int stride)
 	CALLGRIND_TOGGLE_COLLECT;
 }
 
-/* One operation is a send and a receive. The active peers are evenly spread among those known. */
-static void count_echoes(const char *name, int active)
+static void count_bursts(const char *shape, int length, const char *among, int active)
 {
 	int stride = known_peers / active;
 	char label[64];
 
+	for (int first = 0; first < WARM_MESSAGES + COUNTED_MESSAGES; first += length) {
+		if (first == WARM_MESSAGES)
+			CALLGRIND_ZERO_STATS;
+		count_burst(first, length, active, stride);
+	}
+	snprintf(label, sizeof(label), "%s/%s/%d", shape, among, COUNTED_MESSAGES);
+	CALLGRIND_DUMP_STATS_AT(label);
+}
+
+/*
+ * One operation is a send and a receive. The active peers are evenly spread among those known, and
+ * each message goes to the next of them.
+ */
+static void count_echoes(const char *among, int active)
+{
+	int stride = known_peers / active;
+
 	for (int i = 0; i < active; i++)
 		visit(i * stride, i * stride + 1);
 	CALLGRIND_START_INSTRUMENTATION;
-	for (int burst = 0; burst < WARM_BURSTS + BURSTS; burst++) {
-		if (burst == WARM_BURSTS)
-			CALLGRIND_ZERO_STATS;
-		count_burst(burst * BURST, active, stride);
-	}
-	snprintf(label, sizeof(label), "%s/%d", name, BURSTS * BURST);
-	CALLGRIND_DUMP_STATS_AT(label);
+	count_bursts("in-bursts", BURST, among, active);
+	count_bursts("one-at-a-time", 1, among, active);
 	CALLGRIND_STOP_INSTRUMENTATION;
 }
 
@@ -231,9 +242,9 @@ void hub_run_cost(char *program, int idle_peers)
 	open_hub(program, ACTIVE_PEERS + idle_peers);
 	post_receives();
 	visit(0, 1);
-	count_echoes("instructions-with-one-peer", 1);
+	count_echoes("1-peer", 1);
 	visit(1, ACTIVE_PEERS);
-	count_echoes("instructions-with-32-peers", ACTIVE_PEERS);
+	count_echoes("32-peers", ACTIVE_PEERS);
 	visit(ACTIVE_PEERS, board->peers);
-	count_echoes("instructions-with-32-beside-the-idle", ACTIVE_PEERS);
+	count_echoes("32-beside-the-idle", ACTIVE_PEERS);
 }

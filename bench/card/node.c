@@ -24,6 +24,8 @@ void domain_open(bool shares_receives)
 	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
 	fi_freeinfo(hints);
 	name_provider(info);
+	/* Without this, a program of this version has its descriptors ignored. */
+	info->domain_attr->mr_mode |= FI_MR_LOCAL;
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
 	MUST(fi_domain(fabric, info, &domain, NULL));
 	MUST(fi_av_open(domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &av, NULL));

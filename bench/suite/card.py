@@ -52,7 +52,7 @@ def probe(stack: Stack, arguments: list[str]) -> Figures:
 
 def idle_peers(stack: Stack, peers: int) -> Figures:
     counts = count_dumps(stack, [PROBE, "idle", str(peers)])
-    return prefixed("card-scale/", {"idle-peers": peers, **counts})
+    return prefixed("card-idle/", {"idle-peers": peers, **counts})
 
 
 def storm(stack: Stack, ranks: int, hosts: int, options: tuple[str, ...]) -> Figures:

@@ -69,6 +69,7 @@ SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
      ("card-shm/",), plain),
     ("On the card model: for each message, at both ends together", ("card-traffic/",), plain),
     ("On the card model: one endpoint with many peers", ("card-scale/",), plain),
+    ("On the card model: instructions for a message, by peers", ("card-idle/",), plain),
     ("On the card model: all ranks connect at once", ("card-storm/",), plain),
     ("Other figures", (), plain),
 ]

@@ -124,10 +124,11 @@ CARD_TARGETS = [
         DIRECT, "card-scale/echoes-in-order", DIRECT, "card-scale/messages-sent"), 1, is_floor=True),
     with_all_peers("resident bytes for each idle peer",
                    own(DIRECT, "card-scale/resident-bytes-for-each-idle-peer"), 512),
-    Target(f"a message among 32 peers beside {card.PEERS:,} idle ones, against one peer",
-           at_size("card-scale/idle-peers", card.PEERS, ratio(
-               DIRECT, "card-scale/instructions-with-32-beside-the-idle",
-               DIRECT, "card-scale/instructions-with-one-peer")), 1.03),
+    *(Target(f"a message among 32 peers beside {card.PEERS:,} idle ones, against one peer: {shape}",
+             at_size("card-idle/idle-peers", card.PEERS,
+                     ratio(DIRECT, f"card-idle/{shape}/32-beside-the-idle",
+                           DIRECT, f"card-idle/{shape}/1-peer")), 1.03)
+      for shape in ("in-bursts", "one-at-a-time")),
     in_storm("path-queries-for-each-rank-and-host", 2),
     in_storm("failed-operations", 0),
 ]
