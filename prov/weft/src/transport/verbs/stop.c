@@ -97,6 +97,8 @@ static void destroy(struct weft_qp *qp)
 	if (qp->channel.live)
 		weft_engine_drain(engine);
 	weft_hash_remove(&engine->qps, &qp->node);
+	if (qp->staging)
+		weft_packets_forget(qp->recvq, (uint32_t)qp->node.key);
 	weft_loop_set_polled(&engine->rail.poller, engine->qps.count);
 	weft_sendq_abandon(qp);
 	if (!qp->recvq->srq) {

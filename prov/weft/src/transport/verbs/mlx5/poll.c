@@ -95,6 +95,26 @@ WEFT_NOINLINE static size_t take_receives(struct weft_mlx5_cq *cq, struct weft_q
 	return count;
 }
 
+/* The channel of an entry's pair, or NULL unless that pair takes its packets from these buffers. */
+WEFT_INLINE struct weft_channel *sender_of(struct weft_packets *packets,
+					   const struct mlx5_cqe64 *cqe)
+{
+	uint8_t low = ((const uint8_t *)&cqe->sop_drop_qpn)[3];
+	struct weft_recent_pairs *recent = &packets->recent;
+	struct weft_qp *qp;
+
+	if (likely(recent->pairs[low] == cqe->sop_drop_qpn)) {
+		if (!recent->channels[low])
+			__builtin_unreachable();
+		return recent->channels[low];
+	}
+	qp = pair_of(packets->recvq.engine, cqe);
+	if (!qp || qp->recvq != &packets->recvq)
+		return NULL;
+	recent->pairs[low] = cqe->sop_drop_qpn;
+	return recent->channels[low] = &qp->channel;
+}
+
 /*
  * A short packet is delivered from the completion entry itself. So the entries go back only after
  * the delivery, and the buffers after the entries.
@@ -107,27 +127,20 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 	struct weft_arrival arrivals[WEFT_POLL_BATCH], *next = arrivals;
 	uint8_t kind = weft_mlx5_cq_kind(cq, MLX5_CQE_RESP_SEND);
 	const struct mlx5_cqe64 *cqe = cq->next;
-	__be32 pair = weft_mlx5_cqe_pair(cqe);
+	struct weft_channel *channel = &qp->channel;
 	struct weft_mlx5_rq rq = queue->rq; /* in registers */
 	size_t count;
 
-	for (;;) {
+	do {
 		const uint8_t *buffer = weft_mlx5_rq_recycle(&rq, cqe->wqe_counter);
 
 		*next++ = (struct weft_arrival){
 			weft_mlx5_cqe_holds_data(cqe) ? (const uint8_t *)cqe : buffer,
 			be32toh(cqe->byte_cnt),
-			&qp->channel,
+			channel,
 		};
-		if (++cqe == end || !weft_mlx5_cqe_is(cqe, kind))
-			break;
-		if (likely(weft_mlx5_cqe_pair(cqe) == pair))
-			continue;
-		pair = weft_mlx5_cqe_pair(cqe);
-		qp = pair_of(queue->engine, cqe);
-		if (!qp || qp->recvq != queue)
-			break;
-	}
+	} while (++cqe != end && weft_mlx5_cqe_is(cqe, kind) &&
+		 (channel = sender_of(packets, cqe)));
 	queue->rq.head = rq.head;
 	queue->rq.tail = rq.tail;
 	count = (size_t)(cqe - cq->next);
