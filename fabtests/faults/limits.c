@@ -121,25 +121,37 @@ static void receive_many(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
+static void receive_one(struct peer *parent, void *arg)
+{
+	struct node *node = NODE();
+
+	peer_connect(parent, node);
+	recv_pattern(node, 8, 0);
+	peer_sync(parent);
+	peer_sync(parent);
+}
+
 TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_BUFFERS=16",
      .over = VERBS)
 {
-	struct node *node, *slow, *healthy;
+	struct peer *slow;
+	struct node *node, *healthy;
 	struct buffer *out, *in, *region;
 	fi_addr_t to_slow;
 
 	limit_locked_memory(8 * MIB);
-	node = NODE(.caps = FI_RMA), slow = NODE(), healthy = NODE(.caps = FI_RMA);
+	slow = peer_fork(receive_one, NULL);
+	node = NODE(.caps = FI_RMA), healthy = NODE(.caps = FI_RMA);
 	out = buffer_filled(node, 5000, 1), in = buffer_new(healthy, out->len);
 	region = buffer_exposed(healthy, out->len, ACCESS_ALL);
-	node_connect(node, slow);
-	transfer(node, slow, 8);
-	to_slow = node->peer;
+	to_slow = peer_connect(slow, node);
+	send_pattern(node, 8, 0);
+	peer_sync(slow);
 	node_connect(node, healthy);
 	transfer(node, healthy, 8);
 
 	CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }), 0);
-	slow->paused = true;
+	peer_suspend(slow);
 	for (int i = 0; i < 40; i++)
 		POST(fi_send(node->ep, out->data, out->len, NULL, to_slow, NULL));
 	progress_for(0.2);
@@ -149,8 +161,9 @@ TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_
 	expect_done(healthy->rx_cq, in);
 	CHECK_PATTERN(in->data, in->len, 1);
 	CHECK_PATTERN(region->data, region->len, 1);
-	slow->paused = false;
+	peer_resume(slow);
 	expect_many(node->tx_cq, 42);
+	peer_sync(slow);
 }
 
 TEST(cached_registrations_give_way_to_the_application, .over = VERBS)

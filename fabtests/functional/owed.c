@@ -82,36 +82,53 @@ TEST(a_send_ends_the_chain_of_an_endpoint_on_the_same_queue, .kinds = CONNECTED)
 	next_done(other->rx_cq);
 }
 
-/* Returns a peer that takes nothing in, and has no buffer left. */
-static struct node *add_clogged_peer(struct node *node)
+static void be_slow(struct peer *parent, void *arg)
 {
-	struct node *slow = node_add_client(node, &node->setup);
+	struct node *node = NODE(.caps = FI_ATOMIC);
 
-	transfer(node, slow, 8);
-	slow->paused = true;
+	peer_connect(parent, node);
+	peer_put(parent, buffer_exposed(node, 8, ACCESS_ALL), sizeof(struct buffer));
+	recv_pattern(node, 8, 0);
+	peer_sync(parent);
+	peer_sync(parent);
+}
+
+/* Leaves the node's peer taking nothing in, with no buffer left. */
+static void fill_up(struct peer *slow, struct node *node, struct buffer *region)
+{
+	peer_connect(slow, node);
+	peer_get(slow, region, sizeof(*region));
+	send_pattern(node, 8, 0);
+	peer_sync(slow);
+	peer_suspend(slow);
 	for (int i = 0; i < 20; i++)
 		POST(fi_inject(node->ep, "x", 1, node->peer));
-	return slow;
 }
 
 TEST(atomics_that_wait_on_slow_peers_hold_up_no_other, .over = VERBS,
      .env = "FI_WEFT_RX_BUFFERS=16")
 {
 	enum { SLOW_PEERS = 3, EACH = 40 };
-	struct node *node = NODE(.caps = FI_ATOMIC), *slow[SLOW_PEERS], *healthy;
-	struct buffer *sum = buffer_new(node, 16), *region;
+	struct peer *slow[SLOW_PEERS];
+	struct buffer *sum, *region, far;
+	struct node *node, *healthy;
 
+	for (int i = 0; i < SLOW_PEERS; i++)
+		slow[i] = peer_fork(be_slow, NULL);
+	node = NODE(.caps = FI_ATOMIC);
+	sum = buffer_new(node, 16);
 	for (int i = 0; i < SLOW_PEERS; i++) {
-		slow[i] = add_clogged_peer(node);
-		region = buffer_exposed(slow[i], 8, ACCESS_ALL);
+		fill_up(slow[i], node, &far);
 		for (int j = 0; j < EACH; j++)
-			FETCH_ADD(node, sum, region, .context = CONTEXT(1));
+			FETCH_ADD(node, sum, &far, .context = CONTEXT(1));
 	}
 	healthy = node_add_client(node, &node->setup);
 	region = buffer_exposed(healthy, 8, ACCESS_ALL);
 	FETCH_ADD(node, sum, region);
 	expect_done(node->tx_cq, sum);
 	for (int i = 0; i < SLOW_PEERS; i++)
-		slow[i]->paused = false;
+		peer_resume(slow[i]);
 	expect_many(node->tx_cq, (size_t)SLOW_PEERS * EACH);
+	for (int i = 0; i < SLOW_PEERS; i++)
+		peer_sync(slow[i]);
 }

@@ -69,6 +69,20 @@ void peer_kill(struct peer *peer)
 	release(peer);
 }
 
+void peer_suspend(struct peer *peer)
+{
+	int status;
+
+	CHECK_OK(kill(peer->pid, SIGSTOP));
+	CHECK_EQ(waitpid(peer->pid, &status, WUNTRACED), peer->pid);
+	CHECK(WIFSTOPPED(status));
+}
+
+void peer_resume(struct peer *peer)
+{
+	CHECK_OK(kill(peer->pid, SIGCONT));
+}
+
 void peers_join_all(void)
 {
 	while (children)

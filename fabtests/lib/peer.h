@@ -21,6 +21,10 @@ void peer_join(struct peer *peer);
 void peer_kill(struct peer *peer);
 void peers_join_all(void);
 
+/* Stops every thread of the process, as a paused node does not, and lets it go on. */
+void peer_suspend(struct peer *peer);
+void peer_resume(struct peer *peer);
+
 /* Messages outside the fabric. */
 void peer_put(struct peer *peer, const void *data, size_t len);
 void peer_get(struct peer *peer, void *data, size_t len);

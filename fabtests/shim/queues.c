@@ -1,7 +1,10 @@
 /* Wraps the making and destroying of queue pairs, completion queues and shared receive queues. */
 #include "queues.h"
 
+#include <dlfcn.h>
+#include <infiniband/mlx5dv.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { QP_BUCKETS = 256 };
 
@@ -147,26 +150,61 @@ static void record_qp(struct ibv_qp *qp, const struct ibv_qp_cap *cap)
 	shim_unlock();
 }
 
+/* Sets errno if it refuses, and else changes *cap to what the real device is asked for. */
+static bool admits_qp(enum ibv_qp_type type, struct ibv_qp_cap *cap)
+{
+	if (shim_quirks.no_ud && type == IBV_QPT_UD)
+		return shim_refuse(EOPNOTSUPP);
+	if (!within_limits(cap))
+		return shim_refuse(EINVAL);
+	if (shim_quirks.tail_first)
+		cap->max_send_wr *= 2;
+	return !shim_inject(SHIM_CALL, "ibv_create_qp");
+}
+
+static struct ibv_qp *adopt_qp(struct ibv_qp *qp, struct ibv_qp_cap *asked, struct ibv_qp_cap given)
+{
+	trim_caps(&given, asked);
+	*asked = given;
+	record_qp(qp, asked);
+	return shim_born(SHIM_QP, qp, 0);
+}
+
 static struct ibv_qp *shim_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
 	struct ibv_qp_init_attr real = *init;
 	struct ibv_qp *qp;
 
-	if (shim_quirks.no_ud && init->qp_type == IBV_QPT_UD)
-		return shim_refuse(EOPNOTSUPP);
-	if (!within_limits(&init->cap))
-		return shim_refuse(EINVAL);
-	if (shim_inject(SHIM_CALL, "ibv_create_qp"))
+	if (!admits_qp(init->qp_type, &real.cap))
 		return NULL;
-	if (shim_quirks.tail_first)
-		real.cap.max_send_wr *= 2;
 	qp = ibv_create_qp(pd, &real);
-	if (!qp)
+	return qp ? adopt_qp(qp, &init->cap, real.cap) : NULL;
+}
+
+static __typeof__(mlx5dv_create_qp) *_Atomic mlx5_create_qp;
+
+static struct ibv_qp *shim_mlx5dv_create_qp(struct ibv_context *context,
+					    struct ibv_qp_init_attr_ex *init,
+					    struct mlx5dv_qp_init_attr *own)
+{
+	struct ibv_qp_init_attr_ex real = *init;
+	struct ibv_qp *qp;
+
+	if (!admits_qp(init->qp_type, &real.cap))
 		return NULL;
-	trim_caps(&real.cap, &init->cap);
-	init->cap = real.cap;
-	record_qp(qp, &init->cap);
-	return shim_born(SHIM_QP, qp, 0);
+	qp = mlx5_create_qp(context, &real, own);
+	return qp ? adopt_qp(qp, &init->cap, real.cap) : NULL;
+}
+
+/* The provider doesn't link to libmlx5. */
+static void *shim_dlvsym(void *library, const char *name, const char *version)
+{
+	void *found = dlvsym(library, name, version);
+
+	if (!found || strcmp(name, "mlx5dv_create_qp") != 0)
+		return found;
+	mlx5_create_qp = found;
+	return shim_mlx5dv_create_qp;
 }
 
 static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -227,7 +265,9 @@ int shim_break_queue_pairs(void)
 }
 
 const struct shim_hook shim_queue_hooks[] = {
-	SHIM_HOOK(ibv_create_cq),  SHIM_HOOK(ibv_resize_cq),   SHIM_HOOK(ibv_destroy_cq),
-	SHIM_HOOK(ibv_create_srq), SHIM_HOOK(ibv_destroy_srq), SHIM_HOOK(ibv_create_qp),
-	SHIM_HOOK(ibv_modify_qp),  SHIM_HOOK(ibv_destroy_qp),  { 0 },
+	SHIM_HOOK(ibv_create_cq),   SHIM_HOOK(ibv_resize_cq),
+	SHIM_HOOK(ibv_destroy_cq),  SHIM_HOOK(ibv_create_srq),
+	SHIM_HOOK(ibv_destroy_srq), SHIM_HOOK(ibv_create_qp),
+	SHIM_HOOK(ibv_modify_qp),   SHIM_HOOK(ibv_destroy_qp),
+	SHIM_HOOK(dlvsym),	    { 0 },
 };

@@ -147,7 +147,8 @@ TEST(an_endpoint_without_a_register_is_portable_until_one_is_free, .env = SETTIN
 }
 
 /* Each queue pair takes 63 entries, and a ring that weft reads can't be resized. */
-TEST(a_sleeper_is_woken_by_each_of_several_completion_rings, .env = SETTINGS(""))
+TEST(a_sleeper_is_woken_by_each_of_several_completion_rings,
+     .env = SETTINGS("FI_WEFT_RX_BUFFERS=16"))
 {
 	enum { PEERS = 20 };
 	struct node *hub, *peers[PEERS];

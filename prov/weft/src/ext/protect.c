@@ -10,7 +10,7 @@
 enum {
 	MAX_BLOCKS = 256,
 	SLAB_TRANSFERS = 64,
-	MAX_REQUESTS = 32, /* in one transfer: half of an RDM peer's send queue */
+	MAX_REQUESTS = 32, /* in one transfer, with as many SGEs as the device takes */
 };
 
 struct transfer {
@@ -19,6 +19,8 @@ struct transfer {
 	const struct weft_region *region; /* of those */
 	uint64_t flags;
 	size_t pending; /* requests that have not ended */
+	size_t posted, width; /* pieces so far, and in each request */
+	struct weft_errand errand;
 	int err; /* of the first request that failed; the rest were only swept away */
 	struct weft_status failure;
 	struct transfer *next_free;
@@ -163,39 +165,63 @@ static struct weft_sge piece(const struct transfer *transfer, size_t index)
 				  msg->desc };
 }
 
-/* The caller has seen to room. A post that fails all the same ends the transfer in an error. */
-static void transfer_post(struct transfer *transfer, struct weft_channel *channel, size_t pieces,
-			  size_t width)
+static size_t pieces_of(const struct fi_weft_protected_msg *msg)
 {
-	uint64_t remote = transfer->msg.remote_addr, fence = transfer->flags & FI_FENCE;
+	return 2 * (msg->len / msg->block_size);
+}
+
+/* Posts the next request. One that fails ends the transfer in an error. */
+static void post_request(struct transfer *transfer, struct weft_channel *channel)
+{
+	const struct fi_weft_protected_msg *msg = &transfer->msg;
+	size_t next = transfer->posted, pieces = pieces_of(msg);
 	struct weft_sge sge[WEFT_SEND_SGES];
-	size_t next = 0;
+	struct weft_request request = {
+		.opcode = transfer->flags & FI_READ ? WEFT_READ : WEFT_WRITE,
+		.sges = sge,
+		.remote = msg->remote_addr + next / 2 * (msg->block_size + FI_WEFT_TUPLE_SIZE) +
+			  next % 2 * msg->block_size,
+		.key = msg->key,
+		.done = request_done,
+		.context = transfer,
+		.flags = next ? 0 : transfer->flags & FI_FENCE,
+	};
 	ssize_t ret;
 
-	do {
-		struct weft_request request = {
-			.opcode = transfer->flags & FI_READ ? WEFT_READ : WEFT_WRITE,
-			.sges = sge,
-			.remote = remote,
-			.key = transfer->msg.key,
-			.done = request_done,
-			.context = transfer,
-		};
-
-		while (next < pieces && request.count < width) {
-			sge[request.count] = piece(transfer, next++);
-			remote += sge[request.count++].len;
-		}
-		request.flags = fence | (next < pieces ? FI_MORE : transfer->flags & FI_MORE);
-		transfer->pending++;
-		ret = channel->transport->access(channel, &request);
-		fence = 0;
-	} while (ret >= 0 && next < pieces);
+	while (next < pieces && request.count < transfer->width)
+		sge[request.count++] = piece(transfer, next++);
+	request.flags |= next < pieces ? FI_MORE : transfer->flags & FI_MORE;
+	transfer->posted = next;
+	transfer->pending++;
+	ret = channel->transport->access(channel, &request);
 	if (ret < 0) {
 		transfer->pending--;
 		if (!transfer->err)
 			transfer->err = ret == -FI_EAGAIN ? -FI_EIO : (int)ret;
 	}
+}
+
+static bool has_more(const struct transfer *transfer)
+{
+	return !transfer->err && transfer->posted < pieces_of(&transfer->msg);
+}
+
+static int errand_step(struct weft_errand *errand, struct weft_channel *channel)
+{
+	struct transfer *transfer = weft_container(errand, struct transfer, errand);
+
+	while (has_more(transfer) && weft_channel_room(channel))
+		post_request(transfer, channel);
+	return has_more(transfer) ? -FI_EAGAIN : 0;
+}
+
+static void errand_end(struct weft_errand *errand, struct weft_ep *ep, int err)
+{
+	struct transfer *transfer = weft_container(errand, struct transfer, errand);
+
+	if (!transfer->err)
+		transfer->err = err;
+	transfer_release(ep, transfer);
 }
 
 static size_t width_of(const struct weft_ep *ep, bool read)
@@ -242,9 +268,9 @@ static int check_msg(struct weft_ep *ep, const struct fi_weft_protected_msg *msg
 
 static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, uint64_t flags)
 {
-	size_t pieces, width;
+	size_t width, requests;
 	struct transfer *transfer;
-	bool read = flags & FI_READ;
+	bool read = flags & FI_READ, fits;
 	struct weft_channel *channel;
 	int ret;
 
@@ -252,20 +278,32 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 		return ret;
 	if (ep->class->admits && !ep->class->admits(channel, flags))
 		return -FI_EAGAIN;
-	pieces = 2 * (msg->len / msg->block_size);
 	width = weft_min(width_of(ep, read), read ? channel->caps.read_sges : channel->caps.sges);
-	ret = weft_extension_reserve(ep, channel, weft_max(1, (pieces + width - 1) / width));
+	requests = weft_max(1, (pieces_of(msg) + width - 1) / width);
+	fits = requests <= channel->depth || !ep->class->run_errand;
+	ret = weft_extension_reserve(ep, channel, fits ? requests : 1);
 	if (ret || (ret = transfer_take(ep, &transfer)))
 		return ret;
 
 	/* One reference is ours: a refused chain ends its requests before the post returns. */
-	*transfer =
-		(struct transfer){ *msg, transfer->tuples, transfer->region, flags, .pending = 1 };
+	*transfer = (struct transfer){ *msg,
+				       transfer->tuples,
+				       transfer->region,
+				       flags,
+				       .pending = 1,
+				       .width = width,
+				       .errand = { errand_step, errand_end } };
 	if (!read)
 		weft_tuples_make(msg, transfer->tuples);
 	weft_traffic_add(read ? &ep->stats.read : &ep->stats.write, msg->len);
-	transfer_post(transfer, channel, pieces, width);
-	transfer_release(ep, transfer);
+	if (fits) {
+		do
+			post_request(transfer, channel);
+		while (has_more(transfer));
+	} else if (!(ret = ep->class->run_errand(channel, &transfer->errand))) {
+		return 0;
+	}
+	errand_end(&transfer->errand, ep, ret);
 	return 0;
 }
 

@@ -38,6 +38,7 @@ ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer);
 int weft_framed_cancel(struct weft_ep *ep, void *context);
 int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel);
 bool weft_framed_admits(struct weft_channel *channel, uint64_t flags);
+int weft_framed_run_errand(struct weft_channel *channel, struct weft_errand *errand);
 void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 		       struct weft_post_counts *posts);
 size_t weft_framed_room(struct weft_ep *ep, bool receive);

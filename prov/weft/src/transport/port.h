@@ -25,6 +25,7 @@ struct weft_limits {
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
 	bool soft_roce;
+	bool mlx5; /* libmlx5 drives it */
 	bool direct_queues; /* weft may write its rings itself */
 };
 

@@ -38,6 +38,7 @@ struct weft_rail {
 	struct weft_device *device; /* the domain's, whichever transport this is */
 	weft_deliver *deliver;
 	struct weft_rail_counts counts;
+	size_t channel_bytes; /* once started: what each of many channels pins, or 0 */
 };
 
 enum { WEFT_CM_DATA_MAX = 56 }; /* the least that a request, an accept and a reject all carry */
@@ -113,7 +114,10 @@ struct weft_transport {
 	/* Under the lock of its rail, if it has one. */
 	void (*unbind)(struct weft_listener *listener);
 
-	/* All the rest run under the loop's lock, and never sleep. */
+	/*
+	 * All the rest run under the loop's lock, and never sleep. Opening gives -FI_ENOMEM when
+	 * pinned memory or the device's channels have run out, which closing others may mend.
+	 */
 	int (*open)(struct weft_channel **channel, struct weft_rail *rail,
 		    const struct weft_channel_attr *attr);
 	/*

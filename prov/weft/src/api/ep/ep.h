@@ -30,6 +30,14 @@ struct weft_handle {
 	struct weft_list link;
 };
 
+/* An extension's transfer that is posted bit by bit. Later transmits wait behind it. */
+struct weft_errand {
+	/* Posts what fits. Returns -FI_EAGAIN while more is left. */
+	int (*step)(struct weft_errand *errand, struct weft_channel *channel);
+	/* Called once there will be no more steps, with an error if it was cut short. */
+	void (*end)(struct weft_errand *errand, struct weft_ep *ep, int err);
+};
+
 /* What differs between endpoint types. A NULL entry means that there is no such thing. */
 struct weft_ep_class {
 	/* These run under the lock of an enabled endpoint. An error flushes any waiting chain. */
@@ -43,6 +51,8 @@ struct weft_ep_class {
 	int (*route)(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel);
 	/* After that, for a read or a write: whether fences let one with these flags go now. */
 	bool (*admits)(struct weft_channel *channel, uint64_t flags);
+	/* After that too, for more requests than the channel ever holds. NULL if there are none. */
+	int (*run_errand)(struct weft_channel *channel, struct weft_errand *errand);
 	/* Of a shared context: the endpoint whose CQ gets the entries that belong to no message. */
 	struct weft_ep *(*reporter)(struct weft_ep *srx);
 	/* For fi_tx_size_left and fi_rx_size_left: how many more operations there is room for. */

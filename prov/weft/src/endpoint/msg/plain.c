@@ -170,6 +170,8 @@ static int open_queues(struct weft_msg *msg)
 	struct weft_ep *ep = &msg->ep;
 	const struct weft_limits *limits = &ep->domain->port.limits;
 	struct weft_qp_attr attr = {
+		/* Any sender may ask for FI_DELIVERY_COMPLETE, which is the acknowledgement. */
+		.in_place = true,
 		.depth = ep->info->tx_attr->size,
 		/* Protected transfers use more than a call has. */
 		.max_sge = ep->caps & FI_RMA ? weft_min(WEFT_SEND_SGES, limits->max_sge) :

@@ -134,6 +134,7 @@ const struct weft_ep_class weft_rdm_class = {
 	.cancel = weft_framed_cancel,
 	.route = weft_framed_route,
 	.admits = weft_framed_admits,
+	.run_errand = weft_framed_run_errand,
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable,

@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "transport/verbs/loopback.h"
 #include "transport/verbs/mlx5/check.h"
+#include "transport/verbs/mlx5/library.h"
 #include "transport/verbs/status.h"
 
 enum {
@@ -71,6 +72,7 @@ static void take_reported(struct trial *trial)
 		/* bnxt_re waits for a resize in steps of 100 ms, and frees the ring if it fails. */
 		.resizes_cqs = attr->vendor_id != VENDOR_BROADCOM,
 		.soft_roce = attr->vendor_id == VENDOR_SOFT_ROCE,
+		.mlx5 = weft_mlx5_drives(trial->context->device),
 	};
 }
 

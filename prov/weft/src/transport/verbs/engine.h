@@ -6,24 +6,20 @@
 #define WEFT_TRANSPORT_VERBS_ENGINE_H
 
 #include "transport/verbs/cm/cm.h"
-#include "transport/verbs/mlx5/cq.h"
+#include "transport/verbs/hwcq.h"
 #include "transport/verbs/nic.h"
 #include "transport/verbs/packets.h"
+#include "transport/verbs/supply.h"
 #include "transport/verbs/window.h"
 
 enum { WEFT_POLL_BATCH = 32 };
-
-struct weft_hwcq {
-	struct ibv_cq *cq;
-	struct weft_mlx5_cq ring; /* on a direct engine */
-	size_t size, reserved;
-	struct weft_hwcq *next;
-};
 
 struct weft_engine {
 	struct weft_rail rail;
 	struct weft_hwcq hwcq; /* more follow only when the device can't make this one larger */
 	struct weft_hash qps; /* by number */
+	size_t deep_pairs; /* see weft_qp_open_peer */
+	bool was_short; /* of pinned memory for a pair, and has said so */
 	struct weft_windows windows;
 	struct weft_chain *chain;
 	struct weft_mlx5_doorbell doorbell; /* open if it is direct */
@@ -33,8 +29,11 @@ struct weft_engine {
 	struct ibv_comp_channel *events;
 	bool slept_on; /* its CQs are armed for every completion, and not just solicited ones */
 	struct weft_work tick;
+	struct weft_watch alarm;
+	atomic_int_least64_t alarm_at; /* by weft_now_ms; INT64_MAX if it is not set */
 	struct weft_cm_channel cm;
 	struct weft_packets packets; /* once it has been started */
+	struct weft_supply supply; /* likewise */
 	struct ibv_wc batch[WEFT_POLL_BATCH]; /* being handled; polls never nest */
 };
 
@@ -49,8 +48,11 @@ int weft_engine_start(struct weft_rail *rail);
  */
 int weft_engine_choose_path(struct weft_engine *engine);
 
-/* Finds a hardware CQ with room for `entries` more, so that none can overrun. */
-int weft_engine_reserve(struct weft_engine *engine, size_t entries, struct weft_hwcq **hwcq);
+/*
+ * Has the service thread attend to the engine at this weft_now_ms, or sooner. It takes no lock, so
+ * it serves for a device's events, which may be read under any loop's.
+ */
+void weft_engine_set_alarm(struct weft_engine *engine, int64_t at);
 
 /* For its poller: with one hardware CQ, and with several. */
 int weft_engine_poll(struct weft_poller *poller);

@@ -16,6 +16,12 @@ static void announce(struct weft_nic *nic, const struct ibv_async_event *event, 
 		nic->device.notify(nic->device.notify_arg, err, (int)event->event_type);
 }
 
+static void on_srq_limit(struct weft_engine *engine)
+{
+	atomic_store(&engine->supply.low, true);
+	weft_engine_set_alarm(engine, 0);
+}
+
 /* The event isn't acknowledged yet, which keeps the object that it names from being destroyed. */
 static void handle_event(struct weft_nic *nic, const struct ibv_async_event *event)
 {
@@ -23,6 +29,9 @@ static void handle_event(struct weft_nic *nic, const struct ibv_async_event *eve
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 		atomic_store(&((struct weft_qp *)event->element.qp->qp_context)->emptied, true);
 		atomic_store(&nic->has_told, true);
+		break;
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		on_srq_limit(event->element.srq->srq_context);
 		break;
 	case IBV_EVENT_COMM_EST:
 		break;

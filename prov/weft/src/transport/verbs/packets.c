@@ -118,29 +118,42 @@ static int pin_as_many(struct weft_packets *packets, struct weft_pd *pd, size_t 
 	return err;
 }
 
-static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t count)
+void weft_packets_post(struct weft_packets *packets, const struct weft_region *buffers,
+		       size_t count)
 {
 	struct weft_recvq *queue = &packets->recvq;
 	size_t size = weft_settings.buffer_size;
-	int err = weft_engine_choose_path(engine);
 
-	if (!err)
-		err = weft_recvq_open(queue, engine, count, 1, true, received, packets);
-	if (err)
-		return err;
-	weft_recvq_reap_with(queue, reap_received);
 	for (size_t i = 0; i < count; i++) {
 		struct weft_recv *recv = weft_recvq_take(queue);
-		uintptr_t buffer = packets->buffers.start + i * size;
+		uintptr_t buffer = buffers->start + i * size;
 
 		recv->slot.context = (void *)buffer;
-		recv->sge[0] = (struct ibv_sge){ buffer, (uint32_t)size, packets->buffers.lkey };
+		recv->sge[0] = (struct ibv_sge){ buffer, (uint32_t)size, buffers->lkey };
 		recv->wr.num_sge = 1;
 		weft_recvq_chain(queue, recv);
 	}
 	weft_recvq_flush(queue);
+}
+
+/* Only an engine's own packets have many senders, and so a supply. */
+static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t count)
+{
+	bool supplied = packets == &engine->packets;
+	size_t capacity = supplied ? weft_supply_deepen(engine, count) : count;
+	int err = weft_engine_choose_path(engine);
+
+	if (!err)
+		err = weft_recvq_open_growing(&packets->recvq, engine, count, capacity, received,
+					      packets);
+	if (err)
+		return err;
+	weft_recvq_reap_with(&packets->recvq, reap_received);
+	weft_packets_post(packets, &packets->buffers, count);
 	packets->refill_batch = weft_max(1, count / REFILLS_PER_ROUND);
 	packets->counts->low_water = count;
+	if (supplied)
+		weft_supply_start(engine);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 /* Registers memory, and keeps count of how much. */
-#include "transport/verbs/nic.h"
+#include "transport/verbs/footprint.h"
 #include "transport/verbs/status.h"
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -69,7 +69,7 @@ int weft_nic_pin(struct weft_pd *pd, struct weft_region *region)
 	region->lkey = mr->lkey;
 	region->rkey = mr->rkey;
 	region->bindable = bindable;
-	atomic_fetch_add(&pd->pinned, region->len);
+	weft_footprint_add(nic, region->len);
 	return 0;
 }
 
@@ -80,6 +80,6 @@ int weft_nic_unpin(struct weft_pd *pd, struct weft_region *region)
 	/* A window is still bound to it, which Soft-RoCE calls invalid and others busy. */
 	if (err)
 		return err == -FI_EINVAL ? -FI_EBUSY : err;
-	atomic_fetch_sub(&pd->pinned, region->len);
+	weft_footprint_remove(weft_container(pd, struct weft_nic, device.pd), region->len);
 	return 0;
 }

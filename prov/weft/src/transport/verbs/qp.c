@@ -3,15 +3,20 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "mem/cache.h"
+#include "transport/verbs/footprint.h"
 #include "transport/verbs/mlx5/post.h"
 #include "transport/verbs/status.h"
 
 enum {
 	RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever */
 	RNR_FOR_EVER = 7, /* a slow peer is not dead */
-	RNR_DELAY_1280_US = 14,
+	RNR_DELAY_160_US = 8, /* about as long as the service thread takes to post buffers again */
+	RNR_DELAY_1280_US = 14, /* Soft-RoCE's retries take the processor from that thread */
+	ACK_TIMEOUT_537_MS = 17,
 	/* Devices allocate in powers of two. One slot is for stopping, and some keep a spare. */
 	FRAMED_DEPTH = 62,
+	SHALLOW_DEPTH = 30,
+	DEEP_PAIRS = 16,
 };
 
 int weft_qp_modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -50,10 +55,11 @@ static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 	return err;
 }
 
-static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
+static int create(struct weft_qp *qp, const struct weft_qp_attr *attr, bool slim)
 {
 	struct weft_nic *nic = qp->engine->nic;
 	bool direct = weft_engine_is_direct(qp->engine);
+	struct ibv_pd *pd = direct ? qp->engine->doorbell.pd : nic->pd;
 	struct weft_recvq *recvq = attr->recvq;
 	struct ibv_qp_init_attr init = {
 		.qp_context = qp,
@@ -67,17 +73,25 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr)
 			 .max_recv_sge = recvq->srq ? 0 : (uint32_t)recvq->max_sge,
 			 .max_inline_data = (uint32_t)attr->max_inline },
 	};
+	size_t bytes = weft_footprint_qp(nic, &init, slim);
 	int err = 0;
 
 	weft_assert(!direct || !attr->datagram);
-	qp->qp = ibv_create_qp(direct ? qp->engine->doorbell.pd : nic->pd, &init);
+	if (slim || (attr->in_place && weft_nic_limits(nic)->mlx5))
+		qp->qp = weft_mlx5_create_qp(pd, &init, slim, attr->in_place);
+	else
+		qp->qp = ibv_create_qp(pd, &init);
 	if (!qp->qp) {
-		err = weft_errno();
-		weft_warn("cannot create a queue pair with %zu send entries on %s: %s; check "
-			  "ulimit -l, or ask for smaller queues",
-			  attr->depth, weft_nic_name(nic), fi_strerror(-err));
+		/* That is what the kernel says if the locked-memory limit is 0. */
+		err = errno == EPERM && bytes ? -FI_ENOMEM : weft_errno();
+		if (err != -FI_ENOMEM)
+			weft_warn("cannot create a queue pair with %zu send entries on %s: %s; "
+				  "ask for smaller queues, or see the kernel's log",
+				  attr->depth, weft_nic_name(nic), fi_strerror(-err));
 		return err;
 	}
+	qp->pinned = bytes;
+	weft_footprint_add(nic, bytes);
 	if (recvq->srq)
 		weft_list_append(&recvq->pairs, &qp->sharing);
 	else
@@ -109,7 +123,8 @@ static struct weft_channel_caps caps_of(const struct weft_limits *limits,
 	};
 }
 
-int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr)
+static int try_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr,
+		    bool slim)
 {
 	const struct weft_port *port = &engine->nic->device.port;
 	int err;
@@ -125,9 +140,9 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 	weft_sendq_init(qp);
 	/* An engine that was opened for a shared receive queue has room for that already. */
 	qp->reserved = attr->depth + 1 + (engine->srq_depth ? 0 : attr->recvq->depth);
-	err = weft_engine_reserve(engine, qp->reserved, &qp->hwcq);
+	err = weft_hwcq_reserve(engine, qp->reserved, &qp->hwcq);
 	if (!err)
-		err = create(qp, attr);
+		err = create(qp, attr, slim);
 	/* A connection's partition comes from rdma_cm. */
 	if (!err)
 		err = start(qp, port->number, attr->datagram ? port->pkey_index : 0);
@@ -136,42 +151,125 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 	return err;
 }
 
-int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
-			const struct weft_channel_attr *channel)
+/* Most devices pin their queues, under the same limit as the cache. */
+static int open_or_trim(struct weft_qp *qp, struct weft_engine *engine,
+			const struct weft_qp_attr *attr, bool slim)
 {
-	struct weft_engine *engine = packets->recvq.engine;
-	const struct weft_limits *limits = weft_nic_limits(engine->nic);
-	struct weft_qp_attr attr = {
+	int err = try_open(qp, engine, attr, slim);
+
+	return err == -FI_ENOMEM && weft_cache_trim() ? try_open(qp, engine, attr, slim) : err;
+}
+
+static void explain_shortage(struct weft_nic *nic, size_t depth)
+{
+	size_t limit = weft_footprint_limit();
+
+	if (limit == SIZE_MAX || weft_nic_limits(nic)->soft_roce)
+		weft_warn("cannot create a queue pair with %zu send entries on %s: out of memory "
+			  "or of queue pairs; check ulimit -l, or ask for smaller queues",
+			  depth, weft_nic_name(nic));
+	else
+		weft_warn("cannot pin a queue pair with %zu send entries on %s: the locked-memory "
+			  "limit is %zu KiB and weft has %zu KiB pinned; raise it (ulimit -l)",
+			  depth, weft_nic_name(nic), limit / 1024, weft_footprint_total() / 1024);
+}
+
+int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr)
+{
+	int err = open_or_trim(qp, engine, attr, false);
+
+	if (err == -FI_ENOMEM)
+		explain_shortage(engine->nic, attr->depth);
+	return err;
+}
+
+static struct weft_qp_attr framed_attr(struct weft_packets *packets,
+				       const struct weft_channel_attr *channel)
+{
+	const struct weft_limits *limits = weft_nic_limits(packets->recvq.engine->nic);
+
+	return (struct weft_qp_attr){
 		.channel = *channel,
 		.depth = weft_min(FRAMED_DEPTH, limits->max_send_wr - 1),
 		.max_sge = weft_min(WEFT_SEND_SGES, limits->max_sge),
 		.max_inline = weft_min(WEFT_TX_SPACE, limits->max_inline),
 		.recvq = &packets->recvq,
 	};
-	int err = weft_qp_open(qp, engine, &attr);
+}
 
-	/* Most devices pin their queues, under the same limit as the cache. */
-	if (err == -FI_ENOMEM && weft_cache_trim())
-		err = weft_qp_open(qp, engine, &attr);
+int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
+			const struct weft_channel_attr *channel)
+{
+	struct weft_qp_attr attr = framed_attr(packets, channel);
+	int err = weft_qp_open(qp, packets->recvq.engine, &attr);
+
 	qp->staging = &packets->staging;
 	return err;
 }
 
 /*
+ * A stream to one peer needs depth, and many peers make up for it. A slim request is as long as
+ * BlueFlame takes whole.
+ */
+int weft_qp_open_peer(struct weft_qp *qp, struct weft_engine *engine,
+		      const struct weft_channel_attr *channel)
+{
+	const struct weft_limits *limits = weft_nic_limits(engine->nic);
+	struct weft_qp_attr attr = framed_attr(&engine->packets, channel);
+	bool deep = limits->soft_roce || engine->deep_pairs < DEEP_PAIRS;
+	int err;
+
+	if (!deep)
+		attr.depth = weft_min(attr.depth, SHALLOW_DEPTH + limits->mlx5);
+	if (limits->mlx5) {
+		attr.max_sge = weft_min(attr.max_sge, WEFT_MLX5_SLIM_SGES);
+		attr.max_inline = weft_min(attr.max_inline, WEFT_MLX5_SLIM_INLINE);
+	}
+	err = open_or_trim(qp, engine, &attr, limits->mlx5);
+	/* The endpoint makes room and tries again, perhaps for each of thousands of peers. */
+	if (err == -FI_ENOMEM && !engine->was_short) {
+		engine->was_short = true;
+		explain_shortage(engine->nic, attr.depth);
+	}
+	if (err)
+		return err;
+	qp->staging = &engine->packets.staging;
+	qp->deep = deep;
+	engine->deep_pairs += deep;
+	return 0;
+}
+
+size_t weft_qp_peer_footprint(const struct weft_nic *nic)
+{
+	const struct weft_limits *limits = weft_nic_limits(nic);
+	struct ibv_qp_init_attr attr = {
+		.qp_type = IBV_QPT_RC,
+		.cap = { .max_send_wr = SHALLOW_DEPTH + 2,
+			 .max_send_sge = (uint32_t)weft_min(WEFT_SEND_SGES, limits->max_sge),
+			 .max_inline_data = (uint32_t)limits->max_inline },
+	};
+
+	/* CQs double as they grow, so half of their entries may be spare. */
+	return weft_footprint_qp(nic, &attr, limits->mlx5) +
+	       weft_footprint_cq(nic, 2 * attr.cap.max_send_wr - 1);
+}
+
+/*
  * The largest exponent for which every try, at 4.096 us times two to its power, fits in a third
  * of the peer timeout. That leaves room for the wait until a keepalive, and for devices that take
- * twice the nominal time.
+ * twice the nominal time. A lost last packet stalls for one try, so a long peer timeout adds none.
  */
 static uint8_t ack_timeout(void)
 {
 	uint64_t units = (uint64_t)weft_peer_timeout_ms() * 1000000 / 4096 / (RETRIES + 1) / 3;
 
-	return (uint8_t)weft_min(31, 63 - (size_t)__builtin_clzll(units));
+	return (uint8_t)weft_min(ACK_TIMEOUT_537_MS, 63 - (size_t)__builtin_clzll(units));
 }
 
 int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in, uint8_t reads_out)
 {
 	static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
+	bool soft_roce = weft_nic_limits(qp->engine->nic)->soft_roce;
 
 	if (qp->channel.error)
 		return qp->channel.error;
@@ -183,7 +281,7 @@ int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in,
 			return err;
 		attr.max_dest_rd_atomic = reads_in;
 		attr.max_rd_atomic = reads_out;
-		attr.min_rnr_timer = RNR_DELAY_1280_US;
+		attr.min_rnr_timer = soft_roce ? RNR_DELAY_1280_US : RNR_DELAY_160_US;
 		attr.rnr_retry = RNR_FOR_EVER;
 		attr.retry_cnt = RETRIES;
 		attr.timeout = ack_timeout();

@@ -45,8 +45,9 @@ struct weft_qp {
 	struct weft_hash_node node;
 	struct weft_recvq *recvq;
 	struct weft_hwcq *hwcq;
-	size_t reserved;
+	size_t reserved, pinned;
 	bool datagram;
+	bool deep; /* it counts among the engine's `deep_pairs` */
 
 	bool lingering; /* weft_qp_unacked has posted its keepalive */
 	enum weft_qp_stage stage;
@@ -64,6 +65,7 @@ struct weft_qp {
 struct weft_qp_attr {
 	struct weft_channel_attr channel;
 	bool datagram;
+	bool in_place; /* a message must be in its buffer by the time that it is acknowledged */
 	size_t depth; /* of the send queue; at most max_send_wr - 1 */
 	size_t max_sge, max_inline;
 	struct weft_recvq *recvq;
@@ -75,6 +77,16 @@ int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct we
 /* The same for one that carries packets. */
 int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
 			const struct weft_channel_attr *attr);
+
+/*
+ * The same for one of an RDM endpoint's many, on the engine's own packets. On a card it is smaller,
+ * and only an engine's first few have the full depth.
+ */
+int weft_qp_open_peer(struct weft_qp *qp, struct weft_engine *engine,
+		      const struct weft_channel_attr *attr);
+
+/* What such a pair pins once the deep ones are taken, with its share of the CQs. */
+size_t weft_qp_peer_footprint(const struct weft_nic *nic);
 
 /* For cm.c: takes an RC pair to ready-to-send. */
 int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in, uint8_t reads_out);

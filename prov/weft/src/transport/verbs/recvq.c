@@ -2,6 +2,7 @@
 #include "transport/verbs/recvq.h"
 #include "base/log.h"
 #include "transport/verbs/engine.h"
+#include "transport/verbs/footprint.h"
 #include "transport/verbs/status.h"
 #include <stdlib.h>
 
@@ -47,58 +48,95 @@ void weft_recvq_give_up(struct weft_recvq *queue, size_t index)
 	recv->done(recv, &flushed, -FI_ECANCELED);
 }
 
+static size_t footprint_of(const struct weft_recvq *queue)
+{
+	return weft_footprint_srq(queue->engine->nic, queue->capacity, queue->max_sge);
+}
+
 static int create_srq(struct weft_recvq *queue)
 {
-	struct ibv_srq_init_attr attr = { .attr = { .max_wr = (uint32_t)queue->depth,
-						    .max_sge = (uint32_t)queue->max_sge } };
+	struct ibv_srq_init_attr attr = {
+		.srq_context = queue->engine,
+		.attr = { .max_wr = (uint32_t)queue->capacity,
+			  .max_sge = (uint32_t)queue->max_sge },
+	};
 	struct weft_nic *nic = queue->engine->nic;
 	int err = 0;
 
 	queue->srq = ibv_create_srq(nic->pd, &attr);
 	if (!queue->srq)
 		err = weft_errno();
-	else if (weft_engine_is_direct(queue->engine))
+	else
+		weft_footprint_add(nic, footprint_of(queue));
+	if (!err && weft_engine_is_direct(queue->engine))
 		err = weft_mlx5_rq_open_shared(&queue->rq, queue->srq);
 	if (!err)
 		return 0;
 	weft_warn("cannot create a shared receive queue of %zu entries on %s: %s; check ulimit -l",
-		  queue->depth, weft_nic_name(nic), fi_strerror(-err));
+		  queue->capacity, weft_nic_name(nic), fi_strerror(-err));
+	return err;
+}
+
+static void add_entries(struct weft_recvq *queue, size_t count, weft_received *done,
+			weft_reap *reap, void *owner)
+{
+	weft_assert(queue->depth + count <= queue->capacity);
+	for (size_t i = queue->depth + count; i-- > queue->depth;) {
+		struct weft_recv *recv = queue->entries[i] = &queue->block[i];
+
+		recv->slot.owner = owner;
+		recv->done = done;
+		recv->reap = reap;
+		recv->queue = queue;
+		init_entry(recv);
+		queue->free = weft_recv_free(&recv->slot, queue->free);
+	}
+	queue->depth += count;
+}
+
+void weft_recvq_extend(struct weft_recvq *queue, size_t count)
+{
+	const struct weft_recv *like = queue->entries[0];
+
+	add_entries(queue, count, like->done, like->reap, like->slot.owner);
+}
+
+static int open_queue(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
+		      size_t capacity, size_t max_sge, bool shared, weft_received *done,
+		      void *owner)
+{
+	int err = -FI_ENOMEM;
+
+	*queue = (struct weft_recvq){
+		.chain_end = &queue->chain,
+		.capacity = capacity,
+		.max_sge = max_sge,
+		.engine = engine,
+		.entries = calloc(capacity, sizeof(void *)),
+		.block = calloc(capacity, sizeof(*queue->block)),
+	};
+	weft_work_init(&queue->flush, flush_work);
+	weft_work_init(&queue->audit.tick, NULL);
+	weft_list_init(&queue->pairs);
+	if (queue->entries && queue->block) {
+		add_entries(queue, depth, done, weft_reap_one, owner);
+		err = shared ? create_srq(queue) : 0;
+	}
+	if (err)
+		weft_recvq_close(queue);
 	return err;
 }
 
 int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
 		    size_t max_sge, bool shared, weft_received *done, void *owner)
 {
-	int err = -FI_ENOMEM;
+	return open_queue(queue, engine, depth, depth, max_sge, shared, done, owner);
+}
 
-	*queue = (struct weft_recvq){
-		.chain_end = &queue->chain,
-		.depth = depth,
-		.max_sge = max_sge,
-		.engine = engine,
-		.entries = calloc(depth, sizeof(void *)),
-		.block = calloc(depth, sizeof(*queue->block)),
-	};
-	weft_work_init(&queue->flush, flush_work);
-	weft_work_init(&queue->audit.tick, NULL);
-	weft_list_init(&queue->pairs);
-	if (queue->entries && queue->block) {
-		for (size_t i = depth; i--;) {
-			struct weft_recv *recv = queue->entries[i] = &queue->block[i];
-
-			recv->slot.owner = owner;
-			recv->done = done;
-			recv->reap = weft_reap_one;
-			recv->queue = queue;
-			init_entry(recv);
-			weft_recvq_release(queue, &recv->slot);
-		}
-		queue->ended = 0;
-		err = shared ? create_srq(queue) : 0;
-	}
-	if (err)
-		weft_recvq_close(queue);
-	return err;
+int weft_recvq_open_growing(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
+			    size_t capacity, weft_received *done, void *owner)
+{
+	return open_queue(queue, engine, depth, capacity, 1, true, done, owner);
 }
 
 static void free_entry(const struct weft_recvq *queue, struct weft_recv *recv)
@@ -119,8 +157,10 @@ void weft_recvq_close(struct weft_recvq *queue)
 		return;
 	weft_work_cancel(&queue->flush);
 	weft_work_cancel(&queue->audit.tick);
-	if (queue->srq)
+	if (queue->srq) {
 		ibv_destroy_srq(queue->srq);
+		weft_footprint_remove(queue->engine->nic, footprint_of(queue));
+	}
 	weft_mlx5_rq_close(&queue->rq);
 	for (size_t i = 0; queue->entries && queue->audit.lost && i < queue->depth; i++)
 		free_entry(queue, queue->entries[i]);

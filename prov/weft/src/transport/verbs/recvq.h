@@ -55,6 +55,7 @@ struct weft_recvq {
 	struct ibv_recv_wr *chain, **chain_end;
 	size_t chained;
 	size_t depth, max_sge;
+	size_t capacity; /* what `depth` may grow to */
 	struct weft_engine *engine;
 	struct weft_recv **entries;
 	struct weft_recv *block;
@@ -68,6 +69,11 @@ struct weft_recvq {
 int weft_recvq_open(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
 		    size_t max_sge, bool shared, weft_received *done, void *owner);
 void weft_recvq_close(struct weft_recvq *queue);
+
+/* Opens a shared one, of single buffers, that weft_recvq_extend can give more free entries. */
+int weft_recvq_open_growing(struct weft_recvq *queue, struct weft_engine *engine, size_t depth,
+			    size_t capacity, weft_received *done, void *owner);
+void weft_recvq_extend(struct weft_recvq *queue, size_t count);
 
 void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap);
 

@@ -1,5 +1,6 @@
 /* Takes a queue pair down, a stage at each call, so that nobody sleeps under the lock. */
 #include "base/log.h"
+#include "transport/verbs/footprint.h"
 #include "transport/verbs/sendq.h"
 #include "transport/verbs/swallowed.h"
 #include "transport/verbs/window.h"
@@ -94,6 +95,8 @@ static void destroy(struct weft_qp *qp)
 		weft_warn("%s cannot destroy a queue pair; see the kernel's log",
 			  weft_nic_name(engine->nic));
 	qp->qp = NULL;
+	weft_footprint_remove(engine->nic, qp->pinned);
+	engine->deep_pairs -= qp->deep;
 	if (qp->channel.live)
 		weft_engine_drain(engine);
 	weft_hash_remove(&engine->qps, &qp->node);

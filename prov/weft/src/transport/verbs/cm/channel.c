@@ -69,8 +69,7 @@ int weft_verbs_open(struct weft_channel **channel, struct weft_rail *rail,
 		    const struct weft_channel_attr *attr)
 {
 	struct connection *own = calloc(1, sizeof(*own));
-	int err = own ? weft_qp_open_framed(&own->qp, &weft_engine_of(rail)->packets, attr) :
-			-FI_ENOMEM;
+	int err = own ? weft_qp_open_peer(&own->qp, weft_engine_of(rail), attr) : -FI_ENOMEM;
 
 	if (err) {
 		free(own);

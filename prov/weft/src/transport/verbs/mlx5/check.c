@@ -443,7 +443,7 @@ bool weft_mlx5_check(struct ibv_pd *pd, const struct weft_port *port,
 {
 	const char *failure;
 
-	if (!weft_mlx5_drives(pd->context->device))
+	if (!limits->mlx5)
 		return false;
 	if (!weft_settings.mlx5) {
 		weft_info("%s: FI_WEFT_MLX5 is off, so libmlx5 writes the queues", port->device);
