@@ -113,6 +113,8 @@ static void open_domain(struct node *node)
 
 	CHECK_OK(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
 	node_own(node, &node->fabric->fid);
+	if (node->setup.descriptors)
+		node->info->domain_attr->mr_mode |= FI_MR_LOCAL;
 	CHECK_OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
 	node_own(node, &node->domain->fid);
 	if (node_is(node, UNCONNECTED)) {

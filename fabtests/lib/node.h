@@ -23,6 +23,7 @@ struct setup {
 	uint64_t order; /* message order */
 	uint64_t tx_flags, rx_flags; /* default operation flags */
 	size_t tx_size, rx_size;
+	bool descriptors; /* open the domain with FI_MR_LOCAL, though the provider doesn't ask */
 	void (*adjust)(struct fi_info *hints); /* last word on the hints */
 
 	enum fi_cq_format format; /* FI_CQ_FORMAT_TAGGED */

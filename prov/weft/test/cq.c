@@ -175,7 +175,7 @@ static void *count_in_turn(void *arg)
 	for (uint64_t turn = places++; turn < (uint64_t)THREADS * ROUNDS; turn += THREADS) {
 		if (fi_cntr_wait(&cntr->fid, turn, -1))
 			break;
-		weft_cntr_count(cntr, false);
+		weft_cntr_add(cntr, 1);
 	}
 	return NULL;
 }
@@ -385,7 +385,7 @@ static void a_wait_for_a_count_goes_on_after_a_signal(void **state)
 
 static void count_failure(struct fid_cntr *cntr)
 {
-	weft_cntr_count(weft_container(cntr, struct weft_cntr, fid), true);
+	weft_cntr_fail(weft_container(cntr, struct weft_cntr, fid));
 }
 
 static void an_error_that_was_read_ends_no_wait(void **state)

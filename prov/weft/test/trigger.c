@@ -140,7 +140,7 @@ static void the_service_thread_polls_and_starts_them_in_a_serial_domain(void **s
 	pretend_run(weft_loop_run_tick);
 	assert_int_equal(polls, 1);
 	room[0] = 1;
-	weft_cntr_count(weft_container(cntr, struct weft_cntr, fid), false);
+	weft_cntr_add(weft_container(cntr, struct weft_cntr, fid), 1);
 	weft_trigger_serve(&domain);
 	assert_started(0);
 	pretend_run(weft_loop_run_tick);

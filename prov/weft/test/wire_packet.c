@@ -113,7 +113,8 @@ static void the_short_way_takes_whole_messages_and_gives_the_same_bytes(void **s
 		const uint8_t *bytes = (const uint8_t *)golden->bytes;
 		unsigned flags =
 			weft_packet_flags(bytes) & (WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA);
-		bool taken = weft_packet_decode_short(&packet, flags, bytes, (uint32_t)golden->len);
+		bool taken = weft_packet_decode_whole(&packet, flags, bytes, (uint32_t)golden->len,
+						      WEFT_SHORT_MAX);
 		uint8_t out[32], *end;
 
 		assert_int_equal(taken, i <= TAGGED_EAGER);

@@ -95,41 +95,29 @@
 TYPES(DEFINE_COMBINE)
 
 #define DESCRIBE(datatype, type, family) \
-	[datatype] = { sizeof(type), family##_OPS, combine_##datatype },
+	[datatype] = { sizeof(type), \
+		       { family##_OPS & ~(COMPARING_OPS | OP(FI_ATOMIC_READ)), \
+			 family##_OPS & ~COMPARING_OPS, family##_OPS & COMPARING_OPS } },
 
-static const struct datatype {
-	size_t size;
-	unsigned ops;
-	void (*combine)(unsigned op, char *target, const char *operand, const char *compare,
-			size_t len);
-} datatypes[] = { TYPES(DESCRIBE) };
+const struct weft_datatype weft_datatypes[WEFT_DATATYPES] = { TYPES(DESCRIBE) };
 
-size_t weft_arith_size(unsigned datatype)
-{
-	return datatype < weft_count(datatypes) ? datatypes[datatype].size : 0;
-}
+typedef void combiner(unsigned op, char *target, const char *operand, const char *compare,
+		      size_t len);
 
-bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form)
-{
-	if (!weft_arith_size(datatype) || op > WEFT_DIFF || !(datatypes[datatype].ops & OP(op)))
-		return false;
-	if (OP(op) & COMPARING_OPS)
-		return form == WEFT_ATOMIC_COMPARE;
-	return form == WEFT_ATOMIC_FETCH || (form == WEFT_ATOMIC_PLAIN && op != FI_ATOMIC_READ);
-}
+#define LIST_COMBINE(datatype, type, family) [datatype] = combine_##datatype,
+
+static combiner *const combiners[] = { TYPES(LIST_COMBINE) };
 
 void weft_arith_combine(unsigned datatype, unsigned op, void *target, const void *operand,
 			size_t count)
 {
-	const struct datatype *type = &datatypes[datatype];
-
-	type->combine(op, target, operand, operand, count * type->size);
+	combiners[datatype](op, target, operand, operand, count * weft_datatypes[datatype].size);
 }
 
 enum { BATCH_BYTES = 4096 };
 
 struct job {
-	const struct datatype *type;
+	combiner *combine;
 	unsigned op;
 	char *target, *result;
 	const char *operand, *compare;
@@ -141,7 +129,7 @@ WEFT_INLINE bool compute(const struct job *job, size_t at, const void *old, void
 	if (job->op == FI_ATOMIC_READ)
 		return false;
 	memcpy(new, old, len);
-	job->type->combine(job->op, new, job->operand + at, job->compare + at, len);
+	job->combine(job->op, new, job->operand + at, job->compare + at, len);
 	return memcmp(new, old, len) != 0;
 }
 
@@ -165,10 +153,10 @@ DEFINE_SWAP(uint16_t)
 DEFINE_SWAP(uint32_t)
 DEFINE_SWAP(uint64_t)
 
-static void apply_locked(const struct job *job, size_t total)
+WEFT_NOINLINE static void apply_locked(const struct job *job, size_t size, size_t total)
 {
 	char old[BATCH_BYTES], new[BATCH_BYTES];
-	size_t most = BATCH_BYTES / job->type->size * job->type->size;
+	size_t most = BATCH_BYTES / size * size;
 
 	for (size_t at = 0; at < total; at += most) {
 		size_t len = weft_min(total - at, most);
@@ -189,12 +177,12 @@ void weft_arith_apply(unsigned datatype, unsigned op, void *target, const void *
 	static void (*const swap[])(const struct job *job, size_t total) = {
 		[1] = swap_uint8_t, [2] = swap_uint16_t, [4] = swap_uint32_t, [8] = swap_uint64_t
 	};
-	const struct datatype *type = &datatypes[datatype];
-	struct job job = { type,   op,	    target,
-			   result, operand, OP(op) & COMPARING_OPS ? compare : operand };
+	const void *comparand = OP(op) & COMPARING_OPS ? compare : operand;
+	struct job job = { combiners[datatype], op, target, result, operand, comparand };
+	size_t size = weft_datatypes[datatype].size;
 
-	if (type->size < weft_count(swap) && !((uintptr_t)target & (type->size - 1)))
-		swap[type->size](&job, count * type->size);
+	if (size < weft_count(swap) && !((uintptr_t)target & (size - 1)))
+		swap[size](&job, count * size);
 	else
-		apply_locked(&job, count * type->size);
+		apply_locked(&job, size, count * size);
 }

@@ -7,11 +7,28 @@
 
 enum weft_atomic_form { WEFT_ATOMIC_PLAIN, WEFT_ATOMIC_FETCH, WEFT_ATOMIC_COMPARE };
 
+enum { WEFT_DATATYPES = 16, WEFT_ARITH_OPS = 32 };
+
+struct weft_datatype {
+	uint32_t size;
+	uint32_t ops[WEFT_ATOMIC_COMPARE + 1]; /* for each form of call, a bit for each operation */
+};
+
+extern __attribute__((visibility("hidden")))
+const struct weft_datatype weft_datatypes[WEFT_DATATYPES];
+
 /* The size of one element, or 0 for a datatype that we don't know. */
-size_t weft_arith_size(unsigned datatype);
+static inline size_t weft_arith_size(unsigned datatype)
+{
+	return datatype < WEFT_DATATYPES ? weft_datatypes[datatype].size : 0;
+}
 
 /* Whether the manual defines this operation on this datatype, for this form of call. */
-bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form);
+static inline bool weft_arith_valid(unsigned datatype, unsigned op, enum weft_atomic_form form)
+{
+	return datatype < WEFT_DATATYPES && op < WEFT_ARITH_OPS &&
+	       (weft_datatypes[datatype].ops[form] >> op & 1);
+}
 
 /*
  * Applies a valid operation to `count` elements of `target`, each atomically with respect to every

@@ -35,6 +35,31 @@ WEFT_INLINE void weft_copy_short(void *to, const void *from, size_t len)
 	}
 }
 
+enum { WEFT_BRIEF = 32 }; /* a send of this many bytes, with every header, fits one cache line */
+
+/* Copies `len` bytes, from `size` to twice that, as two moves that may overlap. */
+WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t size)
+{
+	memcpy(to, from, size);
+	if (len != size)
+		memcpy(to + len - size, from + len - size, size);
+}
+
+/* memcpy of up to WEFT_BRIEF bytes. It calls nothing, so its caller need save no registers. */
+WEFT_INLINE void weft_copy_brief(void *to, const void *from, size_t len)
+{
+	if (len >= 16)
+		weft_copy_ends(to, from, len, 16);
+	else if (len >= 8)
+		weft_copy_ends(to, from, len, 8);
+	else if (len >= 4)
+		weft_copy_ends(to, from, len, 4);
+	else if (len >= 2)
+		weft_copy_ends(to, from, len, 2);
+	else if (len)
+		memcpy(to, from, 1);
+}
+
 /* Drops empty entries. Returns -FI_EINVAL for too many, a NULL buffer or lengths that overflow. */
 int weft_buffers_set(struct weft_buffers *buffers, const struct iovec *iov, void **desc,
 		     size_t count);
@@ -48,5 +73,14 @@ void weft_buffers_hand_over(const struct weft_buffers *buffers, size_t offset, v
 			    size_t len);
 void weft_buffers_scatter(const struct weft_buffers *buffers, size_t offset, const void *from,
 			  size_t len);
+
+/* Scatters `len` bytes, all of which fit, from the start. */
+WEFT_INLINE void weft_buffers_fill(const struct weft_buffers *buffers, const void *from, size_t len)
+{
+	if (likely(buffers->count == 1))
+		weft_copy_short(buffers->iov->iov_base, from, len);
+	else
+		weft_buffers_scatter(buffers, 0, from, len);
+}
 
 #endif

@@ -17,16 +17,19 @@ void weft_pool_destroy(struct weft_pool *pool);
 
 bool weft_pool_grow(struct weft_pool *pool);
 
-/* Returns an uninitialised object, or NULL when memory has run out. */
-static inline void *weft_pool_get(struct weft_pool *pool)
+/* Returns an uninitialised object, from a pool that has a free one. */
+static inline void *weft_pool_take(struct weft_pool *pool)
 {
-	void *object;
+	void *object = pool->free;
 
-	if (unlikely(!pool->free) && !weft_pool_grow(pool))
-		return NULL;
-	object = pool->free;
 	pool->free = *(void **)object;
 	return object;
+}
+
+/* The same from any pool; or NULL when memory has run out. */
+static inline void *weft_pool_get(struct weft_pool *pool)
+{
+	return likely(pool->free) || weft_pool_grow(pool) ? weft_pool_take(pool) : NULL;
 }
 
 static inline void weft_pool_put(struct weft_pool *pool, void *object)

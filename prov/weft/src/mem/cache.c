@@ -188,21 +188,26 @@ static void keep(struct weft_cache *cache, struct entry *entry)
 	unlock(cache);
 }
 
+static struct entry *covering(const struct weft_cache *cache, struct weft_span span)
+{
+	size_t at = seek(cache, span.end);
+
+	if (at == cache->count || cache->entries[at]->region.start > span.start)
+		return NULL;
+	return cache->entries[at];
+}
+
 static struct entry *look_up(struct weft_cache *cache, struct weft_span span)
 {
-	struct entry *entry = NULL;
-	size_t at;
+	struct entry *entry;
 
 	if (!weft_monitor_settle(&cache->reader))
 		return NULL;
 	pthread_mutex_lock(&cache->lock);
 	drop_stale(cache);
-	at = seek(cache, span.end);
-	if (at < cache->count && cache->entries[at]->region.start <= span.start) {
-		entry = cache->entries[at];
-		if (!entry->users++)
-			weft_list_unlink(&entry->link);
-	}
+	entry = covering(cache, span);
+	if (entry && !entry->users++)
+		weft_list_unlink(&entry->link);
 	unlock(cache);
 	if (!entry || likely(weft_monitor_confirm(span)))
 		return entry;
@@ -265,8 +270,30 @@ static int open_region(struct weft_cache *cache, struct weft_region *region, uin
 	return err;
 }
 
-int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
-		   struct weft_region **region)
+/* Most buffers that are asked for so were never kept, and a miss makes no system call. */
+static int pin_if_kept(struct weft_cache *cache, uintptr_t start, size_t len,
+		       struct weft_region **region)
+{
+	struct entry *entry = NULL;
+	struct weft_span pages;
+	bool likely_kept;
+
+	if (cache->watching != WATCHING || !may_keep(cache, start, len, &pages))
+		return -FI_ENOENT;
+	pthread_mutex_lock(&cache->lock);
+	likely_kept = covering(cache, pages);
+	pthread_mutex_unlock(&cache->lock);
+	if (likely_kept)
+		entry = look_up(cache, pages);
+	if (!entry)
+		return -FI_ENOENT;
+	atomic_fetch_add_explicit(&cache->hits, 1, memory_order_relaxed);
+	*region = &entry->region;
+	return 0;
+}
+
+static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
+	       struct weft_region **region)
 {
 	static const uint64_t access[] = {
 		[WEFT_PIN_SOURCE] = 0,
@@ -301,6 +328,14 @@ int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum w
 		keep(cache, entry);
 	*region = &entry->region;
 	return 0;
+}
+
+int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
+		   struct weft_region **region)
+{
+	if (use == WEFT_PIN_KEPT_SOURCE)
+		return pin_if_kept(cache, (uintptr_t)buf, len, region);
+	return pin(cache, buf, len, use, region);
 }
 
 void weft_cache_unpin(struct weft_cache *cache, struct weft_region *region)

@@ -33,6 +33,12 @@ void weft_region_free(struct weft_region *region);
 void weft_region_explain(struct weft_pd *pd, int err, size_t len, const char *purpose,
 			 const char *setting);
 
+/* Whether our own device may write to it. */
+static inline bool weft_region_is_writable(const struct weft_region *region)
+{
+	return region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
+}
+
 static inline bool weft_region_holds(const struct weft_region *region, uintptr_t start, size_t len)
 {
 	return start >= region->start && len <= region->len &&

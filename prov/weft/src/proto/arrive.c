@@ -4,11 +4,10 @@
 #include "base/settings.h"
 #include "proto/atomic.h"
 #include "proto/flow.h"
-#include "proto/post.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
+#include "proto/reply.h"
 #include "proto/rma.h"
-#include "proto/send.h"
 
 static struct weft_message describe(struct weft_conn *conn, const struct weft_packet *packet)
 {
@@ -46,7 +45,7 @@ static struct weft_unexpected *keep(struct weft_conn *conn, const struct weft_me
 static void queue(struct weft_conn *conn, struct weft_unexpected *unexpected, unsigned cost)
 {
 	weft_unexpected_queue(conn->rx, unexpected);
-	weft_flow_charge_unexpected(conn, cost);
+	weft_flow_charge_kept(conn, cost);
 }
 
 static const char *on_offer(struct weft_conn *conn, const struct weft_packet *packet)
@@ -94,7 +93,7 @@ static void finish_assembly(struct weft_conn *conn, bool late)
 	else
 		queue(conn, unexpected, cost);
 	if (message->flags & WEFT_PACKET_WANTS_REPLY)
-		weft_post_control(conn, WEFT_PACKET_REPLY, 0, WEFT_OUTCOME_OK);
+		weft_reply(conn, WEFT_OUTCOME_OK, NULL, 0);
 }
 
 static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
@@ -168,7 +167,7 @@ static const struct handler {
 	[WEFT_PACKET_CHUNK] = { weft_rendezvous_on_chunk, false },
 	[WEFT_PACKET_DONE] = { weft_rendezvous_on_done, false },
 	[WEFT_PACKET_ATOMIC] = { weft_atomic_on_request, true },
-	[WEFT_PACKET_REPLY] = { weft_send_on_reply, false },
+	[WEFT_PACKET_REPLY] = { weft_reply_on_packet, false },
 	[WEFT_PACKET_NOTICE] = { weft_rma_on_notice, true },
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 };

@@ -1,10 +1,16 @@
 /*
- * The fast path for arrivals: a run of short messages, alike but for their senders, tags and
- * lengths, each of which fits the one buffer of a posted receive that is due an entry.
+ * The fast paths for arrivals, each of which takes a run of like packets: whole messages that fit
+ * the one buffer of a posted receive that is due an entry, or whole messages that no receive
+ * matches.
  */
+#include "base/settings.h"
 #include "proto/arrive.h"
+#include "proto/atomic.h"
 #include "proto/flow.h"
 #include "proto/receive.h"
+#include "proto/reply.h"
+
+enum { PLAIN_FLAGS = WEFT_PACKET_TAGGED | WEFT_PACKET_HAS_DATA };
 
 /* What the messages of a run share, and what they add up to. */
 struct run {
@@ -17,6 +23,7 @@ struct run {
 	size_t stride;
 	size_t bytes;
 	fi_addr_t source; /* of the message in hand */
+	bool is_long; /* a constant: they may cost several credits, and want replies */
 	struct weft_conn *creditor; /* who is due credits, if anyone */
 };
 
@@ -28,7 +35,9 @@ WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct w
 	struct weft_posted *posted;
 	struct weft_packet packet;
 
-	if (unlikely(!weft_packet_decode_short(&packet, packet_flags, at->data, (uint32_t)at->len)))
+	if (unlikely(!weft_packet_decode_whole(&packet, packet_flags, at->data, (uint32_t)at->len,
+					       run->is_long ? weft_settings.eager_size :
+							      WEFT_SHORT_MAX)))
 		return false;
 	posted = weft_match_find_posted(run->match, packet.word, run->source);
 	if (unlikely(!posted))
@@ -44,7 +53,9 @@ WEFT_INLINE bool deliver(struct run *run, struct weft_conn *conn, const struct w
 	run->bytes += packet.body_len;
 	weft_pool_put(&run->rx->receives, receive);
 	weft_copy_short(receive->buffers.iov[0].iov_base, packet.body, packet.body_len);
-	conn->owed++;
+	conn->owed += run->is_long ? weft_packet_cost(packet.body_len) : 1;
+	if (packet_flags & WEFT_PACKET_WANTS_REPLY)
+		weft_reply(conn, WEFT_OUTCOME_OK, NULL, 0);
 	return true;
 }
 
@@ -80,7 +91,12 @@ WEFT_INLINE const struct weft_arrival *deliver_any_run(struct run *run, struct w
 						       const struct weft_arrival *at,
 						       const struct weft_arrival *end)
 {
-	switch (weft_packet_flags(at->data)) {
+	unsigned flags = weft_packet_flags(at->data);
+
+	if (run->is_long)
+		return deliver_run(run, conn, at, end,
+				   flags & (PLAIN_FLAGS | WEFT_PACKET_WANTS_REPLY));
+	switch (flags) {
 	case 0:
 		return deliver_run(run, conn, at, end, 0);
 	case WEFT_PACKET_HAS_DATA:
@@ -95,7 +111,7 @@ WEFT_INLINE const struct weft_arrival *deliver_any_run(struct run *run, struct w
 }
 
 /* Takes a run from the first of `most` arrivals, and returns its length, which may be 0. */
-WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most)
+WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most, bool is_long)
 {
 	struct weft_conn *conn = weft_conn_of(first->channel);
 	struct fi_cq_tagged_entry entry;
@@ -113,6 +129,7 @@ WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most)
 	run = (struct run){
 		.rx = conn->rx,
 		.ep = ep,
+		.is_long = is_long,
 		.source = conn->origin->source.index,
 		.wanted = ep->rx_always ? FI_RECV : FI_COMPLETION,
 		.to = direct ? ep->rx_cq->write : (char *)&entry,
@@ -134,15 +151,78 @@ WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most)
 	return count;
 }
 
+/* Returns false, having done nothing, unless it is a whole message that no receive matches. */
+WEFT_INLINE bool keep(struct weft_conn *conn, const struct weft_arrival *at, unsigned flags)
+{
+	struct weft_rx *rx = conn->rx;
+	struct weft_match *match = &rx->match[flags & WEFT_PACKET_TAGGED];
+	struct weft_unexpected *unexpected;
+	struct weft_packet packet;
+	uint64_t tag;
+
+	if (conn->input || !weft_packet_decode_whole(&packet, flags, at->data, (uint32_t)at->len,
+						     weft_settings.eager_size))
+		return false;
+	weft_origin_refresh(rx);
+	tag = flags & WEFT_PACKET_TAGGED ? packet.word : 0;
+	if (weft_match_find_posted(match, tag, conn->origin->source.index))
+		return false;
+	unexpected = weft_unexpected_open(rx, &(struct weft_message){ conn->origin, tag,
+								      packet.data, packet.body_len,
+								      .flags = (uint8_t)flags });
+	if (unlikely(!unexpected))
+		return false;
+	weft_copy_short(weft_unexpected_body(unexpected), packet.body, packet.body_len);
+	weft_unexpected_queue(rx, unexpected);
+	weft_flow_charge_kept(conn, weft_packet_cost(packet.body_len));
+	if (flags & WEFT_PACKET_WANTS_REPLY)
+		weft_reply(conn, WEFT_OUTCOME_OK, NULL, 0);
+	return true;
+}
+
+WEFT_NOINLINE static size_t keep_run(const struct weft_arrival *first, size_t most)
+{
+	unsigned flags = weft_packet_flags(first->data) & (PLAIN_FLAGS | WEFT_PACKET_WANTS_REPLY);
+	const struct weft_arrival *at = first, *end = first + most;
+
+	while (keep(weft_conn_of(at->channel), at, flags) && ++at != end)
+		;
+	return (size_t)(at - first);
+}
+
+WEFT_NOINLINE static size_t take_long_run(const struct weft_arrival *first, size_t most)
+{
+	return take_run(first, most, true);
+}
+
+/* For what no run of short messages has taken. Returns at least 1. */
+WEFT_NOINLINE static size_t take_others(const struct weft_arrival *first, size_t most)
+{
+	unsigned type = weft_packet_type(first->data);
+	size_t taken = 0;
+
+	if (type == WEFT_PACKET_ATOMIC) {
+		taken = weft_atomic_on_run(first, most);
+	} else if (type == WEFT_PACKET_EAGER) {
+		if (first->len > WEFT_SHORT_MAX ||
+		    (weft_packet_flags(first->data) & WEFT_PACKET_WANTS_REPLY))
+			taken = take_long_run(first, most);
+		if (!taken)
+			taken = keep_run(first, most);
+	}
+	if (taken)
+		return taken;
+	weft_arrive_one(first);
+	return 1;
+}
+
 void weft_arrive(const struct weft_arrival *arrivals, size_t count)
 {
 	do {
-		size_t taken = take_run(arrivals, count);
+		size_t taken = take_run(arrivals, count, false);
 
-		if (unlikely(!taken)) {
-			weft_arrive_one(arrivals);
-			taken = 1;
-		}
+		if (unlikely(!taken))
+			taken = take_others(arrivals, count);
 		arrivals += taken;
 		count -= taken;
 	} while (count);

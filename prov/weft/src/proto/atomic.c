@@ -4,6 +4,7 @@
 #include "proto/fence.h"
 #include "proto/flow.h"
 #include "proto/post.h"
+#include "proto/reply.h"
 #include "proto/rma.h"
 
 int weft_atomic_step(struct weft_op *op)
@@ -50,7 +51,7 @@ struct request {
 	const struct weft_packet *packet;
 };
 
-static const char *check(const struct request *request)
+WEFT_INLINE const char *check(const struct request *request)
 {
 	const struct weft_packet *packet = request->packet;
 	size_t copies = (request->op != FI_ATOMIC_READ) + (request->form == WEFT_ATOMIC_COMPARE);
@@ -61,12 +62,12 @@ static const char *check(const struct request *request)
 	if (packet->total > WEFT_ATOMIC_BYTES || packet->body_len != copies * packet->total)
 		return "an atomic of the wrong length";
 	for (size_t i = 0; i < packet->segment_count; i++)
-		if (packet->segments[i].len % weft_arith_size(request->datatype))
+		if ((uint32_t)packet->segments[i].len % weft_datatypes[request->datatype].size)
 			return "an atomic on part of an element";
 	return NULL;
 }
 
-static bool granted(struct weft_domain *domain, const struct request *request)
+WEFT_INLINE bool granted(struct weft_domain *domain, const struct request *request)
 {
 	uint64_t access = (request->op == FI_ATOMIC_READ ? 0 : FI_REMOTE_WRITE) |
 			  (request->form == WEFT_ATOMIC_PLAIN ? 0 : FI_REMOTE_READ);
@@ -81,7 +82,7 @@ static bool granted(struct weft_domain *domain, const struct request *request)
 	return true;
 }
 
-static void apply(const struct request *request, uint8_t *result)
+WEFT_INLINE void apply(const struct request *request, uint8_t *result)
 {
 	const struct weft_packet *packet = request->packet;
 	size_t size = weft_arith_size(request->datatype), offset = 0;
@@ -98,57 +99,82 @@ static void apply(const struct request *request, uint8_t *result)
 	}
 }
 
-static enum weft_outcome execute(struct weft_conn *conn, const struct request *request,
-				 uint8_t *result)
+WEFT_COLD static enum weft_outcome deny(const struct weft_conn *conn)
+{
+	weft_warn("refusing an atomic from %s; check its key, its address and the region's access",
+		  weft_addr_str(&conn->origin->name));
+	return WEFT_OUTCOME_DENIED;
+}
+
+/* With the table of regions locked. */
+WEFT_INLINE enum weft_outcome execute(struct weft_conn *conn, const struct request *request,
+				      uint8_t *result)
 {
 	struct weft_domain *domain = conn->rx->domain;
-	bool allowed;
 
 	if (weft_fence_is_question(request->packet))
 		return WEFT_OUTCOME_OK;
 	if (domain->device_atomics && weft_atomic_suits_device(request->datatype))
 		return WEFT_OUTCOME_UNSUPPORTED;
-	weft_pd_lock(&domain->device->pd);
-	allowed = granted(domain, request);
-	if (allowed)
-		apply(request, result);
-	weft_pd_unlock(&domain->device->pd);
-	if (!allowed) {
-		weft_warn("refusing an atomic from %s; check its key, its address and the region's "
-			  "access",
-			  weft_addr_str(&conn->origin->name));
-		return WEFT_OUTCOME_DENIED;
-	}
-	weft_rma_announce(
-		conn, request->packet,
-		FI_ATOMIC | (request->op == FI_ATOMIC_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE),
-		result != NULL);
+	if (unlikely(!granted(domain, request)))
+		return deny(conn);
+	apply(request, result);
 	return WEFT_OUTCOME_OK;
 }
 
-const char *weft_atomic_on_request(struct weft_conn *conn, const struct weft_packet *packet)
+/* `in_run` is a constant: the caller has locked the table, and nobody is to hear of the atomic. */
+WEFT_INLINE const char *serve(struct weft_conn *conn, const struct weft_packet *packet, bool in_run)
 {
 	struct request request = { .op = packet->number & 0xff,
 				   .datatype = packet->number >> 8 & 0xff,
 				   .form = packet->number >> 16,
 				   .packet = packet };
+	uint64_t kind =
+		FI_ATOMIC | (request.op == FI_ATOMIC_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE);
+	struct weft_pd *pd = &conn->rx->domain->device->pd;
 	bool fetches = request.form != WEFT_ATOMIC_PLAIN;
 	const char *fault = check(&request);
+	uint8_t old[WEFT_ATOMIC_BYTES];
 	enum weft_outcome outcome;
-	struct weft_op *reply;
-	uint8_t *result;
 
-	if (fault)
+	if (unlikely(fault))
 		return fault;
-	reply = weft_op_control(conn, weft_post_step_control, WEFT_OWED);
-	if (!reply)
-		return NULL;
-	result = fetches ? weft_op_space(reply, packet->total) : NULL;
-	outcome = fetches && !result ? WEFT_OUTCOME_FAILED : execute(conn, &request, result);
-	reply->control = (struct weft_packet){ .type = WEFT_PACKET_REPLY, .word = outcome };
-	weft_buffers_one(&reply->xfer.local, result,
-			 fetches && outcome == WEFT_OUTCOME_OK ? packet->total : 0, NULL);
-	weft_op_urge(reply);
+	if (!in_run)
+		weft_pd_lock(pd);
+	outcome = execute(conn, &request, fetches ? old : NULL);
+	if (!in_run)
+		weft_pd_unlock(pd);
+	if (!in_run && outcome == WEFT_OUTCOME_OK && !weft_fence_is_question(packet))
+		weft_rma_announce(conn, packet, kind, fetches);
+	weft_reply(conn, outcome, old, fetches && outcome == WEFT_OUTCOME_OK ? packet->total : 0);
 	weft_flow_charge(conn, 1);
 	return NULL;
+}
+
+const char *weft_atomic_on_request(struct weft_conn *conn, const struct weft_packet *packet)
+{
+	return serve(conn, packet, false);
+}
+
+size_t weft_atomic_on_run(const struct weft_arrival *first, size_t most)
+{
+	struct weft_conn *conn = weft_conn_of(first->channel);
+	struct weft_pd *pd = &conn->rx->domain->device->pd;
+	const struct weft_arrival *at = first;
+	struct fi_rma_iov segment;
+	struct weft_packet packet;
+
+	if (weft_rma_is_watched(conn->ep))
+		return 0;
+	weft_pd_lock(pd);
+	while (!conn->input && weft_packet_decode_atomic(&packet, &segment, at->data, at->len)) {
+		const char *fault = serve(conn, &packet, true);
+
+		if (unlikely(fault))
+			weft_conn_reject(conn, fault);
+		if (++at == first + most || at->channel != first->channel)
+			break;
+	}
+	weft_pd_unlock(pd);
+	return (size_t)(at - first);
 }

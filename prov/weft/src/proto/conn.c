@@ -153,6 +153,7 @@ struct weft_params weft_conn_params(const struct weft_conn *conn)
 		.packet_size = (uint32_t)conn->channel->caps.packet_size,
 		.eager_size = (uint32_t)weft_settings.eager_size,
 		.credits = WEFT_CREDITS,
+		.joins_replies = true,
 		.device_atomics = conn->rx->domain->device_atomics,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
 		.revokes = conn->channel->caps.revokes,

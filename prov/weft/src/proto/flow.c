@@ -38,17 +38,11 @@ void weft_flow_repay(struct weft_conn *conn)
 	}
 }
 
-void weft_flow_charge_unexpected(struct weft_conn *conn, unsigned cost)
+void weft_flow_hold_back(struct weft_conn *conn, unsigned cost)
 {
-	struct weft_rx *rx = conn->rx;
-
-	if (rx->unexpected_bytes <= weft_settings.unexpected_max) {
-		weft_flow_charge(conn, cost);
-		return;
-	}
 	conn->held += cost;
 	if (weft_list_empty(&conn->throttle_link))
-		weft_list_append(&rx->throttled, &conn->throttle_link);
+		weft_list_append(&conn->rx->throttled, &conn->throttle_link);
 	weft_flow_charge(conn, 0);
 }
 

@@ -5,6 +5,7 @@
 #ifndef WEFT_PROTO_FLOW_H
 #define WEFT_PROTO_FLOW_H
 
+#include "base/settings.h"
 #include "proto/conn.h"
 
 enum { WEFT_CREDITS = 256, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
@@ -15,8 +16,8 @@ enum { WEFT_CREDITS = 256, WEFT_CREDIT_BATCH = WEFT_CREDITS / 2 };
  */
 void weft_flow_repay(struct weft_conn *conn);
 
-/* Accounts for a packet that had to be kept. */
-void weft_flow_charge_unexpected(struct weft_conn *conn, unsigned cost);
+/* A part of weft_flow_charge_kept. */
+void weft_flow_hold_back(struct weft_conn *conn, unsigned cost);
 
 /* After one of this origin's kept messages, which cost so many credits, has gone. */
 void weft_flow_ease(struct weft_rx *rx, struct weft_origin *origin, unsigned cost);
@@ -49,6 +50,15 @@ WEFT_INLINE void weft_flow_charge(struct weft_conn *conn, unsigned cost)
 	conn->owed += cost;
 	if (weft_flow_due(conn))
 		weft_flow_repay(conn);
+}
+
+/* And for one that had to be kept. */
+WEFT_INLINE void weft_flow_charge_kept(struct weft_conn *conn, unsigned cost)
+{
+	if (likely(conn->rx->unexpected_bytes <= weft_settings.unexpected_max))
+		weft_flow_charge(conn, cost);
+	else
+		weft_flow_hold_back(conn, cost);
 }
 
 #endif

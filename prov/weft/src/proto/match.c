@@ -52,6 +52,8 @@ void weft_match_init(struct weft_match *match)
 		match->indexes[i] = (struct weft_index){ .ignore = UINT64_MAX, .number = i };
 		weft_buckets_init(&match->indexes[i].buckets);
 	}
+	match->arrivals =
+		weft_match_bucket(&match->indexes->buckets, 0, UINT64_MAX, FI_ADDR_UNSPEC);
 }
 
 void weft_match_destroy(struct weft_match *match)

@@ -16,6 +16,8 @@ enum {
 	WEFT_MATCH_MASKS =
 		16, /* of posted receives; those with further masks are searched in turn */
 	WEFT_MATCH_INDEXES = 6, /* of messages, the first being the order of arrival */
+	WEFT_MATCH_SHORT = 8, /* a queue this long is searched in the order of arrival */
+	WEFT_MATCH_LONG = 64, /* a longer one is indexed even while its oldest are taken in turn */
 };
 
 /* A posted receive. The caller fills in tag, ignore and source, and leaves them while posted. */
@@ -71,6 +73,7 @@ struct weft_match {
 	/* Messages. A short queue has only its first index. */
 	size_t queued;
 	const struct weft_index *main_index; /* serves any receive with the first mask */
+	struct weft_list *arrivals; /* the one list of the first index */
 	bool indexed;
 	size_t live_indexes, known_indexes;
 	uint64_t searches;
@@ -93,8 +96,9 @@ void weft_match_visit(struct weft_match *match,
 /* Makes `list` hold every posted receive, oldest first. The caller must then unpost them all. */
 void weft_match_gather(struct weft_match *match, struct weft_list *list);
 
-void weft_match_queue(struct weft_match *match, struct weft_queued *queued);
-void weft_match_unqueue(struct weft_match *match, struct weft_queued *queued);
+/* The uncommon cases of weft_match_queue and weft_match_unqueue. */
+void weft_match_queue_slow(struct weft_match *match, struct weft_queued *queued);
+void weft_match_unqueue_slow(struct weft_match *match, struct weft_queued *queued);
 
 /* Files a queued message under its new source. For several, it is quickest oldest first. */
 void weft_match_resort(struct weft_match *match, struct weft_queued *queued);
@@ -167,6 +171,8 @@ WEFT_INLINE bool weft_match_try_post_from(struct weft_match *match, struct weft_
 		const struct weft_list *list = weft_match_bucket(&index->buckets, posted->tag,
 								 index->ignore, FI_ADDR_UNSPEC);
 
+		if (!match->indexed && match->queued > WEFT_MATCH_SHORT)
+			return false;
 		for (struct weft_list *at = list->next; at != list; at = at->next)
 			if (!((weft_queued_of(at, index)->tag ^ posted->tag) & ~posted->ignore))
 				return false;
@@ -202,7 +208,39 @@ WEFT_INLINE struct weft_posted *weft_match_find_posted(struct weft_match *match,
 	return weft_match_find_posted_slow(match, tag, source);
 }
 
-/* The rest is shared by match.c and match_waiting.c alone. */
+WEFT_INLINE void weft_match_queue(struct weft_match *match, struct weft_queued *queued)
+{
+	if (unlikely(match->indexed || match->queued == WEFT_MATCH_LONG)) {
+		weft_match_queue_slow(match, queued);
+		return;
+	}
+	match->queued++;
+	queued->order = match->order++;
+	weft_list_append(match->arrivals, queued->links);
+}
+
+WEFT_INLINE void weft_match_unqueue(struct weft_match *match, struct weft_queued *queued)
+{
+	if (unlikely(match->indexed)) {
+		weft_match_unqueue_slow(match, queued);
+		return;
+	}
+	match->queued--;
+	weft_list_unlink(queued->links);
+}
+
+/* The oldest of all the messages, of which there must be some, if this receive matches it. */
+WEFT_INLINE struct weft_queued *weft_match_oldest(const struct weft_match *match, uint64_t tag,
+						  uint64_t ignore, fi_addr_t source)
+{
+	struct weft_queued *queued = weft_list_first(match->arrivals, struct weft_queued, links);
+
+	if ((queued->tag ^ tag) & ~ignore)
+		return NULL;
+	return source == FI_ADDR_UNSPEC || source == *queued->source ? queued : NULL;
+}
+
+/* The rest is shared by match.c and match_unexpected.c alone. */
 void weft_buckets_init(struct weft_buckets *buckets);
 void weft_buckets_free(struct weft_buckets *buckets);
 

@@ -1,10 +1,7 @@
 /* The queue of unexpected messages, and the indexes over it. */
 #include "proto/match.h"
 
-enum {
-	SHORT_QUEUE = 8, /* is searched in the order of arrival */
-	KEPT_BUCKETS = 1024, /* a larger table is freed when the queue empties */
-};
+enum { KEPT_BUCKETS = 1024 }; /* a larger table is freed when the queue empties */
 
 static struct weft_list *bucket_of(const struct weft_index *index, uint64_t tag, fi_addr_t source)
 {
@@ -31,10 +28,8 @@ static void add(const struct weft_index *index, struct weft_queued *queued)
 
 static void build(struct weft_match *match, struct weft_index *index)
 {
-	struct weft_list *arrivals = bucket_of(match->indexes, 0, FI_ADDR_UNSPEC);
-
 	weft_buckets_reset(&index->buckets, match->queued + 1);
-	weft_list_each (arrivals, struct weft_queued, links[0], queued)
+	weft_list_each (match->arrivals, struct weft_queued, links[0], queued)
 		add(index, queued);
 }
 
@@ -88,7 +83,7 @@ static void stop_indexing(struct weft_match *match)
 	match->main_index = match->indexes;
 }
 
-void weft_match_queue(struct weft_match *match, struct weft_queued *queued)
+void weft_match_queue_slow(struct weft_match *match, struct weft_queued *queued)
 {
 	/* Tables grow only at powers of two, so one that can't is not rebuilt for each message. */
 	size_t count = ++match->queued;
@@ -104,11 +99,11 @@ void weft_match_queue(struct weft_match *match, struct weft_queued *queued)
 		else
 			add(index, queued);
 	}
-	if (count > SHORT_QUEUE && !match->indexed)
+	if (count > WEFT_MATCH_LONG && !match->indexed)
 		start_indexing(match);
 }
 
-void weft_match_unqueue(struct weft_match *match, struct weft_queued *queued)
+void weft_match_unqueue_slow(struct weft_match *match, struct weft_queued *queued)
 {
 	for (size_t i = 0; i < match->live_indexes; i++)
 		weft_list_unlink(&queued->links[i]);
@@ -139,11 +134,15 @@ struct weft_queued *weft_match_find_queued(struct weft_match *match, uint64_t ta
 					   fi_addr_t source)
 {
 	const struct weft_posted posted = { .tag = tag, .ignore = ignore, .source = source };
-	const struct weft_index *index =
-		match->indexed ? index_for(match, ignore, source != FI_ADDR_UNSPEC) :
-				 match->indexes;
-	struct weft_list *list = bucket_of(index, tag, source);
+	const struct weft_index *index = match->indexes;
+	struct weft_list *list;
 
+	if (!match->indexed && match->queued > WEFT_MATCH_SHORT &&
+	    !weft_match_oldest(match, tag, ignore, source))
+		start_indexing(match);
+	if (match->indexed)
+		index = index_for(match, ignore, source != FI_ADDR_UNSPEC);
+	list = bucket_of(index, tag, source);
 	for (struct weft_list *at = list->next; at != list; at = at->next) {
 		struct weft_queued *queued = weft_queued_of(at, index);
 

@@ -12,16 +12,10 @@ struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 		return NULL;
 	weft_list_init(&op->link);
 	weft_list_init(&op->awaiting);
-	op->conn = conn;
+	weft_op_init(op, conn, end, flags);
 	op->step = step;
-	op->end = end;
-	op->holds = 1;
 	op->started = op->cancellable = false;
-	op->err = 0;
 	op->offset = 0;
-	op->copy = NULL;
-	op->region_count = 0;
-	op->xfer.flags = flags;
 	return op;
 }
 
@@ -84,22 +78,16 @@ void weft_op_await(struct weft_op *op, struct weft_list *list)
 	weft_conn_watch(op->conn);
 }
 
-void weft_op_stop_awaiting(struct weft_op *op)
-{
-	weft_list_remove(&op->awaiting);
-}
-
 struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len, enum weft_pin_use use)
 {
 	struct weft_domain *domain = op->conn->rx->domain;
 	struct weft_region *region = domain->trust_desc ? op->xfer.local.desc[index] : NULL;
 	void *buf = op->xfer.local.iov[index].iov_base;
-	bool writable = region && region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE);
 
 	op->region_count = index + 1;
 	op->pinned[index] = false;
 	if (!region || !weft_region_holds(region, (uintptr_t)buf, len) || use == WEFT_PIN_EXPOSED ||
-	    (use == WEFT_PIN_SINK && !writable)) {
+	    (use == WEFT_PIN_SINK && !weft_region_is_writable(region))) {
 		op->pinned[index] = !weft_cache_pin(domain->cache, buf, len, use, &region);
 		if (!op->pinned[index])
 			region = NULL;

@@ -57,9 +57,22 @@ struct weft_op {
 			bool tried;
 		} swap;
 	};
-	uint64_t small_copy[8];
+	uint64_t small_copy[16];
 	struct weft_xfer xfer;
 };
+
+/* Sets what ending an operation needs. It has one hold. */
+WEFT_INLINE void weft_op_init(struct weft_op *op, struct weft_conn *conn,
+			      void (*end)(struct weft_op *op), uint64_t flags)
+{
+	op->conn = conn;
+	op->end = end;
+	op->holds = 1;
+	op->err = 0;
+	op->copy = NULL;
+	op->region_count = 0;
+	op->xfer.flags = flags;
+}
 
 /* Returns an operation with xfer.flags set and nothing else of xfer; or NULL. */
 struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
@@ -85,7 +98,11 @@ void weft_op_pump(struct weft_conn *conn);
 
 /* Holds it in a list until weft_op_stop_awaiting, which leaves that hold to the caller. */
 void weft_op_await(struct weft_op *op, struct weft_list *list);
-void weft_op_stop_awaiting(struct weft_op *op);
+
+static inline void weft_op_stop_awaiting(struct weft_op *op)
+{
+	weft_list_remove(&op->awaiting);
+}
 
 /* Keeps the first error. `status` may be NULL. */
 void weft_op_fail(struct weft_op *op, int err, const struct weft_status *status);

@@ -23,11 +23,15 @@ void weft_origin_tidy(struct weft_rx *rx, struct weft_origin *origin);
 
 void weft_origin_catch_up(struct weft_rx *rx);
 
+WEFT_INLINE bool weft_origin_is_fresh(const struct weft_rx *rx)
+{
+	return rx->av_generation == atomic_load_explicit(&weft_av_generation, memory_order_relaxed);
+}
+
 /* Call before reading any origin's source. */
 WEFT_INLINE void weft_origin_refresh(struct weft_rx *rx)
 {
-	if (unlikely(rx->av_generation !=
-		     atomic_load_explicit(&weft_av_generation, memory_order_relaxed)))
+	if (unlikely(!weft_origin_is_fresh(rx)))
 		weft_origin_catch_up(rx);
 }
 

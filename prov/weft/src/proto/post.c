@@ -96,8 +96,32 @@ int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint6
 	return err ? err : weft_post_finish(op, &tx, flags);
 }
 
-int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
-		    uint64_t last_flags)
+/* Returns -FI_ENOBUFS, having done nothing, if the piece must be copied after all. */
+static int post_in_place(struct weft_op *op, const struct weft_packet *packet, size_t end,
+			 uint64_t last_flags)
+{
+	size_t header = weft_packet_size(packet), left = end - op->offset;
+	struct weft_channel *channel = op->conn->channel;
+	struct weft_sge rest = { (char *)op->xfer.local.iov->iov_base + op->offset,
+				 weft_min(left, op->conn->params.packet_size - header),
+				 op->regions[0] };
+	struct weft_tx tx;
+	int err = reserve(op->conn, &tx, header, header);
+
+	if (err)
+		return err;
+	weft_packet_encode(packet, tx.start);
+	op->holds++;
+	err = settle_hold(
+		op, channel->transport->commit_from(channel, &tx, &rest, weft_post_op_done, op,
+						    rest.len < left ? FI_MORE : last_flags));
+	if (!err)
+		op->offset += rest.len;
+	return err == -FI_ENOBUFS ? err : weft_post_result(op->conn, err);
+}
+
+static int post_copy(struct weft_op *op, const struct weft_packet *packet, size_t end,
+		     uint64_t last_flags)
 {
 	size_t header = weft_packet_size(packet), left = end - op->offset, len;
 	struct weft_tx tx;
@@ -108,10 +132,20 @@ int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t
 		return err;
 	len = tx.size - header;
 	weft_tx_gather(&tx, weft_packet_encode(packet, tx.start), &op->xfer.local, op->offset, len);
-	err = weft_post_finish(op, &tx, len < left ? FI_MORE : last_flags);
+	/* Unless the caller chains, the device sends each piece while we copy the next. */
+	err = weft_post_finish(op, &tx, len < left ? last_flags & FI_MORE : last_flags);
 	if (!err)
 		op->offset += len;
 	return err;
+}
+
+int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
+		    uint64_t last_flags)
+{
+	int err = op->region_count && op->regions[0] ? post_in_place(op, packet, end, last_flags) :
+						       -FI_ENOBUFS;
+
+	return err == -FI_ENOBUFS ? post_copy(op, packet, end, last_flags) : err;
 }
 
 int weft_post_step_control(struct weft_op *op)

@@ -19,7 +19,8 @@ int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint6
 
 /*
  * Sends one with as many of the bytes of xfer.local from op->offset to `end` as there is room for,
- * and advances op->offset. `last_flags` are for the packet that reaches the end.
+ * and advances op->offset. `last_flags` are for the packet that reaches the end. The bytes are
+ * not copied if the operation has a region, which must then be that of its only buffer.
  */
 int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
 		    uint64_t last_flags);

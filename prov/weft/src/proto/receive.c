@@ -4,20 +4,6 @@
 #include "proto/framed.h"
 #include "proto/rendezvous.h"
 
-static struct fi_cq_tagged_entry describe(const struct weft_message *message, void *context,
-					  uint64_t flags)
-{
-	bool has_data = message->flags & WEFT_PACKET_HAS_DATA;
-
-	return (struct fi_cq_tagged_entry){
-		.op_context = context,
-		.flags = (flags & WEFT_KIND_FLAGS) | (has_data ? FI_REMOTE_CQ_DATA : 0),
-		.len = message->len,
-		.data = message->data,
-		.tag = message->tag,
-	};
-}
-
 /* Returns whether this was the last part of a buffer that takes no more. */
 static bool end_part(struct weft_rx *rx, struct weft_receive *whole)
 {
@@ -41,7 +27,8 @@ void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 			 const struct weft_status *status)
 {
 	uint64_t flags = receive->flags & ~WEFT_PART;
-	struct weft_cq_error error = { .entry = describe(message, receive->context, flags) };
+	struct weft_cq_error error = { .entry = weft_receive_entry(message, receive->context,
+								   flags) };
 	struct weft_ep *ep = message->origin->ep;
 	size_t room = receive->buffers.len;
 
@@ -221,7 +208,8 @@ static void show(struct weft_rx *rx, struct weft_unexpected *unexpected,
 	const struct weft_message *message = &unexpected->message;
 	const struct weft_origin *origin = message->origin;
 
-	weft_report_received_from(origin->ep, describe(message, xfer->context, xfer->flags),
+	weft_report_received_from(origin->ep,
+				  weft_receive_entry(message, xfer->context, xfer->flags),
 				  FI_COMPLETION, &origin->source, &origin->name);
 	if (xfer->flags & FI_DISCARD) {
 		if (message->offered)

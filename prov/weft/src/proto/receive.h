@@ -51,6 +51,21 @@ void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 /* Posts a filled-in receive that is not FI_MULTI_RECV, or gives it a waiting message. */
 void weft_receive_post(struct weft_rx *rx, struct weft_match *match, struct weft_receive *receive);
 
+/* The entry for a message that is shown to a receive with this context and these flags. */
+WEFT_INLINE struct fi_cq_tagged_entry weft_receive_entry(const struct weft_message *message,
+							 void *context, uint64_t flags)
+{
+	bool has_data = message->flags & WEFT_PACKET_HAS_DATA;
+
+	return (struct fi_cq_tagged_entry){
+		.op_context = context,
+		.flags = (flags & WEFT_KIND_FLAGS) | (has_data ? FI_REMOTE_CQ_DATA : 0),
+		.len = message->len,
+		.data = message->data,
+		.tag = message->tag,
+	};
+}
+
 /* The `room` of one that is not tracked. */
 static inline ssize_t weft_receive_room(const struct weft_receive *receive)
 {

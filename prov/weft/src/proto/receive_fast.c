@@ -16,47 +16,151 @@ WEFT_NOINLINE static ssize_t post_slowly(bool biased, struct weft_framed *framed
 	return 0;
 }
 
-WEFT_INLINE ssize_t receive_one(bool biased, struct fid_ep *fid, void *buf, size_t len, void *desc,
-				fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
-				uint64_t kind)
-{
-	struct weft_framed *framed = framed_of(fid);
-	struct weft_rx *rx = framed->rx;
-	struct weft_match *match = &rx->match[weft_space_of(kind)];
-	struct weft_receive *receive;
+/* One call. All of it lives in registers, or is constant. */
+struct call {
+	bool biased;
+	struct fid_ep *fid;
+	void *buf;
+	size_t len;
+	void *desc;
+	fi_addr_t addr;
+	uint64_t tag, ignore;
+	void *context;
+	uint64_t kind;
+};
 
-	if (unlikely(!weft_lock_try(framed->ep.lock, biased) || !rx->receives.free || !buf ||
-		     !len)) {
-		weft_lock_quit(framed->ep.lock, biased);
-		if (kind == FI_MSG)
-			return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
-		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
-	}
-	receive = weft_pool_get(&rx->receives);
-	weft_buffers_one(&receive->buffers, buf, len, desc);
-	receive->room = (ssize_t)len;
-	receive->flags = (weft_handle_of(fid)->rx_flags & FI_COMPLETION) | kind | FI_RECV;
-	receive->context = context;
-	receive->posted.tag = tag;
-	receive->posted.ignore = ignore;
-	receive->posted.source = addr | framed->any_source;
+WEFT_INLINE struct weft_match *match_of(const struct call *call)
+{
+	return &framed_of(call->fid)->rx->match[weft_space_of(call->kind)];
+}
+
+WEFT_INLINE uint64_t flags_of(const struct call *call)
+{
+	return (weft_handle_of(call->fid)->rx_flags & FI_COMPLETION) | call->kind | FI_RECV;
+}
+
+/* Posts it, and quits the lock. The pool must have a free receive. */
+WEFT_INLINE ssize_t post(const struct call *call)
+{
+	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_match *match = match_of(call);
+	struct weft_receive *receive = weft_pool_take(&framed->rx->receives);
+
+	weft_buffers_one(&receive->buffers, call->buf, call->len, call->desc);
+	receive->room = (ssize_t)call->len;
+	receive->flags = flags_of(call);
+	receive->context = call->context;
+	receive->posted.tag = call->tag;
+	receive->posted.ignore = call->ignore;
+	receive->posted.source = call->addr | framed->any_source;
 	if (unlikely(!weft_match_try_post(match, &receive->posted)))
-		return post_slowly(biased, framed, match, receive);
-	weft_lock_quit(framed->ep.lock, biased);
+		return post_slowly(call->biased, framed, match, receive);
+	weft_lock_quit(framed->ep.lock, call->biased);
 	return 0;
+}
+
+/* The oldest waiting message, if it is for this receive and needs only a copy. */
+WEFT_INLINE struct weft_unexpected *find_oldest(const struct call *call)
+{
+	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_unexpected *unexpected;
+	struct weft_queued *queued;
+
+	if (unlikely(!weft_origin_is_fresh(framed->rx)))
+		return NULL;
+	queued = weft_match_oldest(match_of(call), call->tag, call->ignore,
+				   call->addr | framed->any_source);
+	if (!queued)
+		return NULL;
+	unexpected = weft_container(queued, struct weft_unexpected, queued);
+	return likely(!unexpected->message.offered && unexpected->message.len <= call->len &&
+		      !unexpected->message.origin->ep->closing) ?
+		       unexpected :
+		       NULL;
+}
+
+/* With the lock held, while messages are waiting. Most programs take them in their order. */
+WEFT_INLINE ssize_t take_or_post(const struct call *call)
+{
+	struct weft_unexpected *unexpected = find_oldest(call);
+	struct weft_framed *framed = framed_of(call->fid);
+	const struct weft_message *message;
+	struct weft_origin *origin;
+
+	if (!unexpected)
+		return post(call);
+	message = &unexpected->message;
+	origin = message->origin;
+	weft_match_unqueue(match_of(call), &unexpected->queued);
+	weft_copy_short(call->buf, weft_unexpected_body(unexpected), message->len);
+	weft_traffic_add(&origin->ep->stats.received, message->len);
+	weft_report_received_from(origin->ep,
+				  weft_receive_entry(message, call->context, call->kind | FI_RECV),
+				  flags_of(call), &origin->source, &origin->name);
+	weft_unexpected_free_loose(framed->rx, unexpected);
+	weft_lock_quit(framed->ep.lock, call->biased);
+	return 0;
+}
+
+/* Returns false, with the lock not held, if the general path must take it. */
+WEFT_INLINE bool begin(const struct call *call)
+{
+	struct weft_framed *framed = framed_of(call->fid);
+
+	if (likely(weft_lock_try(framed->ep.lock, call->biased) && framed->rx->receives.free &&
+		   call->buf && call->len))
+		return true;
+	weft_lock_quit(framed->ep.lock, call->biased);
+	return false;
+}
+
+#define MSG_CALL \
+	{ \
+		biased, fid, buf, len, desc, addr, 0, 0, context, FI_MSG \
+	}
+#define TAGGED_CALL \
+	{ \
+		biased, fid, buf, len, desc, addr, tag, ignore, context, FI_TAGGED \
+	}
+
+WEFT_FAST_PATH(msg_take, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
+	       size_t len, void *desc, fi_addr_t addr, void *context)
+{
+	return take_or_post(&(struct call)MSG_CALL);
 }
 
 WEFT_FAST_PATH(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,
 	       size_t len, void *desc, fi_addr_t addr, void *context)
 {
-	return receive_one(biased, fid, buf, len, desc, addr, 0, 0, context, FI_MSG);
+	struct call call = MSG_CALL;
+
+	if (!begin(&call))
+		return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
+	if (unlikely(match_of(&call)->queued))
+		return (biased ? msg_take_biased : msg_take_locked)(fid, buf, len, desc, addr,
+								    context);
+	return post(&call);
+}
+
+WEFT_FAST_PATH(tagged_take, (fid, buf, len, desc, addr, tag, ignore, context), struct fid_ep *fid,
+	       void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
+	       void *context)
+{
+	return take_or_post(&(struct call)TAGGED_CALL);
 }
 
 WEFT_FAST_PATH(tagged_recv, (fid, buf, len, desc, addr, tag, ignore, context), struct fid_ep *fid,
 	       void *buf, size_t len, void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
 	       void *context)
 {
-	return receive_one(biased, fid, buf, len, desc, addr, tag, ignore, context, FI_TAGGED);
+	struct call call = TAGGED_CALL;
+
+	if (!begin(&call))
+		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
+	if (unlikely(match_of(&call)->queued))
+		return (biased ? tagged_take_biased : tagged_take_locked)(fid, buf, len, desc, addr,
+									  tag, ignore, context);
+	return post(&call);
 }
 
 void weft_framed_tune_receives(struct weft_handle *handle)

@@ -22,6 +22,12 @@ const char *weft_rma_on_notice(struct weft_conn *conn, const struct weft_packet 
 void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind,
 		       bool fetched);
 
+/* Whether that tells it anything of an access that has no CQ data. */
+static inline bool weft_rma_is_watched(const struct weft_ep *ep)
+{
+	return (ep->caps & FI_RMA_EVENT) || (ep->counted & WEFT_REMOTE_FLAGS);
+}
+
 static inline bool weft_rma_needs_notice(const struct weft_op *op)
 {
 	/* Our own writes only ask whether the peer is alive. */

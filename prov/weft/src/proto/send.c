@@ -36,6 +36,18 @@ static int step_rest(struct weft_op *op)
 	return 0;
 }
 
+/* A hit in the cache costs about as much as copying one packet, and registering far more. */
+static void find_region(struct weft_op *op)
+{
+	const struct weft_channel_caps *caps = &op->conn->channel->caps;
+	const struct weft_buffers *local = &op->xfer.local;
+	bool described = op->conn->rx->domain->trust_desc && local->desc[0];
+
+	if (caps->pins && caps->sges >= 2 && local->count == 1 && !op->region_count &&
+	    local->len >= WEFT_ZERO_COPY_MIN && (described || local->len > caps->copy_size))
+		weft_op_pin(op, 0, local->len, WEFT_PIN_KEPT_SOURCE);
+}
+
 int weft_send_step(struct weft_op *op)
 {
 	struct weft_packet packet = first_packet(&op->xfer);
@@ -49,6 +61,7 @@ int weft_send_step(struct weft_op *op)
 		return WEFT_AWAIT_PEER;
 	if (op->xfer.flags & FI_DELIVERY_COMPLETE)
 		packet.flags |= WEFT_PACKET_WANTS_REPLY;
+	find_region(op);
 	err = send_piece(op, &packet);
 	if (err)
 		return err;
@@ -59,24 +72,4 @@ int weft_send_step(struct weft_op *op)
 	weft_traffic_add(&conn->ep->stats.eager, len);
 	op->step = step_rest;
 	return step_rest(op);
-}
-
-const char *weft_send_on_reply(struct weft_conn *conn, const struct weft_packet *packet)
-{
-	struct weft_op *op = weft_op_first_awaiting(&conn->replies);
-	bool fetched;
-
-	if (!op)
-		return "a reply to nothing";
-	fetched = (op->xfer.flags & FI_ATOMIC) && op->xfer.form != WEFT_ATOMIC_PLAIN &&
-		  packet->word == WEFT_OUTCOME_OK;
-	if (packet->body_len != (fetched ? op->xfer.len : 0))
-		return "a reply of the wrong length";
-	if (fetched)
-		weft_buffers_scatter(&op->xfer.result, 0, packet->body, packet->body_len);
-	if (packet->word != WEFT_OUTCOME_OK)
-		weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);
-	weft_op_stop_awaiting(op);
-	weft_op_release(op);
-	return NULL;
 }

@@ -7,7 +7,4 @@
 /* The first step of any message. */
 weft_step weft_send_step;
 
-/* Handles the reply to an eager message or an atomic. */
-const char *weft_send_on_reply(struct weft_conn *conn, const struct weft_packet *packet);
-
 #endif

@@ -1,33 +1,47 @@
 /* Works out which transmits a connection can make with a single post. */
 #include "proto/conn.h"
 
-/* `packet_size` is the longest packet that this path can build. */
-static struct weft_shortcuts shortcuts_for(const struct weft_conn *conn, size_t packet_size)
+enum { ACCESS_MAX = 1 << 20 }; /* every device takes this in one request */
+
+/* One more than the longest message that fits a packet of this size. */
+static size_t send_bound(const struct weft_conn *conn, size_t packet_size)
+{
+	size_t header = WEFT_HEADER_BYTES + WEFT_DATA_BYTES;
+
+	packet_size = weft_min(packet_size, conn->params.packet_size);
+	return packet_size < header ? 0 :
+				      weft_min(packet_size - header, conn->params.eager_size) + 1;
+}
+
+/* Neither a notice nor a fence comes with an access. */
+static bool is_bare(const struct weft_conn *conn)
+{
+	return !conn->params.rma_events && !conn->fence.owed && !conn->fence.asking;
+}
+
+static struct weft_sizes sizes_up_to(const struct weft_conn *conn, size_t most)
 {
 	const struct weft_channel_caps *caps = &conn->channel->caps;
-	size_t header = WEFT_HEADER_BYTES + WEFT_DATA_BYTES, any = conn->ep->max_message + 1;
-	size_t send = packet_size >= header ?
-			      weft_min(packet_size - header, conn->params.eager_size) + 1 :
-			      0;
-	size_t inject = weft_min(any, conn->ep->inject_size + 1);
-	/* Neither a notice nor a fence comes with an access. */
-	bool bare = !conn->params.rma_events && !conn->fence.owed && !conn->fence.asking;
-	size_t write = bare ? caps->inline_size + 1 : 0;
+	size_t access = is_bare(conn) ? weft_min(most, ACCESS_MAX) + 1 : 0;
 
-	return (struct weft_shortcuts){
-		.any = { weft_min(send, any), weft_min(write, any) },
-		.injected = { weft_min(send, inject), weft_min(write, inject) },
-		.atomics = bare && conn->params.device_atomics && caps->atomics &&
-			   any > sizeof(uint64_t),
+	return (struct weft_sizes){
+		.send = weft_min(send_bound(conn, caps->inline_size), most + 1),
+		.write = weft_min(caps->inline_size + 1, access),
+		.long_send = (uint32_t)weft_min(send_bound(conn, SIZE_MAX), most + 1),
+		.long_access = (uint32_t)access,
 	};
 }
 
 void weft_conn_tune(struct weft_conn *conn)
 {
 	const struct weft_channel *channel = conn->channel;
-	size_t packet_size = conn->params.packet_size;
+	const struct weft_ep *ep = conn->ep;
+	struct weft_shortcuts shortcuts = {
+		.any = sizes_up_to(conn, ep->max_message),
+		.injected = sizes_up_to(conn, weft_min(ep->max_message, ep->inject_size)),
+		.atomics = is_bare(conn) && conn->params.device_atomics && channel->caps.atomics &&
+			   weft_min(ep->max_message, ep->inject_size) >= sizeof(uint64_t),
+	};
 
-	conn->shortcuts[channel->transport->path] =
-		shortcuts_for(conn, weft_min(packet_size, channel->caps.inline_size));
-	conn->shortcuts[WEFT_PATH_GENERAL] = shortcuts_for(conn, packet_size);
+	conn->shortcuts[channel->transport->path] = conn->shortcuts[WEFT_PATH_GENERAL] = shortcuts;
 }

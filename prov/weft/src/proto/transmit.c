@@ -5,55 +5,89 @@
 #include "proto/framed.h"
 #include "proto/rma.h"
 #include "proto/send.h"
-#include "proto/transmit.h"
+#include "proto/transmit_atomic.h"
 
 /* So that a first contact needs no progress, while what closing must deliver stays bounded. */
 enum { INJECTS_WHILE_CONNECTING = 32 };
 
-static bool is_one_access(const struct weft_xfer *xfer)
+WEFT_INLINE struct weft_transmit describe(const struct weft_conn *conn,
+					  const struct weft_xfer *xfer, unsigned way)
 {
-	return xfer->local.count == 1 && xfer->remote_count == 1 &&
-	       !(xfer->flags & FI_REMOTE_CQ_DATA);
+	return (struct weft_transmit){ .buf = xfer->local.iov->iov_base,
+				       .len = xfer->local.len,
+				       .desc = xfer->local.desc[0],
+				       .context = xfer->context,
+				       .flags = weft_report_silence(conn->ep, xfer->flags),
+				       .way = way };
 }
 
-static bool is_one_sum(const struct weft_xfer *xfer)
+/* These return -FI_EAGAIN, having done nothing, if it needs steps. */
+static int send_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 {
-	return xfer->op == FI_SUM && weft_atomic_suits_device(xfer->datatype) &&
-	       xfer->len == sizeof(uint64_t) && !(xfer->remote->addr % sizeof(uint64_t));
-}
-
-/* Returns -FI_EAGAIN, having done nothing, if it needs an operation. */
-static int post_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
-{
-	struct weft_transmit transmit = { .buf = xfer->local.iov->iov_base,
-					  .len = xfer->local.len,
-					  .context = xfer->context,
-					  .flags = weft_report_silence(conn->ep, xfer->flags),
-					  .chains = true };
+	struct weft_transmit send = describe(conn, xfer, WEFT_TX_CHAINS | WEFT_TX_LONG);
 	struct weft_tx tx;
 
-	if (xfer->flags & FI_FENCE)
+	send.buffers = &xfer->local;
+	send.tag = xfer->tag;
+	send.data = xfer->data;
+	if ((xfer->flags & FI_MATCH_COMPLETE) || !weft_may_send(conn, &send, &tx))
 		return -FI_EAGAIN;
-	if (xfer->flags & FI_SEND) {
-		transmit.buffers = &xfer->local;
-		transmit.tag = xfer->tag;
-		transmit.data = xfer->data;
-		if (xfer->flags & (FI_MATCH_COMPLETE | FI_DELIVERY_COMPLETE))
-			return -FI_EAGAIN;
-		return weft_may_send(conn, &transmit, &tx) ? weft_send_now(conn, &transmit, &tx) :
-							     -FI_EAGAIN;
-	}
-	if (!is_one_access(xfer))
+	return weft_send_now(conn, &send, &tx);
+}
+
+static int write_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
+{
+	struct weft_transmit write = describe(conn, xfer, WEFT_TX_CHAINS | WEFT_TX_LONG);
+	struct weft_access access;
+
+	write.remote = xfer->remote->addr;
+	write.key = xfer->remote->key;
+	if (xfer->local.count != 1 || !weft_may_rma(conn, &write, WEFT_WRITE, &access))
 		return -FI_EAGAIN;
+	return weft_rma_now(conn, &write, &access);
+}
+
+static int atomic_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
+{
+	struct weft_transmit transmit = describe(conn, xfer, WEFT_TX_CHAINS);
+	struct weft_atomic atomic = { xfer->form, .datatype = xfer->datatype, .op = xfer->op };
+	size_t most_buffers = xfer->local.count;
+	struct weft_access access;
+	struct weft_tx tx;
+
+	transmit.len = xfer->len;
 	transmit.remote = xfer->remote->addr;
 	transmit.key = xfer->remote->key;
-	if ((xfer->flags & (FI_RMA | FI_WRITE)) == (FI_RMA | FI_WRITE))
-		return weft_may_write(conn, &transmit) ? weft_write_now(conn, &transmit) :
-							 -FI_EAGAIN;
-	if (!(xfer->flags & FI_ATOMIC) || !is_one_sum(xfer) || !weft_may_add(conn, &transmit))
+	if (xfer->form != WEFT_ATOMIC_PLAIN) {
+		atomic.result = xfer->result.iov->iov_base;
+		most_buffers = weft_max(most_buffers, xfer->result.count);
+	}
+	if (xfer->form == WEFT_ATOMIC_COMPARE) {
+		atomic.compare = xfer->compare.iov->iov_base;
+		most_buffers = weft_max(most_buffers, xfer->compare.count);
+	}
+	if (most_buffers != 1 || xfer->len > WEFT_BRIEF)
 		return -FI_EAGAIN;
-	transmit.result = xfer->form == WEFT_ATOMIC_PLAIN ? NULL : xfer->result.iov->iov_base;
-	return weft_add_now(conn, &transmit);
+	if (weft_atomic_is_devices(conn, xfer->datatype))
+		return weft_may_device_atomic(conn, &transmit, &atomic, &access) ?
+			       weft_device_atomic_now(conn, &transmit, &access) :
+			       -FI_EAGAIN;
+	return weft_may_target_atomic(conn, &transmit, &atomic, &tx) ?
+		       weft_target_atomic_now(conn, &transmit, &atomic, &tx) :
+		       -FI_EAGAIN;
+}
+
+static int post_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
+{
+	if (xfer->flags & FI_FENCE)
+		return -FI_EAGAIN;
+	if (xfer->flags & FI_SEND)
+		return send_at_once(conn, xfer);
+	if (xfer->remote_count != 1 || (xfer->flags & FI_REMOTE_CQ_DATA))
+		return -FI_EAGAIN;
+	if (xfer->flags & FI_ATOMIC)
+		return atomic_at_once(conn, xfer);
+	return xfer->flags & FI_WRITE ? write_at_once(conn, xfer) : -FI_EAGAIN;
 }
 
 /* Returns the count of the reason why this transmit can't be taken now, or NULL if it can. */

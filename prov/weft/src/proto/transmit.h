@@ -1,39 +1,65 @@
 /*
- * The one body of each transmit that is a single post, and so needs no operation. Each is compiled
- * for whichever posts were included first: transport/dynamic.h, or a transport's own inline.h. Its
+ * The one body of each transmit that is a single post, and so needs no steps. Each is compiled for
+ * whichever posts were included first: transport/dynamic.h, or a transport's own inline.h. Its
  * `may` half says whether it can go now; after a yes, the other half must follow. Under the lock.
  */
 #ifndef WEFT_PROTO_TRANSMIT_H
 #define WEFT_PROTO_TRANSMIT_H
 
-#include "proto/conn.h"
+#include "proto/flow.h"
+#include "proto/post.h"
 #include "proto/receive.h"
+#include "proto/reply.h"
 
 /* One of the application's transmits. `flags` are those of a struct weft_xfer, and WEFT_SILENT. */
 struct weft_transmit {
 	const void *buf;
 	const struct weft_buffers *buffers; /* a send's, in place of `buf`; may be NULL */
 	size_t len;
+	void *desc; /* may be NULL */
 	uint64_t tag, data; /* a send's */
-	uint64_t remote, key; /* an access's */
-	void *result; /* a fetch's */
+	uint64_t remote, key; /* an access's or an atomic's */
 	void *context;
 	uint64_t flags;
-	bool injects; /* the endpoint's inject size is still to be checked */
-	bool chains; /* `flags` may have FI_MORE */
+	unsigned way; /* without WEFT_TX_LONG, `len` is at most WEFT_BRIEF */
 };
 
 WEFT_INLINE const struct weft_sizes *weft_transmit_sizes(const struct weft_conn *conn,
 							 const struct weft_transmit *transmit)
 {
 	const struct weft_shortcuts *shortcuts = &conn->shortcuts[WEFT_TX_PATH];
+	bool brief = !(transmit->way & WEFT_TX_LONG);
 
-	return transmit->injects ? &shortcuts->injected : &shortcuts->any;
+	/* For a brief one, the lower limits seldom differ and save a test. */
+	return brief || (transmit->flags & FI_INJECT) ? &shortcuts->injected : &shortcuts->any;
 }
 
-WEFT_INLINE unsigned weft_transmit_cost(size_t len)
+/* The region that the application has named for its buffer, if it may be used for that. */
+WEFT_INLINE const struct weft_region *weft_transmit_region(const struct weft_conn *conn,
+							   const struct weft_transmit *transmit)
 {
-	return WEFT_TX_BOUND <= WEFT_CREDIT_BYTES ? 1 : weft_packet_cost(len);
+	bool usable = transmit->desc && !(transmit->flags & FI_INJECT) &&
+		      conn->rx->domain->trust_desc && conn->channel->caps.pins;
+
+	return usable ? transmit->desc : NULL;
+}
+
+/* Commits the packet of a transmit that the next reply will end, so that its slot has no part. */
+WEFT_INLINE int weft_commit_answered(struct weft_conn *conn, const struct weft_transmit *transmit,
+				     struct weft_tx *tx, unsigned cost)
+{
+	int err = weft_tx_commit(conn->channel, tx, weft_post_control_done, NULL,
+				 (transmit->flags & (FI_MORE | WEFT_OWED)) | WEFT_SILENT,
+				 transmit->way);
+
+	if (likely(!err))
+		weft_flow_spend_answered(conn, cost);
+	return err;
+}
+
+WEFT_INLINE unsigned weft_send_cost(const struct weft_transmit *send)
+{
+	return send->way & WEFT_TX_LONG ? weft_packet_cost(send->len) : 1;
 }
 
 WEFT_INLINE size_t weft_send_header_size(const struct weft_transmit *send)
@@ -41,84 +67,140 @@ WEFT_INLINE size_t weft_send_header_size(const struct weft_transmit *send)
 	return WEFT_HEADER_BYTES + (send->flags & FI_REMOTE_CQ_DATA ? WEFT_DATA_BYTES : 0);
 }
 
-/* For a send that wants neither a reply nor a fence. */
+/* Only the long way takes a send that does. */
+WEFT_INLINE bool weft_send_wants_reply(const struct weft_transmit *send)
+{
+	return (send->way & WEFT_TX_LONG) && (send->flags & FI_DELIVERY_COMPLETE);
+}
+
+WEFT_INLINE bool weft_send_is_one_copy(const struct weft_conn *conn,
+				       const struct weft_transmit *send)
+{
+	const struct weft_sizes *sizes = weft_transmit_sizes(conn, send);
+
+	if (!(send->way & WEFT_TX_LONG))
+		return send->len < sizes->send;
+	return send->len < sizes->long_send &&
+	       (send->len < WEFT_ZERO_COPY_MIN || !weft_transmit_region(conn, send));
+}
+
+/* For a send that wants neither a match nor a fence. */
 WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmit *send,
 			       struct weft_tx *tx)
 {
 	size_t header = weft_send_header_size(send);
 
-	return likely(send->len < weft_transmit_sizes(conn, send)->send &&
-		      conn->credits >= weft_transmit_cost(send->len) &&
-		      weft_tx_reserve(conn->channel, tx, header + send->len, send->chains));
+	return likely(weft_send_is_one_copy(conn, send) && conn->credits >= weft_send_cost(send) &&
+		      (!weft_send_wants_reply(send) || weft_reply_may_await(conn)) &&
+		      weft_tx_reserve(conn->channel, tx, header + send->len, send->way));
+}
+
+WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx *tx)
+{
+	uint8_t *start = tx->start, *body = start + weft_send_header_size(send);
+	unsigned flags = weft_packet_flags_of(send->flags) |
+			 (weft_send_wants_reply(send) ? WEFT_PACKET_WANTS_REPLY : 0);
+
+	/* The header comes last for a local peer, which may be polling its cache line. */
+	if (WEFT_TX_PATH == WEFT_PATH_DEVICE)
+		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
+	if (send->buffers)
+		weft_tx_gather(tx, body, send->buffers, 0, send->len);
+	else if (send->way & WEFT_TX_LONG)
+		WEFT_TX_COPY(body, send->buf, send->len);
+	else
+		weft_copy_brief(body, send->buf, send->len);
+	if (WEFT_TX_PATH != WEFT_PATH_DEVICE)
+		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
 }
 
 WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit *send,
 			      struct weft_tx *tx)
 {
-	uint8_t *start = tx->start, *body = start + weft_send_header_size(send);
 	int err;
 
-	/* The header comes last, since a local peer may be polling its cache line. */
-	if (send->buffers)
-		weft_tx_gather(tx, body, send->buffers, 0, send->len);
-	else
-		WEFT_TX_COPY(body, send->buf, send->len);
-	weft_packet_encode_short(start, weft_packet_flags_of(send->flags), send->len, send->tag,
-				 send->data);
-	err = weft_tx_commit(conn->channel, tx, weft_report_slot, send->context, send->flags,
-			     send->chains);
-	if (unlikely(err))
-		return err;
-	conn->credits -= weft_transmit_cost(send->len);
+	weft_send_fill(send, tx);
+	if (weft_send_wants_reply(send)) {
+		err = weft_commit_answered(conn, send, tx, weft_send_cost(send));
+		if (unlikely(err))
+			return err;
+		weft_reply_await(conn, send->context, send->flags);
+	} else {
+		err = weft_tx_commit(conn->channel, tx, weft_report_slot, send->context,
+				     send->flags, send->way);
+		if (unlikely(err))
+			return err;
+		conn->credits -= weft_send_cost(send);
+	}
 	weft_traffic_add(&conn->ep->stats.eager, send->len);
 	return 0;
 }
 
-WEFT_INLINE int weft_access_now(struct weft_conn *conn, const struct weft_transmit *access,
-				struct weft_request request, struct fi_weft_traffic *traffic)
-{
-	int err;
+/* An access's request, with its one buffer. It lives in registers. */
+struct weft_access {
+	struct weft_request request;
+	struct weft_sge buffer;
+};
 
-	request.count = 1;
-	request.remote = access->remote;
-	request.key = access->key;
-	request.done = weft_report_slot;
-	request.context = access->context;
-	err = weft_tx_access(conn->channel, &request, access->chains);
+WEFT_INLINE void weft_access_init(struct weft_access *access, const struct weft_transmit *transmit,
+				  enum weft_opcode opcode, const void *buf)
+{
+	access->buffer = (struct weft_sge){ (void *)buf, transmit->len, NULL };
+	access->request = (struct weft_request){ opcode,
+						 &access->buffer,
+						 .count = 1,
+						 .remote = transmit->remote,
+						 .key = transmit->key,
+						 .done = weft_report_slot,
+						 .context = transmit->context,
+						 .flags = transmit->flags };
+}
+
+WEFT_INLINE int weft_access_now(struct weft_conn *conn, const struct weft_access *access,
+				unsigned way, struct fi_weft_traffic *traffic)
+{
+	int err = weft_tx_access(conn->channel, &access->request, way);
+
 	if (likely(!err))
-		weft_traffic_add(traffic, request.sges->len);
+		weft_traffic_add(traffic, access->buffer.len);
 	return err;
 }
 
-/* For a write of one buffer, not empty, to one place, with neither CQ data nor a fence. */
-WEFT_INLINE bool weft_may_write(struct weft_conn *conn, const struct weft_transmit *write)
+/* Whether a buffer that is not inline can be used in place, or is better copied than pinned. */
+WEFT_INLINE bool weft_rma_find_buffer(const struct weft_conn *conn, const struct weft_transmit *rma,
+				      struct weft_access *access)
 {
-	return likely(write->len < weft_transmit_sizes(conn, write)->write &&
-		      weft_tx_ready(conn->channel, WEFT_WRITE, write->chains));
+	const struct weft_region *region = weft_transmit_region(conn, rma);
+
+	access->buffer.region = region;
+	if (!region)
+		return rma->len <= conn->channel->caps.copy_size;
+	return weft_region_holds(region, (uintptr_t)rma->buf, rma->len) &&
+	       (access->request.opcode == WEFT_WRITE || weft_region_is_writable(region));
 }
 
-WEFT_INLINE int weft_write_now(struct weft_conn *conn, const struct weft_transmit *write)
+/* For a read or write of one buffer, not empty, and one place, with neither CQ data nor a fence. */
+WEFT_INLINE bool weft_may_rma(struct weft_conn *conn, const struct weft_transmit *rma,
+			      enum weft_opcode opcode, struct weft_access *access)
 {
-	struct weft_sge buffer = { (void *)write->buf, write->len, NULL };
-	struct weft_request request = { WEFT_WRITE, &buffer, .flags = write->flags | FI_INJECT };
+	const struct weft_sizes *sizes = weft_transmit_sizes(conn, rma);
 
-	return weft_access_now(conn, write, request, &conn->ep->stats.write);
+	weft_access_init(access, rma, opcode, rma->buf);
+	if (opcode == WEFT_WRITE && rma->len < sizes->write)
+		access->request.flags |= FI_INJECT;
+	else if (!(rma->way & WEFT_TX_LONG) || rma->len >= sizes->long_access ||
+		 !weft_rma_find_buffer(conn, rma, access))
+		return false;
+	return likely(weft_tx_ready(conn->channel, &access->request, rma->way));
 }
 
-/* Likewise for a sum on one aligned 64-bit integer. `buf` holds the operand. */
-WEFT_INLINE bool weft_may_add(struct weft_conn *conn, const struct weft_transmit *add)
+WEFT_INLINE int weft_rma_now(struct weft_conn *conn, const struct weft_transmit *rma,
+			     const struct weft_access *access)
 {
-	return likely(conn->shortcuts[WEFT_TX_PATH].atomics &&
-		      weft_tx_ready(conn->channel, WEFT_FETCH_ADD, add->chains));
-}
+	struct fi_weft_stats *stats = &conn->ep->stats;
 
-WEFT_INLINE int weft_add_now(struct weft_conn *conn, const struct weft_transmit *add)
-{
-	struct weft_sge result = { add->result, sizeof(uint64_t), NULL };
-	struct weft_request request = { WEFT_FETCH_ADD, &result, .flags = add->flags };
-
-	memcpy(&request.operand, add->buf, sizeof(request.operand));
-	return weft_access_now(conn, add, request, &conn->ep->stats.device_atomic);
+	return weft_access_now(conn, access, rma->way,
+			       access->request.opcode == WEFT_READ ? &stats->read : &stats->write);
 }
 
 #endif

@@ -3,35 +3,6 @@
 #include "proto/flow.h"
 #include "proto/framed.h"
 
-static size_t footprint(const struct weft_message *message)
-{
-	return sizeof(struct weft_unexpected) + weft_message_body_len(message);
-}
-
-struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx, const struct weft_message *message)
-{
-	struct weft_unexpected *unexpected = weft_heap_alloc(&rx->messages, footprint(message));
-
-	if (!unexpected)
-		return NULL;
-	unexpected->message = *message;
-	unexpected->message.place = WEFT_LOOSE;
-	weft_list_append(&message->origin->messages, &unexpected->sibling);
-	rx->unexpected_messages++;
-	rx->unexpected_bytes += footprint(message);
-	rx->peak_messages = weft_max(rx->peak_messages, rx->unexpected_messages);
-	rx->peak_bytes = weft_max(rx->peak_bytes, rx->unexpected_bytes);
-	return unexpected;
-}
-
-void weft_unexpected_queue(struct weft_rx *rx, struct weft_unexpected *unexpected)
-{
-	unexpected->message.place = WEFT_QUEUED;
-	unexpected->queued.tag = unexpected->message.tag;
-	unexpected->queued.source = &unexpected->message.origin->source.index;
-	weft_match_queue(weft_message_match(rx, &unexpected->message), &unexpected->queued);
-}
-
 static void loosen(struct weft_rx *rx, struct weft_unexpected *unexpected)
 {
 	if (unexpected->message.place == WEFT_QUEUED)
@@ -58,16 +29,18 @@ struct weft_unexpected *weft_unexpected_claimed_by(struct weft_rx *rx, const voi
 
 void weft_unexpected_free(struct weft_rx *rx, struct weft_unexpected *unexpected)
 {
+	loosen(rx, unexpected);
+	weft_unexpected_free_loose(rx, unexpected);
+}
+
+void weft_unexpected_free_slowly(struct weft_rx *rx, struct weft_unexpected *unexpected)
+{
 	const struct weft_message *message = &unexpected->message;
 	struct weft_origin *origin = message->origin;
 	unsigned cost = message->offered ? 1 : weft_packet_cost(message->len);
 
-	loosen(rx, unexpected);
-	rx->unexpected_messages--;
-	rx->unexpected_bytes -= footprint(message);
-	weft_list_unlink(&unexpected->sibling);
 	weft_heap_free(&rx->messages, unexpected);
-	if (unlikely(!weft_list_empty(&rx->throttled)))
+	if (!weft_list_empty(&rx->throttled))
 		weft_flow_ease(rx, origin, cost);
 	weft_origin_tidy(rx, origin);
 }

@@ -44,12 +44,39 @@ static inline struct weft_match *weft_message_match(struct weft_rx *rx,
 	return &rx->match[message->flags & WEFT_PACKET_SPACE];
 }
 
+static inline size_t weft_unexpected_footprint(const struct weft_message *message)
+{
+	return sizeof(struct weft_unexpected) + weft_message_body_len(message);
+}
+
 /* Makes an unpinned, loose copy with room for the body. Returns NULL when memory has run out. */
-struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx,
-					     const struct weft_message *message);
+WEFT_INLINE struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx,
+							 const struct weft_message *message)
+{
+	size_t footprint = weft_unexpected_footprint(message);
+	struct weft_unexpected *unexpected = weft_heap_alloc(&rx->messages, footprint);
+
+	if (unlikely(!unexpected))
+		return NULL;
+	unexpected->message = *message;
+	unexpected->message.place = WEFT_LOOSE;
+	weft_list_append(&message->origin->messages, &unexpected->sibling);
+	if (++rx->unexpected_messages > rx->peak_messages)
+		rx->peak_messages = rx->unexpected_messages;
+	rx->unexpected_bytes += footprint;
+	if (rx->unexpected_bytes > rx->peak_bytes)
+		rx->peak_bytes = rx->unexpected_bytes;
+	return unexpected;
+}
 
 /* Puts a loose one where receives will find it. */
-void weft_unexpected_queue(struct weft_rx *rx, struct weft_unexpected *unexpected);
+WEFT_INLINE void weft_unexpected_queue(struct weft_rx *rx, struct weft_unexpected *unexpected)
+{
+	unexpected->message.place = WEFT_QUEUED;
+	unexpected->queued.tag = unexpected->message.tag;
+	unexpected->queued.source = &unexpected->message.origin->source.index;
+	weft_match_queue(weft_message_match(rx, &unexpected->message), &unexpected->queued);
+}
 
 /* Sets one aside for the receive that has this context; finds it again, or returns NULL. */
 void weft_unexpected_claim(struct weft_rx *rx, struct weft_unexpected *unexpected,
@@ -58,6 +85,21 @@ struct weft_unexpected *weft_unexpected_claimed_by(struct weft_rx *rx, const voi
 
 /* Frees one, wherever it is, and lets held-back senders go on. */
 void weft_unexpected_free(struct weft_rx *rx, struct weft_unexpected *unexpected);
+
+/* A part of the next. */
+void weft_unexpected_free_slowly(struct weft_rx *rx, struct weft_unexpected *unexpected);
+
+/* The same for one that is neither queued nor claimed. */
+WEFT_INLINE void weft_unexpected_free_loose(struct weft_rx *rx, struct weft_unexpected *unexpected)
+{
+	rx->unexpected_messages--;
+	rx->unexpected_bytes -= weft_unexpected_footprint(&unexpected->message);
+	weft_list_unlink(&unexpected->sibling);
+	if (likely(weft_list_empty(&rx->throttled) && unexpected->message.origin->conn))
+		weft_heap_free(&rx->messages, unexpected);
+	else
+		weft_unexpected_free_slowly(rx, unexpected);
+}
 
 /* Frees all that are kept for an endpoint whose connections are closed. */
 void weft_unexpected_purge(struct weft_rx *rx, struct weft_ep *ep);

@@ -1,7 +1,7 @@
 /*
  * The posts that proto/transmit.h is built from, for any channel. A transport with fast paths has
  * an inline.h that defines the same names for its own channels, and may refuse whatever is not
- * quick. `chains` is a constant: false if the caller's flags never have FI_MORE.
+ * quick. For `way`, see transport/request.h.
  */
 #ifndef WEFT_TRANSPORT_DYNAMIC_H
 #define WEFT_TRANSPORT_DYNAMIC_H
@@ -9,13 +9,11 @@
 #include "transport/transport.h"
 
 #define WEFT_TX_PATH WEFT_PATH_GENERAL /* the copy being compiled */
-#define WEFT_TX_BOUND SIZE_MAX /* no packet or write on it reaches this length */
-#define WEFT_TX_COPY weft_copy_short /* fills a packet */
-#define WEFT_TX_SHORT SIZE_MAX /* longer sends are compiled apart */
+#define WEFT_TX_COPY weft_copy_short /* fills a packet that may be long */
 
 /* Returns false, having done nothing, unless all `size` bytes can be written at tx->start now. */
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
-				 bool chains)
+				 unsigned way)
 {
 	tx->size = size;
 	tx->shared = false;
@@ -23,20 +21,25 @@ WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *t
 }
 
 WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
-			       void *context, uint64_t flags, bool chains)
+			       void *context, uint64_t flags, unsigned way)
 {
 	return channel->transport->commit(channel, tx, done, context, flags);
 }
 
-/* Whether weft_tx_access may be called now, with a write that it is to copy or with an atomic. */
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, enum weft_opcode opcode, bool chains)
+/*
+ * Whether weft_tx_access may be called now. The request has one buffer, which has a region or else
+ * is no longer than caps.copy_size. Any channel takes an atomic or an inline write whole.
+ */
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+			       unsigned way)
 {
-	return weft_channel_clear(channel);
+	return weft_channel_clear(channel) && request->opcode != WEFT_READ &&
+	       (request->opcode != WEFT_WRITE || request->sges->len <= channel->caps.inline_size);
 }
 
-/* Takes the whole request, of one buffer with no region, or returns an error. */
+/* Takes the whole request, or returns an error. */
 WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
-			       bool chains)
+			       unsigned way)
 {
 	ssize_t taken = channel->transport->access(channel, request);
 

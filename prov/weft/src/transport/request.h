@@ -18,6 +18,12 @@ struct weft_tx {
 	uint8_t space[WEFT_TX_SPACE];
 };
 
+/* The bits of a `way`: a constant that says which cases a copy of a fast path must handle. */
+enum {
+	WEFT_TX_CHAINS = 1 << 0, /* its flags may have FI_MORE */
+	WEFT_TX_LONG = 1 << 1, /* it may be longer than caps.inline_size, and than WEFT_BRIEF */
+};
+
 /* Fills `len` bytes of it, at `to`. */
 static inline void weft_tx_gather(const struct weft_tx *tx, void *to,
 				  const struct weft_buffers *buffers, size_t offset, size_t len)

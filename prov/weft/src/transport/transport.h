@@ -155,6 +155,14 @@ struct weft_transport {
 	int (*commit_revoking)(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
 			       weft_done *done, void *context, uint64_t flags);
 	/*
+	 * With caps.pins and caps.sges of 2 or more: as `commit`, for a packet that goes on in a
+	 * registered buffer, which must last until `done`. It may give -FI_ENOBUFS as `access`
+	 * does.
+	 */
+	int (*commit_from)(struct weft_channel *channel, struct weft_tx *tx,
+			   const struct weft_sge *rest, weft_done *done, void *context,
+			   uint64_t flags);
+	/*
 	 * Returns how many bytes it has taken, which of a single buffer may be fewer than all. It
 	 * gives -FI_ENOBUFS if that buffer has no region and no copy can be made for it now.
 	 */

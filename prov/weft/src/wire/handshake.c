@@ -4,6 +4,8 @@
 
 enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1, REVOKES = 1 << 2 };
 
+enum { JOINS_REPLIES = 1 << 4 };
+
 /* The kind of an RDM handshake whose identity is followed by its context index's high byte. */
 enum { KIND_WIDE_RDM = 6 };
 
@@ -48,6 +50,7 @@ size_t weft_handshake_encode(const struct weft_handshake *handshake,
 		weft_put(&at,
 			 (params->device_atomics ? DEVICE_ATOMICS : 0) |
 				 (params->rma_events ? RMA_EVENTS : 0) |
+				 (params->joins_replies ? JOINS_REPLIES : 0) |
 				 (params->revokes ? REVOKES : 0),
 			 2);
 	}
@@ -77,6 +80,7 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	params->eager_size = (uint32_t)weft_get(at, 4);
 	params->credits = (uint16_t)weft_get(at, 2);
 	flags = weft_get(at, 2); /* unknown flags are offers that we don't take up */
+	params->joins_replies = flags & JOINS_REPLIES;
 	params->device_atomics = flags & DEVICE_ATOMICS;
 	params->rma_events = flags & RMA_EVENTS;
 	params->revokes = flags & REVOKES;

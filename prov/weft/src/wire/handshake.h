@@ -52,6 +52,7 @@ struct weft_params {
 	bool device_atomics; /* its 64-bit integers are the device's to change */
 	bool rma_events; /* it wants to hear of each remote access */
 	bool revokes; /* its DONE can end the key of an offer */
+	bool joins_replies; /* it takes several replies in one packet, and sends them so */
 };
 
 struct weft_identity {

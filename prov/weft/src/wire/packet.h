@@ -13,7 +13,8 @@ enum weft_packet_type {
 	WEFT_PACKET_CHUNK, /* number: that offer; word: offset; body */
 	WEFT_PACKET_DONE, /* number: an offer; word: outcome */
 	WEFT_PACKET_ATOMIC, /* number: what to do; segments; body: operands, then comparands */
-	WEFT_PACKET_REPLY, /* to the oldest that wants one. word: outcome; body: old values */
+	WEFT_PACKET_REPLY, /* to the oldest that wants one, and `number` more. word: outcome; body
+			    */
 	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
 	WEFT_PACKET_CREDIT, /* number: how many */
 };
@@ -94,27 +95,64 @@ WEFT_INLINE uint8_t *weft_packet_encode_short(uint8_t *out, unsigned flags, size
 	return out;
 }
 
-/* The flags of what may be a packet, in a buffer of a header's size at least. */
+/* The same for an atomic with one segment and no CQ data. */
+WEFT_INLINE uint8_t *weft_packet_encode_atomic(uint8_t *out, uint32_t number,
+					       struct fi_rma_iov segment)
+{
+	weft_put(&out, WEFT_PACKET_ATOMIC | 1 << 16, 4);
+	weft_put(&out, number, 4);
+	weft_put(&out, 0, 8);
+	weft_put(&out, segment.addr, 8);
+	weft_put(&out, segment.len, 8);
+	weft_put(&out, segment.key, 8);
+	return out;
+}
+
+/* The type and the flags of what may be a packet, in a buffer of a header's size at least. */
+WEFT_INLINE unsigned weft_packet_type(const uint8_t *at)
+{
+	return at[0];
+}
+
 WEFT_INLINE unsigned weft_packet_flags(const uint8_t *at)
 {
 	return at[1];
 }
 
 /*
- * Whether these `len` bytes, in such a buffer, are a whole short message with exactly these flags,
- * of WEFT_PACKET_TAGGED and WEFT_PACKET_HAS_DATA. If so it sets word, data, body and body_len.
+ * Whether these `len` bytes, in such a buffer, are a whole message of at most `most` bytes, with
+ * exactly these flags, which must be valid. If so it sets word, data, body and body_len.
  */
-WEFT_INLINE bool weft_packet_decode_short(struct weft_packet *packet, unsigned flags,
-					  const uint8_t *at, uint32_t len)
+WEFT_INLINE bool weft_packet_decode_whole(struct weft_packet *packet, unsigned flags,
+					  const uint8_t *at, uint32_t len, size_t most)
 {
 	len -= WEFT_HEADER_BYTES + (flags & WEFT_PACKET_HAS_DATA ? WEFT_DATA_BYTES : 0);
 	if ((uint32_t)weft_get(&at, 4) != (WEFT_PACKET_EAGER | flags << 8) ||
-	    (uint32_t)weft_get(&at, 4) != len || len > WEFT_SHORT_MAX)
+	    (uint32_t)weft_get(&at, 4) != len || len > most)
 		return false;
 	packet->word = weft_get(&at, 8);
 	packet->data = flags & WEFT_PACKET_HAS_DATA ? weft_get(&at, 8) : 0;
 	packet->body = at;
 	packet->body_len = len;
+	return true;
+}
+
+/* Whether they are such an atomic. If so it sets what weft_packet_decode would. */
+WEFT_INLINE bool weft_packet_decode_atomic(struct weft_packet *packet, struct fi_rma_iov *segment,
+					   const uint8_t *at, size_t len)
+{
+	if ((uint32_t)weft_get(&at, 4) != (WEFT_PACKET_ATOMIC | 1 << 16) ||
+	    len < WEFT_HEADER_BYTES + WEFT_SEGMENT_BYTES)
+		return false;
+	*packet =
+		(struct weft_packet){ WEFT_PACKET_ATOMIC, .segment_count = 1, .segments = segment };
+	packet->number = (uint32_t)weft_get(&at, 4);
+	packet->word = weft_get(&at, 8);
+	segment->addr = weft_get(&at, 8);
+	packet->total = segment->len = weft_get(&at, 8);
+	segment->key = weft_get(&at, 8);
+	packet->body = at;
+	packet->body_len = len - (WEFT_HEADER_BYTES + WEFT_SEGMENT_BYTES);
 	return true;
 }
 

@@ -148,6 +148,8 @@ void mock_hang_up(struct mock_channel *channel); /* withdraws its call, and tell
 int mock_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least);
 int mock_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done, void *context,
 		uint64_t flags);
+int mock_commit_from(struct weft_channel *channel, struct weft_tx *tx, const struct weft_sge *rest,
+		     weft_done *done, void *context, uint64_t flags);
 int mock_commit_revoking(struct weft_channel *channel, struct weft_tx *tx, uint32_t key,
 			 weft_done *done, void *context, uint64_t flags);
 ssize_t mock_access(struct weft_channel *channel, const struct weft_request *request);

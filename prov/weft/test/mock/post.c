@@ -126,6 +126,32 @@ static void check_buffer(const struct weft_channel *channel, const struct weft_r
 		     "the device is to write to a region that doesn't allow it");
 }
 
+/* The packet takes a copy at once, but its buffer counts as covered until it has ended. */
+int mock_commit_from(struct weft_channel *channel, struct weft_tx *tx, const struct weft_sge *rest,
+		     weft_done *done, void *context, uint64_t flags)
+{
+	const struct weft_request source = { WEFT_WRITE, rest, .count = 1 };
+	struct mock_channel *own = mock_channel_of(channel);
+	struct mock_request *header = own->reserved, *packet;
+
+	mock_require(channel->caps.pins && channel->caps.sges >= 2 && header && rest->region &&
+			     tx->size + rest->len <= channel->caps.packet_size,
+		     "a packet can't go on in that buffer");
+	check_buffer(channel, &source, rest);
+	own->reserved = NULL;
+	if (mock_chance(mock.odds.no_buffers)) {
+		mock_free(header);
+		return -FI_ENOBUFS;
+	}
+	packet = mock_request_alloc(MOCK_PACKET, tx->size + rest->len);
+	memcpy(mempcpy(packet->data, header->data, tx->size), rest->addr, rest->len);
+	mock_free(header);
+	packet->sges[0] = *rest;
+	packet->access = (struct weft_request){ WEFT_WRITE, packet->sges, .count = 1 };
+	mock_post(own, packet, done, context, flags);
+	return 0;
+}
+
 /* Returns its length. */
 static size_t check_access(const struct weft_channel *channel, const struct weft_request *request)
 {

@@ -36,9 +36,10 @@ static int list_no_ports(struct weft_port **ports)
 	.open = mock_open, .connect = mock_connect, .accept = mock_accept, .reject = mock_reject, \
 	.knock = mock_knock, .stop = mock_stop, .close = mock_close, .reserve = mock_reserve, \
 	.commit = mock_commit, .commit_revoking = mock_commit_revoking, .access = mock_access, \
-	.get_window = mock_get_window, .put_window = mock_put_window, \
-	.bind_window = mock_bind_window, .revoke_window = mock_revoke_window, \
-	.keepalive = mock_keepalive, .unacked = mock_unacked, .count = mock_count
+	.commit_from = mock_commit_from, .get_window = mock_get_window, \
+	.put_window = mock_put_window, .bind_window = mock_bind_window, \
+	.revoke_window = mock_revoke_window, .keepalive = mock_keepalive, .unacked = mock_unacked, \
+	.count = mock_count
 
 const struct weft_transport mock_transports[MOCK_KINDS] = {
 	[MOCK_DEVICE] = { .name = "mock",

@@ -10,24 +10,26 @@ static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 	return weft_container(fid, struct weft_cntr, fid);
 }
 
-static void announce(struct weft_cntr *cntr)
+WEFT_INLINE void announce(struct weft_cntr *cntr)
 {
 	if (unlikely(cntr->has_triggers))
 		weft_trigger_release(cntr);
 	weft_progress_wake(&cntr->progress);
 }
 
-void weft_cntr_count(struct weft_cntr *cntr, bool failed)
+void weft_cntr_fail(struct weft_cntr *cntr)
 {
-	if (unlikely(failed)) {
-		pthread_mutex_lock(&cntr->error_lock);
-		cntr->errors++;
-		cntr->error_changes++;
-		cntr->failed_at = cntr->domain->errors_read + 1;
-		pthread_mutex_unlock(&cntr->error_lock);
-	} else {
-		cntr->value++;
-	}
+	pthread_mutex_lock(&cntr->error_lock);
+	cntr->errors++;
+	cntr->error_changes++;
+	cntr->failed_at = cntr->domain->errors_read + 1;
+	pthread_mutex_unlock(&cntr->error_lock);
+	announce(cntr);
+}
+
+void weft_cntr_add(struct weft_cntr *cntr, uint64_t count)
+{
+	cntr->value += count;
 	announce(cntr);
 }
 

@@ -23,8 +23,9 @@ struct weft_cntr {
 int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
 		   void *context);
 
-/* Counts one success, or one error. Triggers that fall due wait for weft_trigger_poll. */
-void weft_cntr_count(struct weft_cntr *cntr, bool failed);
+/* Count successes, or one error. Triggers that fall due wait for weft_trigger_poll. */
+void weft_cntr_add(struct weft_cntr *cntr, uint64_t count);
+void weft_cntr_fail(struct weft_cntr *cntr);
 
 int weft_cntr_trywait(struct weft_cntr *cntr);
 

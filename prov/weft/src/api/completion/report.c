@@ -4,28 +4,35 @@
 
 #define TARGET_FLAGS (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
+/* For flags of which one kind is counted. */
+static struct weft_cntr *counter_of(const struct weft_ep *ep, uint64_t flags)
+{
+	return ep->counters[__builtin_ctzll(flags & ep->counted) - __builtin_ctzll(FI_READ)];
+}
+
+WEFT_INLINE void count_one(struct weft_ep *ep, void *context, uint64_t flags, int err)
+{
+	struct weft_hook *hook = context;
+
+	if (flags & WEFT_HOOKED)
+		hook->done(hook, err);
+	else if (unlikely(!(flags & ep->counted) || ep->closing))
+		return;
+	else if (err)
+		weft_cntr_fail(counter_of(ep, flags));
+	else
+		weft_cntr_add(counter_of(ep, flags), 1);
+}
+
 void weft_report_count(struct weft_ep *ep, void *context, uint64_t flags, int err)
 {
-	if (flags & WEFT_HOOKED) {
-		struct weft_hook *hook = context;
-
-		hook->done(hook, err);
-		return;
-	}
-	if (ep->closing)
-		return;
-	for (size_t i = 0; i < WEFT_COUNTERS; i++) {
-		if ((flags & weft_counter_flags[i]) && ep->counters[i]) {
-			weft_cntr_count(ep->counters[i], err);
-			return;
-		}
-	}
+	count_one(ep, context, flags, err);
 }
 
 void weft_report_sent_counted(struct weft_ep *ep, void *context, uint64_t flags)
 {
 	weft_report_write_sent(ep, context, flags);
-	weft_report_count(ep, context, flags, 0);
+	count_one(ep, context, flags, 0);
 }
 
 void weft_report_received_counted(struct weft_ep *ep, const struct fi_cq_tagged_entry *entry,
@@ -116,6 +123,40 @@ WEFT_INLINE bool starts_run(const struct weft_slot *slot, const struct weft_ep *
 	       (slot->flags & ep->tx_allowed) && ep->tx_cq->fast;
 }
 
+/* The same for those that are only counted. */
+WEFT_INLINE size_t count_run(struct weft_channel *channel, const struct weft_ep *ep, size_t most)
+{
+	struct weft_slot *slot = channel->tail;
+	uint64_t flags = slot->flags;
+	size_t left = most;
+
+	do
+		slot = slot->next;
+	while (--left && slot->flags == flags && slot->done == weft_report_slot);
+	weft_channel_retire(channel, slot, most - left);
+	weft_cntr_add(counter_of(ep, flags), most - left);
+	return most - left;
+}
+
+WEFT_INLINE bool is_only_counted(const struct weft_slot *slot, const struct weft_ep *ep)
+{
+	return slot->done == weft_report_slot && (slot->flags & ep->counted) &&
+	       !(slot->flags & (WEFT_HOOKED | WEFT_SILENT | ep->tx_allowed)) && !ep->closing;
+}
+
+/* And for those that nobody awaits. */
+WEFT_INLINE size_t skip_run(struct weft_channel *channel, size_t most)
+{
+	struct weft_slot *slot = channel->tail;
+	size_t left = most;
+
+	do
+		slot = slot->next;
+	while (--left && (slot->flags & WEFT_SILENT));
+	weft_channel_retire(channel, slot, most - left);
+	return most - left;
+}
+
 WEFT_NOINLINE static void report_mixed(struct weft_channel *channel, size_t count)
 {
 	const struct weft_ep *ep = channel->tail->owner;
@@ -123,14 +164,17 @@ WEFT_NOINLINE static void report_mixed(struct weft_channel *channel, size_t coun
 	do {
 		struct weft_slot *slot = channel->tail;
 
-		if (starts_run(slot, ep)) {
+		if (slot->flags & WEFT_SILENT) {
+			count -= skip_run(channel, count);
+		} else if (starts_run(slot, ep)) {
 			count -= report_run(channel, ep->tx_cq, weft_min(count, ep->tx_cq->fast));
-			continue;
-		}
-		count--;
-		weft_channel_retire(channel, slot->next, 1);
-		if (!(slot->flags & WEFT_SILENT))
+		} else if (is_only_counted(slot, ep)) {
+			count -= count_run(channel, ep, count);
+		} else {
+			count--;
+			weft_channel_retire(channel, slot->next, 1);
 			slot->done(slot, NULL, 0);
+		}
 	} while (count);
 }
 

@@ -33,7 +33,7 @@ void weft_mr_count_write(struct weft_domain *domain, uint64_t key)
 		region ? weft_container(region, struct weft_mr, region)->cntr : NULL;
 
 	if (cntr)
-		weft_cntr_count(cntr, false);
+		weft_cntr_add(cntr, 1);
 }
 
 static int mr_close(struct fid *fid)

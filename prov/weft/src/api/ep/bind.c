@@ -4,18 +4,6 @@
 #include "api/ep/calls.h"
 #include "base/log.h"
 
-const uint64_t weft_counter_flags[WEFT_COUNTERS] = {
-	[WEFT_COUNT_SEND] = FI_SEND,
-	[WEFT_COUNT_RECV] = FI_RECV,
-	[WEFT_COUNT_READ] = FI_READ,
-	[WEFT_COUNT_WRITE] = FI_WRITE,
-	[WEFT_COUNT_REMOTE_READ] = FI_REMOTE_READ,
-	[WEFT_COUNT_REMOTE_WRITE] = FI_REMOTE_WRITE,
-};
-
-#define REMOTE_FLAGS (FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define COUNTER_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | REMOTE_FLAGS)
-
 static int check_binding(const struct weft_ep *ep, const struct weft_domain *domain, bool taken,
 			 const char *what)
 {
@@ -81,9 +69,9 @@ static int bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 {
 	int err;
 
-	if (flags & ~COUNTER_FLAGS)
+	if (flags & ~WEFT_COUNTED_FLAGS)
 		return -FI_EBADFLAGS;
-	if ((flags & REMOTE_FLAGS) && !weft_ep_framed(ep)) {
+	if ((flags & WEFT_REMOTE_FLAGS) && !weft_ep_framed(ep)) {
 		weft_warn("this endpoint can't count remote accesses: ask for FI_RMA_EVENT");
 		return -FI_EOPNOTSUPP;
 	}
@@ -94,7 +82,7 @@ static int bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 		return err;
 	weft_ep_enter(ep);
 	for (size_t i = 0; i < WEFT_COUNTERS; i++) {
-		if (flags & weft_counter_flags[i]) {
+		if (flags & FI_READ << i) {
 			ep->counters[i] = cntr;
 			cntr->users++;
 		}

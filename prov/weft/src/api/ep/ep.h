@@ -71,17 +71,13 @@ struct weft_ep_class {
 	struct fi_ops_cm *cm; /* entries may be NULL; each is given the endpoint's own handle */
 };
 
-enum weft_counter {
-	WEFT_COUNT_SEND,
-	WEFT_COUNT_RECV,
-	WEFT_COUNT_READ,
-	WEFT_COUNT_WRITE,
-	WEFT_COUNT_REMOTE_READ,
-	WEFT_COUNT_REMOTE_WRITE,
-	WEFT_COUNTERS,
-};
+/* The kinds of operation that a counter can be bound to. They are neighbouring bits. */
+#define WEFT_REMOTE_FLAGS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define WEFT_COUNTED_FLAGS (FI_READ | FI_WRITE | FI_RECV | FI_SEND | WEFT_REMOTE_FLAGS)
 
-extern const uint64_t weft_counter_flags[WEFT_COUNTERS]; /* FI_SEND and so on */
+enum { WEFT_COUNTERS = 6 };
+
+_Static_assert(WEFT_COUNTED_FLAGS == FI_READ * ((1 << WEFT_COUNTERS) - 1), "counters are by bit");
 
 enum { WEFT_SIZE_OPTIONS = 8 }; /* the longest message and inject of each of four kinds */
 
@@ -107,7 +103,7 @@ struct weft_ep {
 	size_t lowered[WEFT_SIZE_OPTIONS]; /* by fi_setopt, plus one; else 0 */
 	size_t min_multi_recv;
 	size_t cm_data_size;
-	struct weft_cntr *counters[WEFT_COUNTERS];
+	struct weft_cntr *counters[WEFT_COUNTERS]; /* entry i is for FI_READ << i */
 	struct weft_eq *eq;
 	struct weft_av *av;
 	struct weft_av_user av_binding; /* keeps it open; a class attaches a user of its own */

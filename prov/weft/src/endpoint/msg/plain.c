@@ -74,7 +74,7 @@ static int build_atomic(struct weft_msg *msg, const struct weft_xfer *xfer, stru
 		weft_buffers_gather(&xfer->local, 0, &request.operand, sizeof(request.operand));
 	if (xfer->form == WEFT_ATOMIC_COMPARE)
 		weft_buffers_gather(&xfer->compare, 0, &request.compare, sizeof(request.compare));
-	weft_sendq_aim(wr, &request);
+	wr->opcode = weft_sendq_aim(wr, &request);
 	if (xfer->form != WEFT_ATOMIC_PLAIN)
 		return weft_direct_gather(wr, sge, &xfer->result, &msg->qp, false);
 

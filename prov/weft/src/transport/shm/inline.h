@@ -5,12 +5,10 @@
 #include "transport/shm/post.h"
 
 #define WEFT_TX_PATH WEFT_PATH_LOCAL
-#define WEFT_TX_BOUND (WEFT_RING_PACKET + 1)
-#define WEFT_TX_SHORT WEFT_SHM_SHORT
 #define WEFT_TX_COPY weft_shm_copy
 
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
-				 bool chains)
+				 unsigned way)
 {
 	struct weft_shm_channel *shm = weft_shm_channel_of(channel);
 
@@ -20,22 +18,28 @@ WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *t
 }
 
 WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
-			       void *context, uint64_t flags, bool chains)
+			       void *context, uint64_t flags, unsigned way)
 {
 	weft_shm_send(weft_shm_channel_of(channel), tx->size, done, context, flags);
 	return 0;
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, enum weft_opcode opcode, bool chains)
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+			       unsigned way)
 {
 	return weft_channel_clear(channel);
 }
 
 WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
-			       bool chains)
+			       unsigned way)
 {
-	ssize_t taken = weft_shm_access(channel, request);
+	/* Copies, so that the caller's stay in registers until it has decided to post. */
+	struct weft_request copy = *request;
+	struct weft_sge buffer = *request->sges;
+	ssize_t taken;
 
+	copy.sges = &buffer;
+	taken = weft_shm_access(channel, &copy);
 	return taken < 0 ? (int)taken : 0;
 }
 

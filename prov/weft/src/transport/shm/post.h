@@ -14,31 +14,13 @@ ssize_t weft_shm_access(struct weft_channel *channel, const struct weft_request 
 int weft_shm_post_nothing(struct weft_channel *channel, weft_done *done, void *context,
 			  uint64_t flags);
 
-enum { WEFT_SHM_SHORT = 32 }; /* a send of this many bytes, with every header, fits one line */
-
-/* Copies `len` bytes, from `size` to twice that, as two moves that may overlap. */
-WEFT_INLINE void weft_shm_copy_ends(char *to, const char *from, size_t len, size_t size)
-{
-	memcpy(to, from, size);
-	if (len != size)
-		memcpy(to + len - size, from + len - size, size);
-}
-
 /* Copies into a ring, with no call for a short one. */
 WEFT_INLINE void weft_shm_copy(void *to, const void *from, size_t len)
 {
-	if (len > WEFT_SHM_SHORT)
+	if (len > WEFT_BRIEF)
 		weft_hand_over(to, from, len);
-	else if (len >= 16)
-		weft_shm_copy_ends(to, from, len, 16);
-	else if (len >= 8)
-		weft_shm_copy_ends(to, from, len, 8);
-	else if (len >= 4)
-		weft_shm_copy_ends(to, from, len, 4);
-	else if (len >= 2)
-		weft_shm_copy_ends(to, from, len, 2);
-	else if (len)
-		memcpy(to, from, 1);
+	else
+		weft_copy_brief(to, from, len);
 }
 
 /* A part of weft_shm_send. */

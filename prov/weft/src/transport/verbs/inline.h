@@ -1,6 +1,6 @@
 /*
- * The posts of transport/dynamic.h for queue pairs, as far as they need no bounce buffer. One that
- * `chains` builds in the engine's chain, and any other in the pair's prebuilt request.
+ * The posts of transport/dynamic.h for queue pairs. One that may chain builds in the engine's
+ * chain, and any other in the pair's prebuilt request.
  */
 #ifndef WEFT_TRANSPORT_VERBS_INLINE_H
 #define WEFT_TRANSPORT_VERBS_INLINE_H
@@ -9,86 +9,99 @@
 #include "transport/verbs/request.h"
 
 #define WEFT_TX_PATH WEFT_PATH_DEVICE
-#define WEFT_TX_BOUND (WEFT_TX_SPACE + 1)
-#define WEFT_TX_SHORT SIZE_MAX
 #define WEFT_TX_COPY weft_copy_short
 
-WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
-				 bool chains)
+WEFT_INLINE bool weft_verbs_clear(struct weft_qp *qp, bool ordered, unsigned way)
 {
-	struct weft_entry *entry;
-
-	if (!chains) {
-		tx->size = size;
-		tx->start = tx->space;
-		return weft_sendq_clear(weft_qp_of(channel), true);
-	}
-	entry = weft_chain_entry(weft_qp_of(channel), true);
-	if (unlikely(!entry))
-		return false;
-	weft_entry_inline(entry, IBV_WR_SEND, size);
-	tx->start = entry->data;
-	tx->held = entry;
-	return true;
+	return way & WEFT_TX_CHAINS ? weft_chain_entry(qp, ordered) != NULL :
+				      weft_sendq_clear(qp, ordered);
 }
 
-WEFT_INLINE int weft_verbs_ring(struct weft_qp *qp)
+WEFT_INLINE struct ibv_send_wr *weft_verbs_next(struct weft_qp *qp, unsigned way)
 {
-	int result = weft_sendq_ring(qp);
+	return way & WEFT_TX_CHAINS ? &qp->chain->next->wr : &qp->wr;
+}
 
+/* Posts that request, whose addresses are set. `sge.lkey` is unused if it goes inline. */
+WEFT_INLINE int weft_verbs_post(struct weft_qp *qp, struct ibv_send_wr *wr,
+				enum ibv_wr_opcode opcode, struct ibv_sge sge, bool inlined,
+				weft_done *done, void *context, uint64_t flags, unsigned way)
+{
+	unsigned send_flags = inlined ? IBV_SEND_INLINE : 0;
+	int result;
+
+	if (way & WEFT_TX_CHAINS) {
+		weft_entry_point(weft_entry_of(wr), opcode, send_flags, (void *)(uintptr_t)sge.addr,
+				 sge.length, sge.lkey);
+		if (weft_opcode_is_atomic(opcode))
+			qp->after_atomic = 1;
+		return weft_chain_add(qp, weft_entry_of(wr), done, context, flags);
+	}
+	weft_sendq_fill(qp, opcode, send_flags, done, context, flags);
+	qp->sge.addr = sge.addr;
+	qp->sge.length = sge.length;
+	if (!inlined)
+		qp->sge.lkey = sge.lkey;
+	result = weft_sendq_ring(qp);
 	return unlikely(result) ? weft_sendq_refused(qp, result) : 0;
 }
 
-WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
-			       void *context, uint64_t flags, bool chains)
+WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
+				 unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
-	if (chains)
-		return weft_chain_add(qp, tx->held, done, context, flags);
-	weft_sendq_fill(qp, IBV_WR_SEND, IBV_SEND_INLINE, done, context, flags);
-	qp->sge.addr = (uintptr_t)tx->space;
-	qp->sge.length = (uint32_t)tx->size;
-	return weft_verbs_ring(qp);
+	tx->size = size;
+	if (unlikely(!weft_verbs_clear(qp, true, way)))
+		return false;
+	if (!weft_verbs_fits_inline(qp, size, way))
+		return weft_verbs_stage_packet(qp, tx);
+	tx->start = way & WEFT_TX_CHAINS ? qp->chain->next->data : tx->space;
+	if (way & WEFT_TX_LONG)
+		tx->held = NULL;
+	return true;
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, enum weft_opcode opcode, bool chains)
+WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
+			       void *context, uint64_t flags, unsigned way)
+{
+	struct weft_stage *stage = way & WEFT_TX_LONG ? tx->held : NULL;
+	struct ibv_sge sge = { (uintptr_t)tx->start, (uint32_t)tx->size, stage ? stage->lkey : 0 };
+	struct weft_qp *qp = weft_qp_of(channel);
+
+	return weft_verbs_post(qp, weft_verbs_next(qp, way), IBV_WR_SEND, sge, !stage, done,
+			       context, weft_sendq_hold_stage(qp, stage, flags), way);
+}
+
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+			       unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
-	if (opcode != WEFT_WRITE)
-		return !chains && weft_sendq_clear(qp, false) && qp->staging->free_cells;
-	return chains ? weft_chain_entry(qp, false) != NULL : weft_sendq_clear(qp, false);
+	return weft_verbs_clear(qp, request->opcode == WEFT_WRITE, way) &&
+	       weft_verbs_may_place(qp, request, way);
 }
 
 WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
-			       bool chains)
+			       unsigned way)
 {
 	const struct weft_sge *buffer = request->sges;
+	struct ibv_sge sge = { (uintptr_t)buffer->addr, (uint32_t)buffer->len, 0 };
 	struct weft_qp *qp = weft_qp_of(channel);
-	bool writes = request->opcode == WEFT_WRITE;
-	struct weft_slot *slot;
+	struct ibv_send_wr *wr = weft_verbs_next(qp, way);
+	bool inlined = weft_verbs_goes_inline(qp, request, way);
+	uint64_t flags = request->flags;
+	enum ibv_wr_opcode opcode;
 
-	if (chains) {
-		struct weft_entry *entry = qp->chain->next;
-
-		weft_entry_inline(entry, IBV_WR_RDMA_WRITE, buffer->len);
-		weft_sendq_aim(&entry->wr, request);
-		weft_copy_short(entry->data, buffer->addr, buffer->len);
-		return weft_chain_add(qp, entry, request->done, request->context, request->flags);
+	if (!inlined) {
+		flags = weft_verbs_place(qp, request, &sge);
+	} else if (way & WEFT_TX_CHAINS) {
+		weft_copy_short(weft_entry_of(wr)->data, buffer->addr, buffer->len);
+		sge.addr = (uintptr_t)weft_entry_of(wr)->data;
 	}
-	weft_sendq_aim(&qp->wr, request);
-	slot = weft_sendq_fill(qp, qp->wr.opcode, writes ? IBV_SEND_INLINE : 0, request->done,
-			       request->context,
-			       writes ? request->flags : request->flags & ~WEFT_SILENT);
-	if (writes) {
-		qp->sge.addr = (uintptr_t)buffer->addr;
-		qp->sge.length = (uint32_t)buffer->len;
-	} else {
-		slot->held = weft_verbs_take_cell(qp, &qp->sge, buffer->addr);
-		qp->staged++;
-	}
-	return weft_verbs_ring(qp);
+	opcode = weft_sendq_aim(wr, request);
+	return weft_verbs_post(qp, wr, opcode, sge, inlined, request->done, request->context, flags,
+			       way);
 }
 
 #endif

@@ -137,7 +137,7 @@ static int run(struct weft_loopback *loopback, const struct weft_request *reques
 	struct ibv_send_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
 	int err;
 
-	weft_sendq_aim(&wr, request);
+	wr.opcode = weft_sendq_aim(&wr, request);
 	err = weft_status_call(ibv_post_send(loopback->qp, &wr, &bad));
 	if (!err)
 		err = weft_loopback_await(loopback->cq);

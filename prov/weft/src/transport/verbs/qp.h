@@ -35,7 +35,7 @@ struct weft_qp {
 	struct weft_chain *chain; /* the engine's */
 	struct weft_work post_chain; /* the loop's `chain` while that holds our requests */
 	struct weft_staging *staging; /* if it carries packets */
-	size_t staged, bounces; /* slots that hold a stage, and how many of those are no cells */
+	size_t staged; /* slots that hold a stage */
 	bool keepalive_out;
 	bool may_stall; /* a send may wait without end for the application at the other end */
 	int64_t chains_end; /* `posted` after the latest chain */

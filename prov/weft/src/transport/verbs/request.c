@@ -5,16 +5,12 @@
  * Returns -FI_EAGAIN to wait for one of the pair's own, or -FI_ENOBUFS if peers that aren't
  * receiving hold every one and no more can be pinned. Those must not stall this pair.
  */
-static int take_bounce(struct weft_qp *qp, struct weft_stage **bounce)
+static int take_stage(struct weft_qp *qp, size_t size, struct weft_stage **stage)
 {
-	struct weft_staging *staging = qp->staging;
-
-	if (unlikely(!staging->free) && (qp->bounces || !weft_staging_grow(staging)))
-		return qp->bounces ? -FI_EAGAIN : -FI_ENOBUFS;
-	*bounce = weft_stage_take(&staging->free);
-	(*bounce)->len = 0;
-	qp->bounces++;
-	return 0;
+	*stage = weft_staging_find(qp->staging, size, !qp->staged);
+	if (likely(*stage))
+		return 0;
+	return qp->staged ? -FI_EAGAIN : -FI_ENOBUFS;
 }
 
 int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least)
@@ -26,7 +22,7 @@ int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t 
 	tx->held = NULL;
 	if (err || tx->size <= channel->caps.inline_size)
 		return err;
-	err = take_bounce(weft_qp_of(channel), &bounce);
+	err = take_stage(weft_qp_of(channel), tx->size, &bounce);
 	if (!err) {
 		tx->start = bounce->data;
 		tx->held = bounce;
@@ -70,22 +66,37 @@ int weft_verbs_commit_revoking(struct weft_channel *channel, struct weft_tx *tx,
 	return commit(channel, tx, &wr, done, context, flags);
 }
 
-/* Slow peers may hold every cell, but each no more than its send queue takes. */
-static int place_result(struct weft_qp *qp, struct ibv_sge *sge, void *result,
-			struct weft_stage **cell)
+/* A request is either all inline or all registered, so the header needs a stage. */
+int weft_verbs_commit_from(struct weft_channel *channel, struct weft_tx *tx,
+			   const struct weft_sge *rest, weft_done *done, void *context,
+			   uint64_t flags)
 {
-	if (!qp->staging->free_cells && !weft_staging_grow_cells(qp->staging))
-		return -FI_EAGAIN;
-	*cell = weft_verbs_take_cell(qp, sge, result);
-	return 0;
+	struct weft_qp *qp = weft_qp_of(channel);
+	struct weft_stage *stage = tx->held;
+	struct ibv_sge sges[2];
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .sg_list = sges, .num_sge = 2 };
+
+	if (!stage) {
+		int err = take_stage(qp, tx->size, &stage);
+
+		if (err)
+			return err;
+		weft_copy_short(stage->data, tx->start, tx->size);
+	}
+	sges[0] = (struct ibv_sge){ (uintptr_t)stage->data, (uint32_t)tx->size, stage->lkey };
+	sges[1] =
+		(struct ibv_sge){ (uintptr_t)rest->addr, (uint32_t)rest->len, rest->region->lkey };
+	return weft_sendq_post_staged(qp, &wr, stage, done, context, flags);
 }
 
-/* Fills in the one SGE of a read or a write, with as much of its buffer as can go now. */
-static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr, const struct weft_sge *buffer,
-			struct weft_stage **bounce)
+/* Fills in the one SGE of an access, with as much of its buffer as can go now. */
+static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr,
+			const struct weft_request *request, struct weft_stage **stage)
 {
-	size_t most_inline = wr->opcode == IBV_WR_RDMA_WRITE ? qp->channel.caps.inline_size : 0;
+	const struct weft_sge *buffer = request->sges;
+	size_t most_inline = request->opcode == WEFT_WRITE ? qp->channel.caps.inline_size : 0;
 	size_t len = weft_min(buffer->len, weft_nic_limits(qp->engine->nic)->max_message);
+	size_t staged = weft_min(len, qp->staging->longest);
 	struct ibv_sge *sge = wr->sg_list;
 	int err;
 
@@ -94,22 +105,15 @@ static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr, const struct
 		sge->lkey = buffer->region->lkey;
 		return 0;
 	}
-	err = len > most_inline ? take_bounce(qp, bounce) : -FI_ENOBUFS;
+	err = len > most_inline ? take_stage(qp, staged, stage) : -FI_ENOBUFS;
 	if (err == -FI_ENOBUFS && most_inline) {
 		sge->length = (uint32_t)weft_min(len, most_inline);
 		wr->send_flags = IBV_SEND_INLINE;
 		return 0;
 	}
-	if (err)
-		return err;
-	len = weft_min(len, qp->staging->bounce_size);
-	*sge = (struct ibv_sge){ (uintptr_t)(*bounce)->data, (uint32_t)len, (*bounce)->lkey };
-	(*bounce)->result = buffer->addr;
-	if (wr->opcode == IBV_WR_RDMA_WRITE)
-		memcpy((*bounce)->data, buffer->addr, len);
-	else
-		(*bounce)->len = (uint32_t)len;
-	return 0;
+	if (!err)
+		*sge = weft_verbs_stand_in(*stage, request->opcode, buffer->addr, staged);
+	return err;
 }
 
 static size_t place_list(struct ibv_sge *sges, const struct weft_request *request)
@@ -138,13 +142,11 @@ ssize_t weft_verbs_access(struct weft_channel *channel, const struct weft_reques
 
 	if (err)
 		return err;
-	weft_sendq_aim(&wr, request);
+	wr.opcode = weft_sendq_aim(&wr, request);
 	if (request->count != 1) {
 		len = place_list(sges, request);
 	} else {
-		err = request->opcode > WEFT_READ ?
-			      place_result(qp, sges, request->sges->addr, &stage) :
-			      place_buffer(qp, &wr, request->sges, &stage);
+		err = place_buffer(qp, &wr, request, &stage);
 		if (err)
 			return err;
 		len = sges->length;

@@ -27,44 +27,28 @@ static struct weft_slot *slot_of(const struct ibv_send_wr *wr)
 	return (struct weft_slot *)(uintptr_t)wr->wr_id;
 }
 
-static void put_stage(struct weft_qp *qp, struct weft_stage *stage)
-{
-	qp->bounces -= stage->data != NULL;
-	weft_stage_put(stage->data ? &qp->staging->free : &qp->staging->free_cells, stage);
-}
-
 static void drop_stage(struct weft_qp *qp, struct weft_slot *slot)
 {
 	if (!slot->held)
 		return;
-	put_stage(qp, slot->held);
+	weft_stage_put(slot->held);
 	slot->held = NULL;
 	qp->staged--;
 }
 
 void weft_sendq_unstage(struct weft_qp *qp, size_t count)
 {
-	struct weft_stage *cells = qp->staging->free_cells;
-	size_t staged = qp->staged;
-
 	for (struct weft_slot *slot = qp->channel.tail; count; count--, slot = slot->next) {
 		struct weft_stage *stage = slot->held;
 
 		if (!stage)
 			continue;
 		slot->held = NULL;
-		staged--;
-		if (likely(!stage->data)) {
-			memcpy(stage->result, &stage->value, sizeof(stage->value));
-			weft_stage_put(&cells, stage);
-			continue;
-		}
+		qp->staged--;
+		weft_stage_put(stage);
 		if (stage->len)
-			memcpy(stage->result, stage->data, stage->len);
-		put_stage(qp, stage);
+			weft_copy_short(stage->result, stage->data, stage->len);
 	}
-	qp->staging->free_cells = cells;
-	qp->staged = staged;
 }
 
 static int explain(const struct weft_qp *qp, int result)
@@ -242,7 +226,7 @@ WEFT_INLINE int post_staged(struct weft_qp *qp, struct ibv_send_wr *wr, struct w
 	weft_assert(weft_lock_is_held(qp->channel.loop->lock));
 	if (unlikely(err)) {
 		if (stage)
-			put_stage(qp, stage);
+			weft_stage_put(stage);
 		return err;
 	}
 	flags = weft_sendq_hold_stage(qp, stage, flags);

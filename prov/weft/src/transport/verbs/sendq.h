@@ -83,25 +83,25 @@ WEFT_INLINE int weft_sendq_ring(struct weft_qp *qp)
 WEFT_COLD int weft_sendq_refused(struct weft_qp *qp, int result);
 
 /*
- * Fills in the opcode and addresses of an access. A device reads an aligned 64-bit integer whole,
- * and its atomics would need write access.
+ * Fills in the addresses of an access, and returns its opcode. A device reads an aligned 64-bit
+ * integer whole, and its atomics would need write access.
  */
-WEFT_INLINE void weft_sendq_aim(struct ibv_send_wr *wr, const struct weft_request *request)
+WEFT_INLINE enum ibv_wr_opcode weft_sendq_aim(struct ibv_send_wr *wr,
+					      const struct weft_request *request)
 {
 	bool swaps = request->opcode == WEFT_COMPARE_SWAP;
 
 	if (!swaps && request->opcode != WEFT_FETCH_ADD) {
-		wr->opcode = request->opcode == WEFT_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 		wr->wr.rdma.remote_addr = request->remote;
 		wr->wr.rdma.rkey = (uint32_t)request->key;
-		return;
+		return request->opcode == WEFT_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 	}
-	wr->opcode = swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD;
 	wr->wr.atomic.remote_addr = request->remote;
 	wr->wr.atomic.rkey = (uint32_t)request->key;
 	wr->wr.atomic.compare_add = swaps ? request->compare : request->operand;
 	if (swaps)
 		wr->wr.atomic.swap = request->operand;
+	return swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 /* The rest is for this folder alone. The device's queue holds one more, for stopping. */

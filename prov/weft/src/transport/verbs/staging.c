@@ -1,103 +1,191 @@
-/* Lays out the bounce buffers and cells. */
+/* Adds slabs of bounce buffers, and gives them back. */
 #include "transport/verbs/staging.h"
 #include "mem/cache.h"
 #include <stdlib.h>
 
-enum { CELLS_PER_BOUNCE = 16, EXTRA_CELL_BYTES = 4096 };
-
-struct weft_staging_extra {
-	struct weft_stage bounce;
-	struct weft_region region;
-	struct weft_staging_extra *next;
+enum {
+	SLAB_BYTES = 64 << 10,
+	SLAB_STAGES = 128,
+	SPARE_BYTES = 1 << 20, /* of slabs that no pair needs */
+	SWEEP_MS = 2000,
 };
 
-size_t weft_staging_size(size_t count, size_t bounce_size)
+#define UNUSED UINT32_MAX /* a free stage's `len`, from a sweep until it is next taken */
+
+struct weft_slab {
+	struct weft_list link;
+	struct weft_region region;
+	size_t count, unused;
+	struct weft_stage stages[];
+};
+
+/* How many stages there are of each size. */
+struct layout {
+	size_t counts[WEFT_STAGE_SIZES];
+};
+
+static size_t size_of(size_t kind, size_t longest)
 {
-	return count * (bounce_size + CELLS_PER_BOUNCE * sizeof(struct weft_stage));
+	const size_t sizes[] = { WEFT_STAGE_TINY, WEFT_STAGE_SMALL, WEFT_STAGE_MEDIUM, longest };
+
+	return sizes[kind];
 }
 
-static void add_cells(struct weft_staging *staging, const struct weft_region *region, size_t count)
+static struct layout first_layout(size_t count)
 {
-	struct weft_stage *cells = (struct weft_stage *)region->start;
+	return (struct layout){ { count * 8, count * 2, (count + 1) / 2, (count + 1) / 2 } };
+}
 
-	while (count--) {
-		cells[count].lkey = region->lkey;
-		weft_stage_put(&staging->free_cells, &cells[count]);
+static size_t bytes_of(struct layout layout, size_t longest)
+{
+	size_t bytes = 0;
+
+	for (size_t kind = 0; kind < WEFT_STAGE_SIZES; kind++)
+		bytes += layout.counts[kind] * size_of(kind, longest);
+	return bytes;
+}
+
+size_t weft_staging_size(size_t count, size_t longest)
+{
+	return bytes_of(first_layout(count), longest);
+}
+
+static void cut(struct weft_staging *staging, struct weft_slab *slab, struct layout layout)
+{
+	uint8_t *data = (uint8_t *)slab->region.start;
+	struct weft_stage *stage = slab->stages;
+
+	for (size_t kind = 0; kind < WEFT_STAGE_SIZES; kind++) {
+		for (size_t i = 0; i < layout.counts[kind]; i++) {
+			*stage = (struct weft_stage){ .home = &staging->free[kind],
+						      .data = data,
+						      .lkey = slab->region.lkey,
+						      .slab = slab };
+			weft_stage_put(stage++);
+			data += size_of(kind, staging->longest);
+		}
 	}
+}
+
+static int open_slab(struct weft_slab **opened, struct weft_staging *staging, struct weft_pd *pd,
+		     struct layout layout)
+{
+	struct weft_slab *slab;
+	size_t count = 0;
+	int err;
+
+	for (size_t kind = 0; kind < WEFT_STAGE_SIZES; kind++)
+		count += layout.counts[kind];
+	slab = calloc(1, sizeof(*slab) + count * sizeof(*slab->stages));
+	if (!slab)
+		return -FI_ENOMEM;
+	err = weft_region_alloc(&slab->region, pd, bytes_of(layout, staging->longest));
+	if (err) {
+		free(slab);
+		return err;
+	}
+	slab->count = count;
+	cut(staging, slab, layout);
+	*opened = slab;
+	return 0;
+}
+
+static void close_slab(struct weft_slab *slab)
+{
+	weft_region_free(&slab->region);
+	free(slab);
 }
 
 int weft_staging_open(struct weft_staging *staging, struct weft_pd *pd, size_t count,
-		      size_t bounce_size)
+		      size_t longest)
 {
-	size_t cell_count = count * CELLS_PER_BOUNCE;
-	uint8_t *data;
-	int err;
-
-	*staging = (struct weft_staging){ .bounce_size = bounce_size };
-	staging->bounces = calloc(count, sizeof(*staging->bounces));
-	if (!staging->bounces)
-		return -FI_ENOMEM;
-	err = weft_region_alloc(&staging->region, pd, weft_staging_size(count, bounce_size));
-	if (err) {
-		weft_staging_close(staging);
-		return err;
-	}
-	add_cells(staging, &staging->region, cell_count);
-	data = (uint8_t *)staging->region.start + cell_count * sizeof(struct weft_stage);
-	for (size_t i = count; i--;) {
-		staging->bounces[i].data = data + i * bounce_size;
-		staging->bounces[i].lkey = staging->region.lkey;
-		weft_stage_put(&staging->free, &staging->bounces[i]);
-	}
-	return 0;
+	*staging = (struct weft_staging){ .longest = longest };
+	weft_list_init(&staging->added);
+	return open_slab(&staging->first, staging, pd, first_layout(count));
 }
 
 void weft_staging_close(struct weft_staging *staging)
 {
-	while (staging->extras) {
-		struct weft_staging_extra *extra = staging->extras;
-
-		staging->extras = extra->next;
-		weft_region_free(&extra->region);
-		free(extra);
-	}
-	weft_region_free(&staging->region);
-	free(staging->bounces);
+	if (!staging->first)
+		return;
+	weft_list_each (&staging->added, struct weft_slab, link, slab)
+		close_slab(slab);
+	close_slab(staging->first);
 	*staging = (struct weft_staging){ 0 };
 }
 
-static struct weft_staging_extra *pin_extra(struct weft_staging *staging, size_t len)
+static bool add_slab(struct weft_staging *staging, size_t kind, size_t count)
 {
-	struct weft_staging_extra *extra = calloc(1, sizeof(*extra));
+	struct layout layout = { { 0 } };
+	struct weft_slab *slab;
 
-	if (!extra ||
-	    (weft_region_alloc(&extra->region, staging->region.pd, len) &&
-	     (!weft_cache_trim() || weft_region_alloc(&extra->region, staging->region.pd, len)))) {
-		free(extra);
-		return NULL;
-	}
-	extra->next = staging->extras;
-	staging->extras = extra;
-	return extra;
-}
-
-bool weft_staging_grow(struct weft_staging *staging)
-{
-	struct weft_staging_extra *extra = pin_extra(staging, staging->bounce_size);
-
-	if (!extra)
+	layout.counts[kind] = count;
+	if (open_slab(&slab, staging, staging->first->region.pd, layout))
 		return false;
-	extra->bounce.data = (uint8_t *)extra->region.start;
-	extra->bounce.lkey = extra->region.lkey;
-	weft_stage_put(&staging->free, &extra->bounce);
+	weft_list_append(&staging->added, &slab->link);
+	staging->added_bytes += slab->region.len;
 	return true;
 }
 
-bool weft_staging_grow_cells(struct weft_staging *staging)
+struct weft_stage *weft_staging_find(struct weft_staging *staging, size_t size, bool needed)
 {
-	struct weft_staging_extra *extra = pin_extra(staging, EXTRA_CELL_BYTES);
+	struct weft_stage **best = weft_staging_list(staging, size);
+	size_t kind = (size_t)(best - staging->free), count;
 
-	if (extra)
-		add_cells(staging, &extra->region, EXTRA_CELL_BYTES / sizeof(struct weft_stage));
-	return extra != NULL;
+	if (likely(*best))
+		return weft_stage_take(best);
+	count = weft_min(weft_max(SLAB_BYTES / size_of(kind, staging->longest), 1), SLAB_STAGES);
+	if (!staging->refused && (needed || staging->added_bytes < SPARE_BYTES))
+		staging->refused = !add_slab(staging, kind, count);
+	for (size_t longer = kind; longer < WEFT_STAGE_SIZES; longer++)
+		if (staging->free[longer])
+			return weft_stage_take(&staging->free[longer]);
+	if (needed &&
+	    (add_slab(staging, kind, 1) || (weft_cache_trim() && add_slab(staging, kind, 1))))
+		return weft_stage_take(best);
+	return NULL;
+}
+
+static bool is_spare(const struct weft_staging *staging, const struct weft_slab *slab)
+{
+	return slab != staging->first && slab->unused == slab->count;
+}
+
+static void mark_unused(struct weft_stage *stage)
+{
+	for (; stage; stage = stage->next) {
+		stage->slab->unused += stage->len == UNUSED;
+		stage->len = UNUSED;
+	}
+}
+
+static void unlist_spares(const struct weft_staging *staging, struct weft_stage **link)
+{
+	while (*link) {
+		if (is_spare(staging, (*link)->slab))
+			*link = (*link)->next;
+		else
+			link = &(*link)->next;
+	}
+}
+
+void weft_staging_sweep(struct weft_staging *staging)
+{
+	staging->refused = false;
+	if (!staging->added_bytes || weft_now_ms() - staging->swept_at < SWEEP_MS)
+		return;
+	staging->swept_at = weft_now_ms();
+	for (size_t kind = 0; kind < WEFT_STAGE_SIZES; kind++)
+		mark_unused(staging->free[kind]);
+	for (size_t kind = 0; kind < WEFT_STAGE_SIZES; kind++)
+		unlist_spares(staging, &staging->free[kind]);
+	weft_list_each (&staging->added, struct weft_slab, link, slab) {
+		if (!is_spare(staging, slab)) {
+			slab->unused = 0;
+			continue;
+		}
+		staging->added_bytes -= slab->region.len;
+		weft_list_unlink(&slab->link);
+		close_slab(slab);
+	}
 }

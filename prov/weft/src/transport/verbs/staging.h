@@ -1,55 +1,77 @@
 /*
- * Registered memory of our own that requests borrow: bounce buffers for data, and cells for the
- * results of atomics. Under the lock.
+ * Bounce buffers: registered memory of our own that a request borrows in place of a buffer that is
+ * not registered. They come in a few sizes. Slabs of them are added with demand, and given back
+ * once they lie unused. Under the lock.
  */
 #ifndef WEFT_TRANSPORT_VERBS_STAGING_H
 #define WEFT_TRANSPORT_VERBS_STAGING_H
 
+#include "base/buffers.h"
+#include "base/list.h"
 #include "mem/region.h"
-#include <string.h>
 
-/* A bounce buffer or a cell. A cell lies in registered memory itself. */
+/* The sizes below the longest packet's: a result or a header; and 1 or 4 KiB with a header. */
+enum { WEFT_STAGE_TINY = 32, WEFT_STAGE_SMALL = 1088, WEFT_STAGE_MEDIUM = 4160 };
+enum { WEFT_STAGE_SIZES = 4 };
+
 struct weft_stage {
-	uint64_t value; /* a cell's */
 	struct weft_stage *next;
-	uint8_t *data; /* NULL for a cell */
-	void *result; /* where the value goes, or the first `len` bytes of the data */
+	struct weft_stage **home; /* the list of free ones of its size */
+	uint8_t *data;
+	void *result; /* where its first `len` bytes go when the request has succeeded */
 	uint32_t len, lkey;
+	struct weft_slab *slab;
 };
 
 struct weft_staging {
-	struct weft_stage *free, *free_cells;
-	size_t bounce_size;
-	struct weft_region region;
-	struct weft_stage *bounces;
-	struct weft_staging_extra *extras;
+	struct weft_stage *free[WEFT_STAGE_SIZES];
+	size_t longest;
+	struct weft_slab *first; /* has some of each size, and stays */
+	struct weft_list added;
+	size_t added_bytes;
+	bool refused; /* no more could be pinned, since the last tick */
+	int64_t swept_at;
 };
 
 /* How much memory weft_staging_open pins. */
-size_t weft_staging_size(size_t count, size_t bounce_size);
+size_t weft_staging_size(size_t count, size_t longest);
 
-/* Logs nothing. Closing a zeroed one is harmless. */
+/* `count` scales the first slab. Logs nothing. Closing a zeroed one is harmless. */
 int weft_staging_open(struct weft_staging *staging, struct weft_pd *pd, size_t count,
-		      size_t bounce_size);
+		      size_t longest);
 void weft_staging_close(struct weft_staging *staging);
 
-/* These add one bounce buffer, or some cells, if they can. */
-bool weft_staging_grow(struct weft_staging *staging);
-bool weft_staging_grow_cells(struct weft_staging *staging);
+/*
+ * Takes a stage of at least `size` bytes, from a new slab if need be; or returns NULL. The slabs
+ * that are added only to go faster are bounded. One is `needed` if no other would come back.
+ */
+struct weft_stage *weft_staging_find(struct weft_staging *staging, size_t size, bool needed);
 
-/* Takes the first of `free` or `free_cells`, which must have one. */
+/* Call at each tick. Gives back the added slabs that have not been used for some seconds. */
+void weft_staging_sweep(struct weft_staging *staging);
+
+/* The list that best serves `size` bytes, which are at most `longest`. */
+WEFT_INLINE struct weft_stage **weft_staging_list(struct weft_staging *staging, size_t size)
+{
+	if (size <= WEFT_STAGE_SMALL)
+		return &staging->free[size > WEFT_STAGE_TINY];
+	return &staging->free[2 + (size > WEFT_STAGE_MEDIUM)];
+}
+
+/* Takes the first of a list that has one. */
 WEFT_INLINE struct weft_stage *weft_stage_take(struct weft_stage **list)
 {
 	struct weft_stage *stage = *list;
 
 	*list = stage->next;
+	stage->len = 0;
 	return stage;
 }
 
-WEFT_INLINE void weft_stage_put(struct weft_stage **list, struct weft_stage *stage)
+WEFT_INLINE void weft_stage_put(struct weft_stage *stage)
 {
-	stage->next = *list;
-	*list = stage;
+	stage->next = *stage->home;
+	*stage->home = stage;
 }
 
 #endif

@@ -36,6 +36,7 @@ const struct weft_transport weft_verbs = {
 	.reserve = weft_verbs_reserve,
 	.commit = weft_verbs_commit,
 	.commit_revoking = weft_verbs_commit_revoking,
+	.commit_from = weft_verbs_commit_from,
 	.access = weft_verbs_access,
 
 	.get_window = weft_window_get,

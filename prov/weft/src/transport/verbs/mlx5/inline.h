@@ -1,6 +1,6 @@
 /*
- * The posts of transport/dynamic.h for queue pairs whose rings are ours, as far as they need no
- * bounce buffer. A packet is built in the ring itself.
+ * The posts of transport/dynamic.h for queue pairs whose rings are ours. A packet that goes inline
+ * is built in the ring itself.
  */
 #ifndef WEFT_TRANSPORT_VERBS_MLX5_INLINE_H
 #define WEFT_TRANSPORT_VERBS_MLX5_INLINE_H
@@ -9,39 +9,53 @@
 #include "transport/verbs/request.h"
 
 #define WEFT_TX_PATH WEFT_PATH_DEVICE
-#define WEFT_TX_BOUND (WEFT_TX_SPACE + 1)
-#define WEFT_TX_SHORT SIZE_MAX
 #define WEFT_TX_COPY weft_copy_short
 
 /* A packet that would pass the ring's end is left to the general path. */
 WEFT_INLINE bool weft_tx_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t size,
-				 bool chains)
+				 unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
 	tx->size = size;
+	if (unlikely(!weft_mlx5_clear(qp, true, way & WEFT_TX_CHAINS)))
+		return false;
+	if (!weft_verbs_fits_inline(qp, size, way))
+		return weft_verbs_stage_packet(qp, tx);
+	tx->held = NULL;
 	tx->start = weft_mlx5_sq_send_data(&qp->sq);
-	return weft_mlx5_clear(qp, true, chains) && tx->start + size <= qp->sq.end;
+	return tx->start + size <= qp->sq.end;
 }
 
 WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
-			       void *context, uint64_t flags, bool chains)
+			       void *context, uint64_t flags, unsigned way)
 {
-	weft_mlx5_post_in_place(weft_qp_of(channel), tx->size, done, context, flags, chains);
+	struct weft_stage *stage = way & WEFT_TX_LONG ? tx->held : NULL;
+	struct weft_qp *qp = weft_qp_of(channel);
+
+	if (stage) {
+		struct ibv_sge sge = { (uintptr_t)tx->start, (uint32_t)tx->size, stage->lkey };
+		struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .sg_list = &sge, .num_sge = 1 };
+
+		weft_mlx5_post(qp, &wr, 0, done, context, weft_sendq_hold_stage(qp, stage, flags),
+			       way & WEFT_TX_CHAINS);
+	} else {
+		weft_mlx5_post_in_place(qp, tx->size, done, context, flags, way & WEFT_TX_CHAINS);
+	}
 	return 0;
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, enum weft_opcode opcode, bool chains)
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+			       unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
-	if (opcode != WEFT_WRITE)
-		return !chains && weft_sendq_clear(qp, false) && qp->staging->free_cells;
-	return weft_mlx5_clear(qp, false, chains);
+	return weft_mlx5_clear(qp, request->opcode == WEFT_WRITE, way & WEFT_TX_CHAINS) &&
+	       weft_verbs_may_place(qp, request, way);
 }
 
 WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
-			       bool chains)
+			       unsigned way)
 {
 	const struct weft_sge *buffer = request->sges;
 	struct ibv_sge sge = { (uintptr_t)buffer->addr, (uint32_t)buffer->len, 0 };
@@ -49,15 +63,14 @@ WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_r
 	struct weft_qp *qp = weft_qp_of(channel);
 	uint64_t flags = request->flags;
 
-	weft_sendq_aim(&wr, request);
-	if (request->opcode == WEFT_WRITE)
+	wr.opcode = weft_sendq_aim(&wr, request);
+	if (weft_verbs_goes_inline(qp, request, way))
 		wr.send_flags = IBV_SEND_INLINE;
 	else
-		flags = weft_sendq_hold_stage(qp, weft_verbs_take_cell(qp, &sge, buffer->addr),
-					      flags);
+		flags = weft_verbs_place(qp, request, &sge);
 	if (weft_opcode_is_atomic(wr.opcode))
 		qp->after_atomic = 1;
-	weft_mlx5_post(qp, &wr, 0, request->done, request->context, flags, chains);
+	weft_mlx5_post(qp, &wr, 0, request->done, request->context, flags, way & WEFT_TX_CHAINS);
 	return 0;
 }
 
