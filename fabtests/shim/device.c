@@ -178,8 +178,21 @@ static int shim_ibv_get_async_event(struct ibv_context *context, struct ibv_asyn
 	return ret;
 }
 
-static int checked_access(unsigned int access)
+static _Atomic size_t relaxed_bytes;
+
+size_t shim_relaxed_bytes(void)
 {
+	return relaxed_bytes;
+}
+
+static int checked_access(unsigned int access, size_t size)
+{
+	if (access & IBV_ACCESS_RELAXED_ORDERING) {
+		if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+			shim_violation(
+				"relaxed ordering where peers' writes must keep their order");
+		relaxed_bytes += size;
+	}
 	if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
 		shim_violation("remote write access needs local write access");
@@ -200,13 +213,13 @@ CREATOR(SHIM_AH, 0, struct ibv_ah *, ibv_create_ah_from_wc,
 	port)
 CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr,
 	(struct ibv_pd * pd, void *address, size_t size, unsigned int access), pd, address, size,
-	checked_access(access))
+	checked_access(access, size))
 CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr_iova,
 	(struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
-	address, size, iova, checked_access(access))
+	address, size, iova, checked_access(access, size))
 CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr_iova2,
 	(struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
-	address, size, iova, checked_access(access))
+	address, size, iova, checked_access(access, size))
 
 SHIM_DESTROYER(SHIM_CONTEXT, struct ibv_context *, ibv_close_device)
 SHIM_DESTROYER(SHIM_COMP_CHANNEL, struct ibv_comp_channel *, ibv_destroy_comp_channel)

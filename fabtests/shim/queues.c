@@ -207,6 +207,13 @@ static void *shim_dlvsym(void *library, const char *name, const char *version)
 	return shim_mlx5dv_create_qp;
 }
 
+static _Atomic unsigned int last_ack_timeout, last_rnr_delay;
+
+struct shim_timers shim_last_timers(void)
+{
+	return (struct shim_timers){ last_ack_timeout, last_rnr_delay };
+}
+
 static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	bool teardown = (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR;
@@ -217,6 +224,10 @@ static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int m
 	    ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) &&
 	     shim_over(attr->max_dest_rd_atomic, shim_quirks.read_depth)))
 		shim_violation("a read depth above the device's %lu", shim_quirks.read_depth);
+	if (mask & IBV_QP_TIMEOUT)
+		last_ack_timeout = attr->timeout;
+	if (mask & IBV_QP_MIN_RNR_TIMER)
+		last_rnr_delay = attr->min_rnr_timer;
 	return error ? error : ibv_modify_qp(qp, attr, mask);
 }
 

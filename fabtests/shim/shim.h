@@ -59,6 +59,16 @@ struct shim_census {
 void shim_census(struct shim_census *census);
 const char *shim_kind_name(enum shim_kind kind);
 
+/* The bytes registered so far with relaxed ordering, including any since deregistered. */
+size_t shim_relaxed_bytes(void);
+
+/* The codes of the ACK timeout and the RNR delay that a queue pair was last given. */
+struct shim_timers {
+	unsigned int ack_timeout, rnr_delay;
+};
+
+struct shim_timers shim_last_timers(void);
+
 /* Move every connected queue pair to the error state, as a device fault would. Returns how many. */
 int shim_break_queue_pairs(void);
 

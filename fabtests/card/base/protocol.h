@@ -45,6 +45,7 @@ enum card_call {
 	CARD_COUNTS, /* argument: the process whose pinned memory is wanted */
 	CARD_LINK_DOWN, /* argument: the port's LID */
 	CARD_LINK_UP,
+	CARD_REROUTE,
 };
 
 struct card_request {

@@ -22,6 +22,7 @@ size_t report_counts(char *text, size_t size, pid_t pid)
 		{ "commands", counts.commands },
 		{ "registrations", counts.registrations },
 		{ "queue_pairs", counts.queue_pairs },
+		{ "ece_agreements", counts.ece_agreements },
 		{ "path_queries", counts.path_queries },
 		{ "connection_messages", counts.connection_messages },
 		{ "lost_messages", counts.lost_messages },

@@ -5,7 +5,7 @@
 #include "base/process.h"
 
 struct counts {
-	uint64_t requests, rnr_naks, commands, registrations, queue_pairs;
+	uint64_t requests, rnr_naks, commands, registrations, queue_pairs, ece_agreements;
 	uint64_t path_queries, connection_messages, lost_messages, misuses;
 };
 

@@ -8,6 +8,7 @@ struct settings {
 	unsigned int hosts, host_ports;
 	unsigned int lose_percent; /* of connection messages */
 	unsigned int resend_ms; /* until a connection message is repeated */
+	unsigned int ece_hosts; /* the first so many have ECE */
 	unsigned int seed;
 	bool few_registers, deaf_registers; /* for thread domains */
 	bool lose_rtu, no_srq, no_windows, reorder, trace;

@@ -34,6 +34,7 @@ static void describe(struct rdma_ucm_event_resp *event, const struct message *me
 		event->param.ud.private_data_len = arrive_data_size(message);
 		return;
 	}
+	event->ece = message->ece;
 	event->param.conn = *sent;
 	event->param.conn.private_data_len = arrive_data_size(message);
 	event->param.conn.responder_resources = sent->initiator_depth;

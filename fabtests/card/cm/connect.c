@@ -18,6 +18,8 @@ static struct message message_from(const struct id *id, enum message_type type)
 				 .source = id->source,
 				 .destination = id->destination,
 				 .psn = id->psn,
+				 .service_level = id->service_level,
+				 .ece = id->ece,
 				 .arrive = arrive };
 }
 

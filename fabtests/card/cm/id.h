@@ -68,7 +68,8 @@ struct id {
 	struct timer timer;
 	/* What its queue pair needs. */
 	uint32_t peer_qp_number, psn, peer_psn;
-	uint8_t reads_in, reads_out, retries, rnr_retries, ack_timeout, tos;
+	uint8_t reads_in, reads_out, retries, rnr_retries, ack_timeout, tos, service_level;
+	struct rdma_ucm_ece ece; /* for its request or its answer */
 };
 
 struct id *id_create(struct channel *channel, uint16_t space, bool datagram);

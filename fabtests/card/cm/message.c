@@ -8,7 +8,10 @@ static bool is_lost(const struct message *message)
 {
 	if (settings.lose_rtu && message->type == RTU && message->tries_left == MESSAGE_TRIES)
 		return true;
-	return !port_reaches(message->from_port, message->to_port) || chance(settings.lose_percent);
+	if (!port_reaches(message->from_port, message->to_port) ||
+	    (message->type == REQ && message->service_level != message->to_port->service_level))
+		return true;
+	return chance(settings.lose_percent);
 }
 
 static void transmit(struct timer *timer)

@@ -19,6 +19,8 @@ struct message {
 	bool datagram;
 	union address source, destination;
 	uint32_t psn;
+	uint8_t service_level; /* of a request */
+	struct rdma_ucm_ece ece;
 	int reason;
 	struct rdma_ucm_conn_param parameters;
 	bool (*arrive)(const struct message *message); /* false if it is to come again */

@@ -181,17 +181,18 @@ int route_resolve_path(struct id *id, unsigned int timeout_ms)
 		return EINVAL;
 	counts.path_queries++;
 	if (port_reaches(id->port, id->peer_port))
-		return route_set_path(id, id->peer_port->lid);
+		return route_set_path(id, id->peer_port->lid, id->peer_port->service_level);
 	id->state = ID_RESOLVING;
 	timer_start(&id->timer, timeout_ms * MILLISECOND, on_path_timeout);
 	return 0;
 }
 
-int route_set_path(struct id *id, unsigned int destination_lid)
+int route_set_path(struct id *id, unsigned int destination_lid, unsigned int service_level)
 {
 	if (id->state != ID_ADDRESS_RESOLVED || !port_of_lid(destination_lid))
 		return EINVAL;
 	id->peer_port = port_of_lid(destination_lid);
+	id->service_level = service_level;
 	id->has_path = true;
 	id->state = ID_ROUTE_RESOLVED;
 	id_raise(id, EVENT_ROUTE_RESOLVED, 0);
@@ -215,6 +216,7 @@ void route_describe(const struct id *id, struct rdma_ucm_query_route_resp *route
 					   .pkey = htobe16(DEFAULT_PKEY),
 					   .traffic_class = id->tos,
 					   .numb_path = 1,
+					   .sl = id->service_level,
 					   .mtu = IBV_MTU_4096,
 					   .mtu_selector = EXACTLY,
 					   .rate = IBV_RATE_200_GBPS,

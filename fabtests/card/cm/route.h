@@ -19,7 +19,7 @@ int route_resolve_address(struct id *id, const union address *source,
 int route_resolve_path(struct id *id, unsigned int timeout_ms);
 
 /* Takes a path that the process already has. */
-int route_set_path(struct id *id, unsigned int destination_lid);
+int route_set_path(struct id *id, unsigned int destination_lid, unsigned int service_level);
 
 void route_describe(const struct id *id, struct rdma_ucm_query_route_resp *route);
 

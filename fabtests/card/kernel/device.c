@@ -44,6 +44,7 @@ int uverbs_get_context(struct command *command)
 		.max_srq_recv_wr = QUEUE_ENTRIES_MAX,
 		.num_ports = 1,
 		.response_length = sizeof(*driver),
+		.comp_mask = port_ece(context->port) ? MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE : 0,
 		.cqe_version = 1,
 		.log_uar_size = 12,
 		.num_uars_per_page = 1,

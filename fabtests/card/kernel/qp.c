@@ -115,6 +115,9 @@ int uverbs_create_qp(struct command *command)
 		.max_recv_sge = request->max_recv_sge,
 		.max_inline_data = request->max_inline_data,
 	};
+	if (port_ece(command->context->port))
+		((struct mlx5_ib_create_qp_resp *)command->driver_out)->ece_options =
+			port_ece(command->context->port);
 	if (command->out_size >= sizeof(*response))
 		response->response_length = sizeof(*response);
 	return 0;

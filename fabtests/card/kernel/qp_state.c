@@ -1,4 +1,5 @@
 /* Commands that change and report a queue pair's state. */
+#include "base/report.h"
 #include "kernel/uverbs.h"
 #include "nic/request.h"
 
@@ -73,9 +74,20 @@ static bool are_in_range(const struct ib_uverbs_modify_qp *attributes)
 	       !(attributes->dest.is_global && attributes->dest.sgid_index >= PORT_GIDS);
 }
 
+/* The card keeps those of the options that it has, and says which. */
+static void agree(struct command *command, struct qp *qp)
+{
+	const struct mlx5_ib_modify_qp *driver = command->driver_in;
+	struct mlx5_ib_modify_qp_resp *response = command->driver_out;
+
+	response->ece_options = qp->ece = driver->ece_options & port_ece(command->context->port);
+	counts.ece_agreements += qp->ece != 0;
+}
+
 int uverbs_modify_qp(struct command *command)
 {
-	const struct ib_uverbs_modify_qp *request = command->in;
+	const struct ib_uverbs_modify_qp *request =
+		command->extended ? command_body(command) : command->in;
 	struct qp *qp = object_find(command->context, OBJECT_QP, request->qp_handle);
 	struct ib_uverbs_modify_qp attributes;
 	enum ibv_qp_state state;
@@ -92,6 +104,8 @@ int uverbs_modify_qp(struct command *command)
 	    (request->attr_mask & IBV_QP_PORT && !request->port_num))
 		return EINVAL;
 	qp->attributes = attributes;
+	if (command->extended && state == IBV_QPS_RTR)
+		agree(command, qp);
 	qp->peer_port = port_of_route(attributes.dest.dlid, attributes.dest.dgid);
 	if (state == IBV_QPS_RESET)
 		qp_reset(qp);

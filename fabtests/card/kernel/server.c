@@ -47,6 +47,16 @@ static int set_link(uint64_t lid, bool down)
 	return 0;
 }
 
+static int reroute(uint64_t lid)
+{
+	struct port *port = port_of_lid(lid);
+
+	if (!port)
+		return ENOENT;
+	port->service_level = (port->service_level + 1) % SERVICE_LEVELS;
+	return 0;
+}
+
 static int serve(struct call *call)
 {
 	const struct card_request *request = &call->request;
@@ -71,6 +81,8 @@ static int serve(struct call *call)
 	case CARD_LINK_DOWN:
 	case CARD_LINK_UP:
 		return set_link(request->argument, request->call == CARD_LINK_DOWN);
+	case CARD_REROUTE:
+		return reroute(request->argument);
 	default:
 		return ENOSYS;
 	}

@@ -3,8 +3,11 @@
 
 #include <infiniband/sa.h>
 
+#include "base/report.h"
 #include "cm/connect.h"
 #include "cm/route.h"
+
+enum { MTU_MASK = 0x3f };
 
 union command {
 	struct rdma_ucm_create_id create;
@@ -75,6 +78,25 @@ static int migrate(struct channel *channel, struct call *call, const struct rdma
 	return 0;
 }
 
+/* A real fabric would lose the packets of a path that was copied wrongly. */
+static int set_path(struct id *id, const struct ibv_path_data *data)
+{
+	const struct ibv_path_record *path = &data->path;
+	const struct port *to = port_of_lid(be16toh(path->dlid));
+
+	if (data->flags != (IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL) || !id->port ||
+	    !to)
+		return EINVAL;
+	if (be16toh(path->slid) != id->port->lid || be16toh(path->pkey) != DEFAULT_PKEY ||
+	    memcmp(&path->sgid, id->port->gids, sizeof(path->sgid)) != 0 ||
+	    memcmp(&path->dgid, to->gids, sizeof(path->dgid)) != 0 ||
+	    (path->mtu & MTU_MASK) != IBV_MTU_4096 ||
+	    !(path->reversible_numpath & IBV_PATH_RECORD_REVERSIBLE))
+		report_misuse(id->channel->opener, "a path to LID %u is not one that was given",
+			      to->lid);
+	return route_set_path(id, to->lid, be16toh(path->qosclass_sl) % SERVICE_LEVELS);
+}
+
 static int set_option(struct id *id, struct call *call, const struct rdma_ucm_set_option *in)
 {
 	union {
@@ -85,11 +107,7 @@ static int set_option(struct id *id, struct call *call, const struct rdma_ucm_se
 
 	process_read(call->process, in->optval, &value, MIN(in->optlen, sizeof(value)));
 	if (in->level == RDMA_OPTION_IB && in->optname == RDMA_OPTION_IB_PATH)
-		return in->optlen % sizeof(value.path) ||
-				       value.path.flags != (IB_PATH_GMP | IB_PATH_PRIMARY |
-							    IB_PATH_BIDIRECTIONAL) ?
-			       EINVAL :
-			       route_set_path(id, be16toh(value.path.path.dlid));
+		return in->optlen % sizeof(value.path) ? EINVAL : set_path(id, &value.path);
 	if (in->level != RDMA_OPTION_ID)
 		return ENOSYS;
 	switch (in->optname) {
@@ -157,6 +175,7 @@ static int accept_or_establish(struct id *id, const struct rdma_ucm_accept *in)
 
 	if (!in->conn_param.valid)
 		return connect_establish(id);
+	id->ece = in->ece;
 	err = connect_accept(id, &in->conn_param);
 	if (!err)
 		id->user_handle = in->uid;
@@ -182,6 +201,7 @@ static int act_on(struct id *id, struct call *call, uint32_t number, const union
 		route_describe(id, respond(call, in->query.response));
 		return 0;
 	case RDMA_USER_CM_CMD_CONNECT:
+		id->ece = in->connect.ece;
 		return connect_request(id, &in->connect.conn_param);
 	case RDMA_USER_CM_CMD_LISTEN:
 		return route_listen(id, in->listen.backlog);

@@ -2,6 +2,7 @@
 #include "kernel/uverbs.h"
 
 #include "base/report.h"
+#include "base/settings.h"
 #include "nic/doorbell.h"
 
 #define COMMAND(name, handler, request, response_size) \
@@ -53,7 +54,9 @@ static bool lay_out_extended(struct call *call, unsigned int number, struct layo
 	call->reply.address = extension->response;
 	call->reply_length = layout->out_size + extension->provider_out_words * 8UL;
 	return number == IB_USER_VERBS_EX_CMD_QUERY_DEVICE ||
-	       number == IB_USER_VERBS_EX_CMD_CREATE_CQ || number == IB_USER_VERBS_EX_CMD_CREATE_QP;
+	       number == IB_USER_VERBS_EX_CMD_CREATE_CQ ||
+	       number == IB_USER_VERBS_EX_CMD_CREATE_QP ||
+	       (number == IB_USER_VERBS_EX_CMD_MODIFY_QP && settings.ece_hosts);
 }
 
 static void lay_out_plain(struct call *call, const struct kind *kind, struct layout *layout)
@@ -96,6 +99,7 @@ static int write_command(struct file *file, struct call *call)
 		.out = call->reply.data,
 		.driver_out = call->reply.data + layout.out_size,
 		.out_size = layout.out_size,
+		.extended = extended,
 	});
 }
 

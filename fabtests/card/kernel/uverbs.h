@@ -15,6 +15,7 @@ struct command {
 	const void *in, *driver_in;
 	void *out, *driver_out;
 	size_t out_size;
+	bool extended;
 };
 
 /* Returns 0 or an errno. */

@@ -19,6 +19,7 @@ static const char usage[] =
 	"  --no-windows         have no memory windows\n"
 	"  --few-registers      have doorbell registers for only two thread domains\n"
 	"  --deaf-registers     ignore the doorbells of thread domains\n"
+	"  --ece N              give the cards of the first N hosts ECE (0)\n"
 	"  --reorder            delay and reorder what a card may\n"
 	"  --lose PERCENT       lose so many of the connection messages\n"
 	"  --lose-rtu           lose the first copy of each ready-to-use message\n"
@@ -30,6 +31,7 @@ static const char usage[] =
 	"  --host N COMMAND...  run COMMAND on host N; the first is 0\n"
 	"  --link-down ADDRESS  cut the link of the port with that address\n"
 	"  --link-up ADDRESS    mend it\n"
+	"  --reroute ADDRESS    change the path to that port, and tell nobody\n"
 	"  --counts[=PID]       print the card's counts, and the memory pinned (by PID)\n";
 
 static const struct option options[] = {
@@ -41,6 +43,7 @@ static const struct option options[] = {
 	{ "host", required_argument, NULL, 'n' },    { "link-down", required_argument, NULL, 'd' },
 	{ "link-up", required_argument, NULL, 'u' }, { "counts", optional_argument, NULL, 'c' },
 	{ "few-registers", no_argument, NULL, 'f' }, { "deaf-registers", no_argument, NULL, 'e' },
+	{ "ece", required_argument, NULL, 'E' },     { "reroute", required_argument, NULL, 'R' },
 	{ "help", no_argument, NULL, 'h' },	     { 0 },
 };
 
@@ -131,6 +134,11 @@ static void take_option(int option, const char *name)
 	case 't':
 		settings.trace = true;
 		break;
+	case 'E':
+		settings.ece_hosts = number(name, 0, LID_MAX);
+		break;
+	case 'R':
+		ask_card(CARD_REROUTE, lid_of_argument());
 	case 'd':
 		ask_card(CARD_LINK_DOWN, lid_of_argument());
 	case 'u':

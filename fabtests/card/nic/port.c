@@ -47,6 +47,11 @@ struct port *port_of_route(unsigned int lid, const uint8_t gid[sizeof(union ibv_
 	return NULL;
 }
 
+uint32_t port_ece(const struct port *port)
+{
+	return port->host < settings.ece_hosts ? 3U << port->host % 2 : 0;
+}
+
 bool port_reaches(const struct port *from, const struct port *to)
 {
 	return to && (from == to || (!from->down && !to->down));

@@ -48,7 +48,7 @@ struct qp {
 	enum ibv_qp_state state;
 	struct ib_uverbs_modify_qp attributes; /* as last set; the sequence numbers advance */
 	struct port *peer_port;
-	uint32_t user_index;
+	uint32_t user_index, ece;
 	bool signals_all, scatters_receives, scatters_responses;
 	bool has_received, has_left_srq;
 	struct doorbell *doorbell;

@@ -1,6 +1,7 @@
 /* Executes a request at its target. An error there fails both ends. */
 #include "nic/responder.h"
 
+#include "base/report.h"
 #include "nic/receive.h"
 
 struct qp *responder_of(const struct qp *requester)
@@ -151,6 +152,10 @@ int responder_serve(struct qp *requester, struct request *request)
 
 	if (!qp || (qp->attributes.rq_psn ^ requester->attributes.sq_psn) & PSN_MASK)
 		return NO_ANSWER;
+	if (qp->ece != requester->ece)
+		report_misuse(qp->object.process,
+			      "queue pair %#x has ECE options %#x, and its peer %#x",
+			      qp->object.number, qp->ece, requester->ece);
 	if (qp->state == IBV_QPS_RTR && !qp->has_received)
 		object_raise(&qp->object, IBV_EVENT_COMM_EST);
 	qp->has_received = true;

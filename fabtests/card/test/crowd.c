@@ -15,6 +15,16 @@ struct node *crowd_add(struct node *first, uint64_t caps)
 	return node;
 }
 
+void move_to_host(unsigned int host)
+{
+	char text[64];
+
+	snprintf(text, sizeof(text), "%u", host);
+	setenv("WEFT_CARD_HOST", text, 1);
+	snprintf(text, sizeof(text), "/sys/class/card_model/%u", host);
+	setenv("SYSFS_PATH", text, 1);
+}
+
 size_t pinned_now(void)
 {
 	FILE *file = fopen("/proc/self/status", "re");

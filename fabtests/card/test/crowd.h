@@ -7,6 +7,9 @@
 /* Opens one more. `first` is NULL for the first. */
 struct node *crowd_add(struct node *first, uint64_t caps);
 
+/* Moves this process to another modelled host. Call it before the first use of libfabric. */
+void move_to_host(unsigned int host);
+
 /* What the card says that this process has pinned. */
 size_t pinned_now(void);
 

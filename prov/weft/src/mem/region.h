@@ -4,6 +4,9 @@
 
 #include "mem/pd.h"
 
+/* An access bit of our own: it is the application's, so writes to it land in the promised order. */
+#define WEFT_ACCESS_ORDERED (1ULL << 60)
+
 struct weft_region {
 	uint32_t lkey, rkey;
 	uintptr_t start;

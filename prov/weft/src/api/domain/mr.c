@@ -203,7 +203,7 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 	if (!mr)
 		return -FI_ENOMEM;
 	mr->domain = weft_container(fid, struct weft_domain, fid.fid);
-	err = pin(mr, buf, len, access & ACCESS);
+	err = pin(mr, buf, len, (access & ACCESS) | WEFT_ACCESS_ORDERED);
 	if (err) {
 		free(mr);
 		return err;

@@ -2,6 +2,7 @@
 #include "transport/verbs/engine.h"
 #include "base/log.h"
 #include "transport/verbs/chain.h"
+#include "transport/verbs/cm/early.h"
 #include "transport/verbs/mlx5/poll.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
@@ -55,6 +56,7 @@ static void on_tick(struct weft_work *tick)
 
 	weft_engine_on_tick(tick);
 	weft_supply_on_tick(engine);
+	weft_router_on_tick(&engine->router);
 	weft_hwcq_trim(engine);
 }
 
@@ -80,6 +82,7 @@ static int check_alarm(struct weft_watch *watch)
 	engine->alarm_at = INT64_MAX;
 	weft_loop_seize(weft_engine_loop(engine));
 	weft_supply_attend(engine);
+	weft_early_attend(engine);
 	weft_loop_release(weft_engine_loop(engine));
 	return 0;
 }
@@ -94,6 +97,10 @@ static void close_engine(struct weft_poller *poller)
 	struct weft_engine *engine = weft_engine_of(weft_rail_of(poller));
 
 	weft_service_unwatch(&engine->alarm);
+	/* The service thread may still be reading the events of a query. */
+	weft_lock_enter(poller->loop->lock);
+	weft_router_close(&engine->router);
+	weft_lock_leave(poller->loop->lock);
 	weft_cm_channel_close(&engine->cm);
 	weft_packets_close(&engine->packets);
 	weft_supply_close(&engine->supply);
@@ -152,6 +159,9 @@ int weft_engine_open(struct weft_rail **rail, struct weft_device *device, struct
 	engine->nic = weft_nic_of(device);
 	engine->srq_depth = weft_min(srq_depth, device->port.limits.max_srq_wr);
 	weft_hash_init(&engine->qps);
+	weft_list_init(&engine->accepted);
+	if (!device->port.ethernet)
+		weft_router_open(&engine->router, &engine->cm, &engine->nic->paths);
 	weft_windows_init(&engine->windows);
 	weft_work_init(&engine->tick, on_tick);
 	err = set_up(engine);

@@ -5,7 +5,7 @@
 #ifndef WEFT_TRANSPORT_VERBS_ENGINE_H
 #define WEFT_TRANSPORT_VERBS_ENGINE_H
 
-#include "transport/verbs/cm/cm.h"
+#include "transport/verbs/cm/router.h"
 #include "transport/verbs/hwcq.h"
 #include "transport/verbs/nic.h"
 #include "transport/verbs/packets.h"
@@ -32,6 +32,8 @@ struct weft_engine {
 	struct weft_watch alarm;
 	atomic_int_least64_t alarm_at; /* by weft_now_ms; INT64_MAX if it is not set */
 	struct weft_cm_channel cm;
+	struct weft_router router;
+	struct weft_list accepted; /* identifiers that await ESTABLISHED */
 	struct weft_packets packets; /* once it has been started */
 	struct weft_supply supply; /* likewise */
 	struct ibv_wc batch[WEFT_POLL_BATCH]; /* being handled; polls never nest */

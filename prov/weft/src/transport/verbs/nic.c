@@ -22,6 +22,15 @@ static void on_srq_limit(struct weft_engine *engine)
 	weft_engine_set_alarm(engine, 0);
 }
 
+/* The pair that does local peers' atomics has no context. */
+static void on_first_packet(struct weft_qp *qp)
+{
+	if (!qp)
+		return;
+	atomic_store(&qp->contacted, true);
+	weft_engine_set_alarm(qp->engine, 0);
+}
+
 /* The event isn't acknowledged yet, which keeps the object that it names from being destroyed. */
 static void handle_event(struct weft_nic *nic, const struct ibv_async_event *event)
 {
@@ -34,6 +43,7 @@ static void handle_event(struct weft_nic *nic, const struct ibv_async_event *eve
 		on_srq_limit(event->element.srq->srq_context);
 		break;
 	case IBV_EVENT_COMM_EST:
+		on_first_packet(event->element.qp->qp_context);
 		break;
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
@@ -52,6 +62,13 @@ static void handle_event(struct weft_nic *nic, const struct ibv_async_event *eve
 	case IBV_EVENT_DEVICE_FATAL:
 		announce(nic, event, -FI_EIO, "see the kernel's log, and reopen the domain");
 		break;
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_SM_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		weft_paths_forget_all(&nic->paths);
+		/* fall through */
 	default:
 		weft_info("%s: %s", weft_nic_name(nic), ibv_event_type_str(event->event_type));
 	}
@@ -122,6 +139,7 @@ int weft_nic_open(struct weft_device **device, const struct weft_port *port,
 	weft_pd_init(&nic->device.pd, weft_nic_name(nic));
 	pthread_mutex_init(&nic->event_lock, NULL);
 	pthread_mutex_init(&nic->loopback_lock, NULL);
+	weft_paths_init(&nic->paths);
 	err = set_up(nic);
 	if (err) {
 		weft_warn("cannot open %s: %s; run weft-doctor", port->device, fi_strerror(-err));
@@ -144,6 +162,7 @@ void weft_nic_close(struct weft_device *device)
 		ibv_close_device(nic->context);
 	pthread_mutex_destroy(&nic->loopback_lock);
 	pthread_mutex_destroy(&nic->event_lock);
+	weft_paths_destroy(&nic->paths);
 	weft_pd_destroy(&device->pd);
 	free(nic);
 }

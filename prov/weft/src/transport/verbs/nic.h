@@ -3,6 +3,7 @@
 #define WEFT_TRANSPORT_VERBS_NIC_H
 
 #include "transport/transport.h"
+#include "transport/verbs/cm/paths.h"
 #include <infiniband/verbs.h>
 
 struct weft_nic {
@@ -13,6 +14,7 @@ struct weft_nic {
 	atomic_bool has_told, has_kept_quiet;
 	pthread_mutex_t event_lock;
 	struct weft_watch watch;
+	struct weft_paths paths;
 	pthread_mutex_t loopback_lock;
 	struct weft_loopback *loopback; /* made on first use */
 };

@@ -42,11 +42,34 @@ static void show_to_children(const void *buf, size_t len)
 		madvise((char *)buf - offset, offset + len, MADV_DOFORK);
 }
 
-/* The parentheses reach the plain function, not the macro that picks among newer ones. */
+/*
+ * With relaxed ordering, the device's writes may reach memory in any order, but all before their
+ * completion. That is enough unless peers write the region, as a lent key lets them do to any of
+ * the application's that is writable.
+ */
+static bool may_relax(const struct weft_nic *nic, const struct weft_region *region, unsigned flags)
+{
+	return !weft_nic_limits(nic)->soft_roce && !(flags & IBV_ACCESS_REMOTE_WRITE) &&
+	       !(region->access & WEFT_ACCESS_ORDERED && flags & IBV_ACCESS_LOCAL_WRITE);
+}
+
+/*
+ * The parentheses reach the plain function, not the macro that picks among newer ones. libibverbs
+ * drops the optional flag for an older kernel, and a driver should ignore it if it can't do it.
+ */
 static struct ibv_mr *register_memory(struct weft_nic *nic, const struct weft_region *region,
 				      unsigned flags)
 {
-	return (ibv_reg_mr)(nic->pd, (void *)region->start, region->len, (int)flags);
+	void *start = (void *)region->start;
+
+	if (may_relax(nic, region, flags)) {
+		struct ibv_mr *mr = (ibv_reg_mr)(nic->pd, start, region->len,
+						 (int)(flags | IBV_ACCESS_RELAXED_ORDERING));
+
+		if (mr || (errno != EINVAL && errno != EOPNOTSUPP))
+			return mr;
+	}
+	return (ibv_reg_mr)(nic->pd, start, region->len, (int)flags);
 }
 
 int weft_nic_pin(struct weft_pd *pd, struct weft_region *region)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "mem/cache.h"
+#include "transport/verbs/cm/ece.h"
 #include "transport/verbs/footprint.h"
 #include "transport/verbs/mlx5/post.h"
 #include "transport/verbs/status.h"
@@ -285,6 +286,10 @@ int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in,
 		attr.rnr_retry = RNR_FOR_EVER;
 		attr.retry_cnt = RETRIES;
 		attr.timeout = ack_timeout();
+		if (states[i] == IBV_QPS_RTR) {
+			qp->first_psn = attr.rq_psn;
+			qp->enhanced = weft_ece_take(id, qp->qp);
+		}
 		err = weft_qp_modify(qp, &attr, mask);
 		if (err)
 			return err;

@@ -49,6 +49,10 @@ struct weft_qp {
 	bool datagram;
 	bool deep; /* it counts among the engine's `deep_pairs` */
 
+	uint32_t first_psn; /* that it expected, once connected */
+	atomic_bool contacted; /* the device has said that a first packet has come */
+	bool enhanced; /* it has taken its peer's ECE options */
+
 	bool lingering; /* weft_qp_unacked has posted its keepalive */
 	enum weft_qp_stage stage;
 	int64_t stage_start;

@@ -1,13 +1,11 @@
-/* rdma_cm identifiers: the calls on them, and their events. */
+/* rdma_cm identifiers, and the calls on them. */
 #include "transport/verbs/cm/cm.h"
 #include "base/log.h"
-#include "base/settings.h"
+#include "transport/verbs/cm/early.h"
+#include "transport/verbs/cm/ece.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
-#include <fcntl.h>
 #include <string.h>
-
-enum { EVENT_BATCH = 64, EVENT_DATA_MAX = 256, REJECTED_BY_PEER = 28 };
 
 /*
  * The kernel can miss a quick ARP reply, and then looks again only when its wait is over. So the
@@ -18,11 +16,6 @@ enum { RESOLVE_WAIT_MS = 250 };
 static const struct weft_limits *limits_of(const struct weft_qp *qp)
 {
 	return weft_nic_limits(qp->engine->nic);
-}
-
-static int timeout_ms(void)
-{
-	return (int)weft_min((size_t)weft_peer_timeout_ms(), INT32_MAX);
 }
 
 /* weft_qp_connect sets the retry counts and timers itself; the peer is only told of them. */
@@ -43,16 +36,26 @@ static struct rdma_conn_param parameters(struct weft_cm *cm, const void *data, s
 	return param;
 }
 
-static int ask(struct weft_cm *cm)
+int weft_cm_resolve_again(struct weft_cm *cm)
+{
+	union weft_addr to;
+
+	weft_cm_peer(cm, &to);
+	return weft_status_call(rdma_resolve_addr(cm->id, NULL, &to.any, RESOLVE_WAIT_MS));
+}
+
+int weft_cm_ask(struct weft_cm *cm)
 {
 	struct rdma_conn_param param;
 
 	cm->reads_in = cm->reads_out = UINT8_MAX - 1;
 	param = parameters(cm, cm->data, cm->data_len);
+	if (cm->qp && cm->qp->qp)
+		weft_ece_offer(cm->id, cm->qp->qp);
 	return weft_status_call(rdma_connect(cm->id, &param));
 }
 
-static int finish_connecting(struct weft_cm *cm, const struct rdma_conn_param *answer)
+int weft_cm_finish(struct weft_cm *cm, const struct rdma_conn_param *answer)
 {
 	int err = weft_qp_connect(cm->qp, cm->id,
 				  (uint8_t)weft_min(cm->reads_in, answer->responder_resources),
@@ -61,159 +64,11 @@ static int finish_connecting(struct weft_cm *cm, const struct rdma_conn_param *a
 	return err ? err : weft_status_call(rdma_establish(cm->id));
 }
 
-static void hand_over(struct weft_cm *cm, struct weft_cm_event *event, enum weft_cm_kind kind,
-		      int err)
+void weft_cm_unlist(struct weft_cm *cm)
 {
-	event->kind = kind;
-	event->err = err;
-	if (kind == WEFT_CM_CONNECTED && cm->qp && !cm->qp->channel.error)
-		weft_channel_hold(&cm->qp->channel, WEFT_HOLD_DOWN, false);
-	cm->handler(cm, event);
-}
-
-static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_event *event)
-{
-	struct weft_cm *listener = raw->listen_id->context;
-	struct weft_cm request = { .id = raw->id,
-				   .tclass = -1,
-				   .reads_in = raw->param.conn.responder_resources,
-				   .reads_out = raw->param.conn.initiator_depth };
-
-	event->request = &request;
-	weft_cm_peer(&request, &event->from);
-	if (listener && listener->handler)
-		hand_over(listener, event, WEFT_CM_REQUEST, 0);
-	event->request = NULL;
-	weft_cm_close(&request);
-}
-
-/* The event's status is a negative errno, or a code of the transport's. */
-static int error_of(const struct rdma_cm_event *raw, int otherwise)
-{
-	return raw->status < 0 && raw->status != -EAGAIN ? raw->status : otherwise;
-}
-
-static int resolve_again(struct weft_cm *cm)
-{
-	union weft_addr to;
-
-	weft_cm_peer(cm, &to);
-	return weft_status_call(rdma_resolve_addr(cm->id, NULL, &to.any, RESOLVE_WAIT_MS));
-}
-
-static void dispatch(const struct rdma_cm_event *raw, struct weft_cm_event *event)
-{
-	struct weft_cm *cm = raw->id->context;
-	int err;
-
-	switch (raw->event) {
-	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		err = weft_status_call(rdma_resolve_route(cm->id, timeout_ms()));
-		break;
-	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		err = ask(cm);
-		break;
-	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		err = finish_connecting(cm, &raw->param.conn);
-		if (!err)
-			hand_over(cm, event, WEFT_CM_CONNECTED, 0);
-		break;
-	case RDMA_CM_EVENT_ESTABLISHED:
-		event->datagram = &raw->param.ud;
-		hand_over(cm, event, WEFT_CM_CONNECTED, 0);
-		return;
-	case RDMA_CM_EVENT_REJECTED:
-		if (raw->status != REJECTED_BY_PEER)
-			event->len = 0;
-		hand_over(cm, event, WEFT_CM_REJECTED, -FI_ECONNREFUSED);
-		return;
-	case RDMA_CM_EVENT_DISCONNECTED:
-		hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
-		return;
-	case RDMA_CM_EVENT_ADDR_ERROR:
-		err = raw->status == -ETIMEDOUT ? resolve_again(cm) : -FI_EHOSTUNREACH;
-		break;
-	case RDMA_CM_EVENT_ROUTE_ERROR:
-		err = -FI_EHOSTUNREACH;
-		break;
-	case RDMA_CM_EVENT_UNREACHABLE:
-		err = error_of(raw, -FI_ECONNREFUSED);
-		break;
-	case RDMA_CM_EVENT_CONNECT_ERROR:
-		err = error_of(raw, -FI_ECONNABORTED);
-		break;
-	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		err = -FI_ENODEV;
-		break;
-	default:
-		return;
-	}
-	if (err)
-		hand_over(cm, event, WEFT_CM_FAILED, err);
-}
-
-/* Acknowledges first, from a copy: destroying an identifier waits for that, and handlers do it. */
-static bool read_event(struct weft_cm_channel *channel)
-{
-	uint8_t data[EVENT_DATA_MAX];
-	struct weft_cm_event event = { .data = data };
-	struct rdma_cm_event *original, raw;
-
-	if (rdma_get_cm_event(channel->events, &original))
-		return false;
-	raw = *original;
-	event.status = raw.status;
-	/* Connected and datagram parameters both open with the private data. */
-	if (raw.param.conn.private_data) {
-		event.len = raw.param.conn.private_data_len;
-		memcpy(data, raw.param.conn.private_data, event.len);
-	}
-	rdma_ack_cm_event(original);
-
-	if (raw.event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		hand_over_request(&raw, &event);
-	else if (raw.id->context && ((struct weft_cm *)raw.id->context)->handler)
-		dispatch(&raw, &event);
-	return true;
-}
-
-static void on_events(struct weft_watch *watch)
-{
-	struct weft_cm_channel *channel = weft_container(watch, struct weft_cm_channel, watch);
-
-	weft_lock_seize(channel->lock);
-	for (int i = 0; i < EVENT_BATCH && read_event(channel); i++)
-		if (channel->settle)
-			channel->settle(channel);
-	weft_lock_release(channel->lock);
-}
-
-int weft_cm_channel_open(struct weft_cm_channel *channel, struct weft_lock *lock)
-{
-	int err;
-
-	channel->lock = lock;
-	channel->events = rdma_create_event_channel();
-	if (!channel->events) {
-		err = weft_errno();
-		weft_warn("cannot open rdma_cm: %s; check ulimit -n, or run weft-doctor",
-			  fi_strerror(-err));
-		return err;
-	}
-	fcntl(channel->events->fd, F_SETFL, O_NONBLOCK);
-	err = weft_service_watch(&channel->watch, channel->events->fd, on_events);
-	if (err)
-		weft_cm_channel_close(channel);
-	return err;
-}
-
-void weft_cm_channel_close(struct weft_cm_channel *channel)
-{
-	if (!channel->events)
-		return;
-	weft_service_unwatch(&channel->watch);
-	rdma_destroy_event_channel(channel->events);
-	channel->events = NULL;
+	if (cm->link.next)
+		weft_list_unlink(&cm->link);
+	cm->link = (struct weft_list){ 0 };
 }
 
 int weft_cm_open(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
@@ -221,7 +76,9 @@ int weft_cm_open(struct weft_cm *cm, struct weft_cm_channel *channel, bool datag
 {
 	int err;
 
-	*cm = (struct weft_cm){ .handler = handler, .tclass = -1 };
+	*cm = (struct weft_cm){ .handler = handler,
+				.tclass = -1,
+				.router = channel ? channel->router : NULL };
 	err = weft_status_call(rdma_create_id(channel ? channel->events : NULL, &cm->id, cm,
 					      datagram ? RDMA_PS_UDP : RDMA_PS_TCP));
 	if (err) {
@@ -236,6 +93,7 @@ void weft_cm_close(struct weft_cm *cm)
 {
 	if (!cm->id)
 		return;
+	weft_cm_unlist(cm);
 	/* The kernel refuses this once the process has other credentials, and events go on. */
 	cm->id->context = NULL;
 	rdma_destroy_id(cm->id);
@@ -244,6 +102,7 @@ void weft_cm_close(struct weft_cm *cm)
 
 void weft_cm_adopt(struct weft_cm *cm, struct weft_cm *from, weft_cm_handler *handler)
 {
+	weft_assert(!from->link.next);
 	*cm = *from;
 	cm->handler = handler;
 	cm->id->context = cm;
@@ -339,6 +198,8 @@ int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_add
 
 	if (err)
 		return err;
+	if (!source)
+		cm->router = NULL;
 	cm->qp = qp;
 	cm->data_len = (uint8_t)len;
 	memcpy(cm->data, data, len);
@@ -354,7 +215,14 @@ int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, siz
 	cm->qp = qp;
 	param = parameters(cm, data, len);
 	err = weft_qp_connect(qp, cm->id, cm->reads_in, cm->reads_out);
-	return err ? err : weft_status_call(rdma_accept(cm->id, &param));
+	if (err)
+		return err;
+	if (qp->enhanced)
+		weft_ece_offer(cm->id, qp->qp);
+	err = weft_status_call(rdma_accept(cm->id, &param));
+	if (!err)
+		weft_early_watch(cm);
+	return err;
 }
 
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len)

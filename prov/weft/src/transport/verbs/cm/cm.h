@@ -9,12 +9,15 @@
 #include "transport/transport.h"
 #include <rdma/rdma_cma.h>
 
+struct weft_host_path;
 struct weft_qp;
+struct weft_router;
 
 struct weft_cm_channel {
 	struct rdma_event_channel *events;
 	struct weft_lock *lock;
 	void (*settle)(struct weft_cm_channel *channel); /* called after events; may be NULL */
+	struct weft_router *router; /* may be NULL */
 	struct weft_watch watch;
 };
 
@@ -34,6 +37,12 @@ struct weft_cm {
 	uint8_t reads_in, reads_out; /* what the requester can take */
 	uint8_t data_len;
 	uint8_t data[WEFT_CM_DATA_MAX]; /* to send once the route is known */
+	struct weft_list link; /* in a list of router.c's or early.c's; zeroed while in none */
+	struct weft_router *router; /* if it shares paths; router.c's, like the next three */
+	struct weft_host_path *path;
+	unsigned path_version;
+	int query_ms; /* if set, it only asks for the route, for so long, and is then CONNECTED */
+	int64_t accepted_at, look_at; /* early.c's */
 };
 
 /* Both with no lock held. Close a channel's identifiers first. Closing a zeroed one is harmless. */
@@ -63,6 +72,7 @@ int weft_cm_listen(struct weft_cm *cm, int backlog);
 /*
  * Resolves the address and route, then asks for a connection for `qp`; with no qp, asks a datagram
  * listener for its queue pair. `source` is NULL if the identifier is bound. One event will follow.
+ * One that is not bound shares the domain's paths, and fails if its own proves stale.
  */
 int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_addr *source,
 		    const union weft_addr *dest, const void *data, size_t len);
@@ -72,6 +82,15 @@ int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, siz
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len);
 /* Closes it, first telling the peer if the queue pair was ever connected. */
 void weft_cm_hang_up(struct weft_cm *cm);
+
+/* For events.c: the steps of connecting. */
+int weft_cm_resolve_again(struct weft_cm *cm);
+int weft_cm_ask(struct weft_cm *cm);
+int weft_cm_finish(struct weft_cm *cm, const struct rdma_conn_param *answer);
+
+/* For router.c and early.c: hands its handler a failure; takes it out of any list. */
+void weft_cm_fail(struct weft_cm *cm, int err);
+void weft_cm_unlist(struct weft_cm *cm);
 
 void weft_cm_local(const struct weft_cm *cm, union weft_addr *addr);
 void weft_cm_peer(const struct weft_cm *cm, union weft_addr *addr);
