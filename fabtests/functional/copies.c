@@ -1,4 +1,4 @@
-/* Which eager messages are copied, and the bounce buffers that the copies go through. */
+/* What long messages ask of the device: requests, copies, and bounce buffers for those. */
 #include "support.h"
 
 TESTS_ARE_OVER(VERBS);
@@ -87,6 +87,22 @@ TEST(a_buffer_in_the_cache_is_sent_in_place)
 	CHECK_EQ(took.cache_hits, 1);
 	CHECK_GE(took.requests, 3);
 	CHECK_LE(took.posts, took.requests - 2);
+}
+
+/* The sender posts a bind and an offer. Revoking the key again would crash Soft-RoCE's kernel. */
+TEST(a_rendezvous_needs_no_request_to_revoke_its_key)
+{
+	struct pair pair = PAIR(.descriptors = true);
+	struct buffer *out = buffer_new(pair.a, RENDEZVOUS);
+	uint64_t fewest = UINT64_MAX;
+
+	/* A keepalive may come with some of them. */
+	for (int round = 0; round < 5; round++) {
+		uint64_t requests = send_counted(pair, out, RENDEZVOUS, out->desc).requests;
+
+		fewest = MIN_OF(fewest, requests);
+	}
+	CHECK_LE(fewest, 2);
 }
 
 TEST(bounce_buffers_grow_with_a_burst_and_are_given_back, .env = "FI_WEFT_RX_BUFFERS=16")

@@ -57,10 +57,16 @@ int weft_engine_dispatch(struct weft_engine *engine, const struct ibv_wc *wc, in
 	return dispatch(engine, wc, count);
 }
 
+/* Soft-RoCE shows the kernel's bit for this, which is not libibverbs's. */
+enum { KERNEL_WC_WITH_INV = 1 << 2 };
+
 static void note_revoked(struct weft_engine *engine, int count)
 {
+	unsigned revoking = IBV_WC_WITH_INV |
+			    (weft_nic_limits(engine->nic)->soft_roce ? KERNEL_WC_WITH_INV : 0);
+
 	for (const struct ibv_wc *wc = engine->batch; wc < engine->batch + count; wc++)
-		if (!wc->status && wc->opcode == IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_INV)
+		if (!wc->status && wc->opcode == IBV_WC_RECV && wc->wc_flags & revoking)
 			weft_windows_note_revoked(&engine->windows, wc->invalidated_rkey);
 }
 
