@@ -115,6 +115,9 @@ struct fi_weft_stats {
 	uint64_t shm_channels; /* connections made through shared memory */
 	uint64_t shm_requests; /* packets and accesses on them, which `requests` leaves out */
 	uint64_t shm_bytes;
+	uint64_t connections; /* the queue pairs that an RDM endpoint has now */
+	uint64_t peak_connections;
+	uint64_t idle_closes; /* connections closed by agreement, at either end's wish */
 };
 
 struct fi_weft_stats_ops {

@@ -61,6 +61,9 @@ static const struct golden {
 	  TEXT("\x09\x60\x01\0" U32("\0") U64("\0") SEGMENT_BYTES),
 	  0 },
 	{ { WEFT_PACKET_CREDIT, .number = 64 }, TEXT("\x0a\0\0\0" U32("\x40") U64("\0")), 0 },
+	{ { WEFT_PACKET_CLOSE, .number = WEFT_CLOSE_FINISH },
+	  TEXT("\x0b\0\0\0" U32("\x03") U64("\0")),
+	  0 },
 	{ { WEFT_PACKET_OFFER, WEFT_PACKET_REVOCABLE, 1, .number = 7, .total = 8,
 	    .segments = &segment },
 	  TEXT("\x03\x80\x01\0" U32("\x07") U64("\0") U64("\x08") SEGMENT_BYTES),
@@ -76,7 +79,8 @@ enum {
 	KEYLESS_OFFER,
 	DONE = 8,
 	ATOMIC,
-	CREDIT = 13
+	CREDIT = 13,
+	CLOSE,
 };
 
 static void expect_header(const struct weft_packet *packet, const struct golden *golden)
@@ -135,7 +139,9 @@ static void each_fault_is_refused(void **state)
 		int more; /* bytes of length */
 	} faults[] = {
 		{ CREDIT, 0, 0, 0 }, /* types */
-		{ CREDIT, 0, 11, 0 },
+		{ CREDIT, 0, 12, 0 },
+		{ CLOSE, 4, 0, 0 }, /* steps of closing */
+		{ CLOSE, 4, 5, 0 },
 		{ PLAIN_EAGER, 1, 0x03, 0 }, /* flags */
 		{ PLAIN_EAGER, 1, 0x40, 0 },
 		{ MORE, 1, 0x01, 0 },

@@ -24,7 +24,8 @@ enum { VALUE_SIZE = 256 };
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, .connect_timeout = 3600, .shm = true, .mlx5 = ON_X86_64, \
+		.peer_timeout = 15, .connect_timeout = 3600, .max_connections = -1, .shm = true, \
+		.mlx5 = ON_X86_64, \
 	}
 
 static const struct weft_settings defaults = DEFAULTS;
@@ -64,6 +65,9 @@ static const struct setting table[] = {
 	{ FIELD(peer_timeout), SECONDS, 1, 86400, "Time until an unreachable peer is given up" },
 	{ FIELD(connect_timeout), SECONDS, 1, 86400,
 	  "Time that a stopped process on a live host may take to answer a request to connect" },
+	{ FIELD(max_connections), CHOICE, 1, MIB,
+	  "Most queue pairs that an RDM endpoint keeps, of those that it can close; if unset, "
+	  "1024 or what the locked-memory limit allows" },
 	{ FIELD(shm), SWITCH, 0, 0, "Let RDM peers on one host use shared memory" },
 	{ FIELD(mlx5), SWITCH, 0, 0, "On mlx5 devices, write the queues without calling libmlx5" },
 	{ FIELD(layering), SWITCH, 0, 0, "Let ofi_rxm and ofi_rxd run on top of weft" },

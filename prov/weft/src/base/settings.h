@@ -22,6 +22,7 @@ struct weft_settings {
 	size_t mr_cache_count;
 	size_t peer_timeout; /* seconds, at least 1 */
 	size_t connect_timeout; /* likewise */
+	int64_t max_connections; /* at least 1; -1: by the locked-memory limit */
 	bool shm;
 	bool mlx5;
 	bool layering;

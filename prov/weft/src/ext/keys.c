@@ -87,6 +87,7 @@ static int lend(struct weft_ep *ep, const struct fi_weft_loan *terms, uint64_t *
 	loan->window->watcher = &loan->window;
 	loan->window->lender = region;
 	region->loans++;
+	channel->loans++;
 	*key = loan->window->key;
 	weft_hash_insert(&ep->lender->loans, &loan->node, *key);
 	return 0;
@@ -112,6 +113,7 @@ static void revoke_done(struct weft_slot *slot, const struct weft_status *status
 {
 	struct loan *loan = slot->context;
 
+	slot->channel->loans--;
 	slot->channel->transport->put_window(slot->channel, loan->window, !err);
 	loan_end(slot->owner, loan, slot->flags, err, status);
 }
@@ -153,8 +155,10 @@ static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t 
 					      flags | FI_FENCE))
 		return 0;
 	/* Nothing can be posted: the connection has ended, or the peer has left the AV. */
-	if (loan->window)
+	if (loan->window) {
+		loan->channel->loans--;
 		loan->channel->transport->put_window(loan->channel, loan->window, false);
+	}
 	loan_end(ep, loan, flags, 0, NULL);
 	return 0;
 }

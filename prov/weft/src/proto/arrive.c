@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "proto/atomic.h"
+#include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
@@ -56,6 +57,7 @@ static const char *on_offer(struct weft_conn *conn, const struct weft_packet *pa
 
 	if (message.len > WEFT_MESSAGE_MAX)
 		return "an offer longer than any message";
+	weft_rendezvous_note(&message);
 	receive = weft_receive_take(conn->rx, &message);
 	if (receive) {
 		weft_receive_deliver(conn->rx, receive, &message, packet->segments);
@@ -170,6 +172,7 @@ static const struct handler {
 	[WEFT_PACKET_REPLY] = { weft_reply_on_packet, false },
 	[WEFT_PACKET_NOTICE] = { weft_rma_on_notice, true },
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
+	[WEFT_PACKET_CLOSE] = { weft_closing_on_packet, false },
 };
 
 void weft_arrive_one(const struct weft_arrival *arrival)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "proto/arrive.h"
+#include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/framed.h"
 #include "proto/op.h"
@@ -16,17 +17,22 @@ static bool awaits_peer(const struct weft_conn *conn)
 {
 	/* With no credit, an inject is refused, and so leaves nothing else to wait for. */
 	return conn->unfinished || !conn->credits || conn->input == WEFT_INPUT_ASSEMBLING ||
-	       !weft_list_empty(&conn->streams) || conn->fence.asking;
+	       !weft_list_empty(&conn->streams) || conn->fence.asking ||
+	       weft_closing_has_begun(conn);
 }
 
 static void watch(struct weft_work *work)
 {
 	struct weft_conn *conn = weft_container(work, struct weft_conn, watch);
 
-	if (!awaits_peer(conn))
+	if (!awaits_peer(conn)) {
 		weft_work_cancel(work);
-	else if (weft_conn_up(conn))
+	} else if (weft_conn_up(conn)) {
 		weft_channel_watch(conn->channel);
+		/* What made it stay may have ended. */
+		if (conn->closing.wished)
+			weft_closing_advance(conn);
+	}
 }
 
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
@@ -41,6 +47,7 @@ int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *r
 	weft_list_init(&conn->throttle_link);
 	weft_work_init(&conn->pump, pump);
 	weft_work_init(&conn->watch, watch);
+	weft_closing_init(conn);
 	conn->origin = weft_origin_open(rx, ep, conn, name);
 	return conn->origin ? 0 : -FI_ENOMEM;
 }
@@ -86,7 +93,7 @@ static bool has_work(const struct weft_conn *conn)
 {
 	return conn->unfinished > conn->backlogged || !weft_channel_idle(conn->channel) ||
 	       conn->assembly.receive || !weft_list_empty(&conn->streams) ||
-	       !weft_list_empty(&conn->urgent);
+	       !weft_list_empty(&conn->urgent) || !weft_list_empty(&conn->closing.postponed);
 }
 
 bool weft_conn_stop(struct weft_conn *conn)
@@ -117,13 +124,15 @@ void weft_conn_close(struct weft_conn *conn)
 		return;
 	if (conn->channel) {
 		weft_assert(weft_channel_idle(conn->channel));
+		weft_closing_abandon(conn);
 		weft_arrive_abandon(conn);
-		weft_list_remove(&conn->throttle_link);
 		weft_op_abandon_all(conn);
+		weft_list_remove(&conn->throttle_link);
 		conn->channel->transport->count(conn->channel, &conn->ep->post_counts);
 	}
 	weft_work_cancel(&conn->pump);
 	weft_work_cancel(&conn->watch);
+	weft_work_cancel(&conn->closing.work);
 	conn->origin = NULL;
 	origin->conn = NULL;
 	weft_origin_tidy(conn->rx, origin);
@@ -157,6 +166,8 @@ struct weft_params weft_conn_params(const struct weft_conn *conn)
 		.device_atomics = conn->rx->domain->device_atomics,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
 		.revokes = conn->channel->caps.revokes,
+		.closes = conn->closing.wake,
+		.resumes = conn->closing.resumes,
 	};
 }
 
@@ -167,8 +178,21 @@ void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params)
 		(uint32_t)weft_min(params->packet_size, conn->channel->caps.packet_size);
 	conn->params.eager_size = (uint32_t)weft_min(params->eager_size, weft_settings.eager_size);
 	conn->params.revokes = params->revokes && conn->channel->caps.revokes;
+	conn->params.closes = params->closes && conn->closing.wake;
 	conn->fence.credits = conn->credits = params->credits;
+	weft_closing_start(conn, params->resumes);
 	weft_conn_tune(conn);
+}
+
+unsigned weft_conn_withhold(struct weft_conn *conn)
+{
+	conn->owed = 0;
+	return conn->withheld = conn->held;
+}
+
+void weft_conn_start_without(struct weft_conn *conn, unsigned credits)
+{
+	conn->fence.credits = conn->credits -= (unsigned)weft_min(credits, conn->credits);
 }
 
 void weft_conn_reject(struct weft_conn *conn, const char *fault)
@@ -189,7 +213,8 @@ static bool any_owed(struct weft_list *queue)
 
 enum weft_unacked weft_conn_unacked(struct weft_conn *conn)
 {
-	if (any_owed(&conn->urgent) || any_owed(&conn->backlog))
+	if (any_owed(&conn->urgent) || any_owed(&conn->backlog) ||
+	    any_owed(&conn->closing.postponed))
 		return WEFT_UNACKED_PROMISED;
 	return conn->channel->error ? WEFT_UNACKED_NONE :
 				      conn->channel->transport->unacked(conn->channel);

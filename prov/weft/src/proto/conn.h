@@ -30,6 +30,33 @@ struct weft_assembly {
 	size_t offset;
 };
 
+/* How far a connection has come in closing by agreement: see proto/closing.h. */
+enum weft_closing_stage {
+	WEFT_STAGE_OPEN,
+	WEFT_STAGE_DRAINING, /* it starts nothing, and waits for what it has started */
+	WEFT_STAGE_SETTLING, /* and then for the requests before `mark` to end */
+	WEFT_STAGE_FINISHING, /* its FINISH waits to be posted */
+	WEFT_STAGE_FINISHED, /* that is the last request before `mark` */
+	WEFT_STAGE_CLOSED, /* until the next handshake */
+};
+
+struct weft_closing {
+	enum weft_closing_stage stage;
+	bool wished; /* we are to send an ASK, once nothing makes us stay */
+	bool asked; /* and have, with no answer yet */
+	bool invited; /* the peer has sent an ASK or a FINISH, which we have not turned down */
+	bool peer_finished; /* it was a FINISH */
+	bool midway; /* the backlog's first may be stepped whatever the stage */
+	bool unreachable; /* the peer can't ask us to connect */
+	bool resumes; /* what is open dates from a connection that closed by agreement */
+	bool forgetting; /* that is being ended, and the peer must not hear of it */
+	int64_t mark;
+	struct weft_list postponed; /* urgent operations that wait for the next connection */
+	size_t fetches, postponed_fetches; /* the first counts the second too */
+	struct weft_work work;
+	struct weft_work *wake; /* the owner's; NULL if it never closes so */
+};
+
 struct weft_conn {
 	struct weft_channel *channel;
 	struct weft_ep *ep;
@@ -57,6 +84,8 @@ struct weft_conn {
 	bool stopping; /* its channel has been told to, and is not done yet */
 	uint64_t errors_before; /* the endpoint's, when that began */
 	bool cut_short; /* it had work while it stopped, so errors since then may be its own */
+	unsigned withheld; /* what `held` was, as our handshake told it */
+	struct weft_closing closing;
 };
 
 /* `name` is the peer's, as address vectors hold it. Until it has a channel it can only close. */
@@ -78,6 +107,12 @@ void weft_conn_end(struct weft_conn *conn);
 /* The parameters to tell a peer, and the taking of the peer's. */
 struct weft_params weft_conn_params(const struct weft_conn *conn);
 void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params);
+
+/* For each handshake of ours: how many credits the peer is to start without, since we hold them. */
+unsigned weft_conn_withhold(struct weft_conn *conn);
+
+/* After weft_conn_agree, if the peer's handshake has such a number. */
+void weft_conn_start_without(struct weft_conn *conn, unsigned credits);
 
 /* Drops the connection over something that the peer sent. */
 void weft_conn_reject(struct weft_conn *conn, const char *fault);
@@ -107,7 +142,7 @@ static inline void weft_conn_watch(struct weft_conn *conn)
 /* Whether a packet has arrived on one that has never been up. */
 static inline bool weft_conn_heard(const struct weft_conn *conn)
 {
-	return conn->owed || conn->held || conn->input != WEFT_INPUT_READY;
+	return conn->owed + conn->held != conn->withheld || conn->input != WEFT_INPUT_READY;
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Gives credits back, holds them back, and takes them. */
 #include "proto/flow.h"
 #include "base/settings.h"
+#include "proto/closing.h"
 #include "proto/post.h"
 #include <limits.h>
 
@@ -15,7 +16,8 @@ static bool overspent(struct weft_conn *conn)
 static int step_credit(struct weft_op *op)
 {
 	struct weft_packet packet = { .type = WEFT_PACKET_CREDIT, .number = op->conn->owed };
-	int err = weft_post_packet(op, &packet, 0);
+	/* A handshake may have given them back meanwhile. */
+	int err = packet.number ? weft_post_packet(op, &packet, 0) : 0;
 
 	if (!err) {
 		op->conn->owed = 0;
@@ -28,7 +30,8 @@ void weft_flow_repay(struct weft_conn *conn)
 {
 	struct weft_op *op;
 
-	if (overspent(conn) || conn->crediting || !conn->owed)
+	if (overspent(conn) || conn->crediting || !conn->owed ||
+	    conn->closing.stage == WEFT_STAGE_CLOSED)
 		return;
 	op = weft_op_control(conn, step_credit, 0);
 	if (op) {
@@ -51,11 +54,20 @@ static void let_go(struct weft_conn *conn, unsigned most)
 	unsigned freed = (unsigned)weft_min(conn->held, most);
 
 	conn->held -= freed;
-	if (!conn->held)
+	if (!conn->held) {
 		weft_list_remove(&conn->throttle_link);
+		weft_closing_wake(conn);
+	}
 	weft_flow_charge(conn, freed);
 	/* This is no poll, and the application may make none for long. */
 	weft_op_pump(conn);
+}
+
+void weft_flow_release(struct weft_conn *conn)
+{
+	conn->owed += conn->held;
+	conn->held = 0;
+	weft_list_remove(&conn->throttle_link);
 }
 
 void weft_flow_ease(struct weft_rx *rx, struct weft_origin *origin, unsigned cost)

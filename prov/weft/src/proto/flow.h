@@ -22,6 +22,9 @@ void weft_flow_hold_back(struct weft_conn *conn, unsigned cost);
 /* After one of this origin's kept messages, which cost so many credits, has gone. */
 void weft_flow_ease(struct weft_rx *rx, struct weft_origin *origin, unsigned cost);
 
+/* Holds back none of this connection's any longer. */
+void weft_flow_release(struct weft_conn *conn);
+
 /* Handles a CREDIT packet. Like each handler, it returns NULL or what the peer did wrong. */
 const char *weft_flow_on_credit(struct weft_conn *conn, const struct weft_packet *packet);
 

@@ -89,12 +89,15 @@ int weft_framed_cancel(struct weft_ep *ep, void *context)
 int weft_framed_route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel)
 {
 	struct weft_conn *conn;
-	int err = weft_framed_find(weft_framed_of(ep), addr, &conn);
+	int err = weft_framed_find(weft_framed_of(ep), addr, 0, &conn);
 
+	if (!err && (!weft_conn_up(conn) || conn->closing.stage))
+		err = -FI_EAGAIN;
+	ep->stats.again_connecting += err == -FI_EAGAIN;
 	if (err)
 		return err;
-	if (!weft_conn_up(conn) || conn->backlogged) {
-		++*(weft_conn_up(conn) ? &ep->stats.again_send_queue : &ep->stats.again_connecting);
+	if (conn->backlogged) {
+		ep->stats.again_send_queue++;
 		return -FI_EAGAIN;
 	}
 	*channel = conn->channel;

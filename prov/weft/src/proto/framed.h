@@ -16,8 +16,12 @@ struct weft_framed {
 	unsigned context_bits; /* at the top of an address */
 	uint64_t index_mask; /* 0 if every address leads to the one peer */
 	fi_addr_t any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, else 0 */
-	/* Finds or starts a connection that has not failed. Under the lock. */
-	int (*dial)(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn);
+	/*
+	 * Finds or starts a connection that takes operations. Under the lock. While many wait to
+	 * connect it gives -FI_EAGAIN, unless the transfer's `flags` have WEFT_HOOKED.
+	 */
+	int (*dial)(struct weft_framed *framed, fi_addr_t addr, uint64_t flags,
+		    struct weft_conn **conn);
 	size_t unfinished; /* the sum of its connections' */
 	struct weft_list origins;
 	struct weft_list member;
@@ -68,11 +72,11 @@ WEFT_INLINE struct weft_conn *weft_framed_conn(const struct weft_framed *framed,
 }
 
 /* Finds or starts a connection that takes operations. */
-static inline int weft_framed_find(struct weft_framed *framed, fi_addr_t addr,
+static inline int weft_framed_find(struct weft_framed *framed, fi_addr_t addr, uint64_t flags,
 				   struct weft_conn **conn)
 {
 	*conn = weft_framed_conn(framed, addr);
-	return *conn && !(*conn)->channel->error ? 0 : framed->dial(framed, addr, conn);
+	return *conn && !(*conn)->channel->error ? 0 : framed->dial(framed, addr, flags, conn);
 }
 
 #endif

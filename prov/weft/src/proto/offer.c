@@ -145,6 +145,15 @@ int weft_rendezvous_step(struct weft_op *op)
 	return step_offer(op);
 }
 
+void weft_rendezvous_withdraw_keys(struct weft_conn *conn)
+{
+	weft_list_each (&conn->offers, struct weft_op, awaiting, op) {
+		put_windows(op, false);
+		weft_op_unpin(op, 0);
+		op->xfer.remote_count = 0;
+	}
+}
+
 static struct weft_op *find_offer(struct weft_conn *conn, uint32_t number)
 {
 	struct weft_hash_node *node = weft_hash_find(&conn->rx->offers, number);
@@ -215,7 +224,7 @@ const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_pa
 	weft_op_stop_awaiting(op);
 	if (packet->word != WEFT_OUTCOME_OK)
 		weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);
-	op->offer.taken = !op->err;
+	op->offer.taken = packet->word == WEFT_OUTCOME_OK;
 	op->offset = 0;
 	op->step = step_revoke;
 	weft_op_urge(op);

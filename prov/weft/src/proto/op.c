@@ -127,12 +127,16 @@ static int step_all(struct weft_conn *conn)
 		struct weft_op *op;
 		int result;
 
-		if (weft_list_empty(queue))
+		if (weft_list_empty(queue) ||
+		    (unlikely(conn->closing.stage) && backlogged && !conn->closing.midway))
 			return 0;
 		op = weft_list_first(queue, struct weft_op, link);
 		result = backlogged && unlikely(weft_fence_applies(op)) ? weft_fence_admit(op) : 0;
-		if (!result)
+		conn->closing.midway &= !backlogged;
+		if (!result) {
 			result = op->step(op);
+			conn->closing.midway |= backlogged && result == -FI_EAGAIN;
+		}
 		if (result == -FI_EAGAIN || result == WEFT_AWAIT_PEER || result == -FI_ENOTCONN)
 			return result;
 		dequeue(op, backlogged, result);
@@ -252,13 +256,18 @@ static void abandon_awaiting(struct weft_list *list, int err)
 	}
 }
 
+void weft_op_abandon_offers(struct weft_conn *conn, int err)
+{
+	weft_list_each (&conn->offers, struct weft_op, awaiting, op)
+		weft_hash_remove(&conn->rx->offers, &op->offer.node);
+	abandon_awaiting(&conn->offers, err);
+}
+
 void weft_op_abandon_all(struct weft_conn *conn)
 {
 	int err = weft_conn_error(conn);
 
-	weft_list_each (&conn->offers, struct weft_op, awaiting, op)
-		weft_hash_remove(&conn->rx->offers, &op->offer.node);
-	abandon_awaiting(&conn->offers, err);
+	weft_op_abandon_offers(conn, err);
 	abandon_awaiting(&conn->replies, err);
 	abandon_awaiting(&conn->streams, err);
 	while (!weft_list_empty(&conn->urgent))

@@ -111,7 +111,8 @@ void weft_op_release(struct weft_op *op);
 /* Reports one of the application's transmits. */
 void weft_op_report(struct weft_op *op);
 
-/* Fails all that a stopped connection still has. */
+/* Fails all that a stopped connection still has; or only the sends that await DONE. */
+void weft_op_abandon_offers(struct weft_conn *conn, int err);
 void weft_op_abandon_all(struct weft_conn *conn);
 
 /*

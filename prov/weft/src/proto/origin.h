@@ -10,6 +10,8 @@ struct weft_origin {
 	struct weft_ep *ep; /* that it sends to */
 	struct weft_conn *conn; /* NULL once that has ended */
 	struct weft_list messages; /* kept, oldest first */
+	size_t offers,
+		keyed_offers; /* that no receive has taken; and those of them with segments */
 	union weft_addr name;
 	struct weft_multimap_node by_name;
 	struct weft_list link; /* among the endpoint's */

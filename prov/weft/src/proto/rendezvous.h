@@ -15,6 +15,20 @@ weft_step weft_rendezvous_step;
 const char *weft_rendezvous_on_pull(struct weft_conn *conn, const struct weft_packet *packet);
 const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_packet *packet);
 
+/* Counts an offer that has arrived, until it is fetched or declined. */
+static inline void weft_rendezvous_note(const struct weft_message *offer)
+{
+	offer->origin->offers++;
+	offer->origin->keyed_offers += offer->segment_count != 0;
+}
+
+/*
+ * Keys end with their channel. So once that has stopped by agreement, these make each open offer
+ * one with no segments: the first ours, and the second the peer's.
+ */
+void weft_rendezvous_withdraw_keys(struct weft_conn *conn);
+void weft_rendezvous_forget_keys(struct weft_conn *conn);
+
 /* Fills and then finishes a receive that has been matched with an offer. */
 void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 			   const struct weft_message *offer, const struct fi_rma_iov *segments);

@@ -121,9 +121,9 @@ static weft_step *first_step(const struct weft_xfer *xfer)
 static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer, uint64_t **why)
 {
 	struct weft_conn *conn;
-	int err = weft_framed_find(framed, xfer->addr, &conn);
+	int err = weft_framed_find(framed, xfer->addr, xfer->flags, &conn);
 
-	*why = NULL;
+	*why = err == -FI_EAGAIN ? &framed->ep.stats.again_connecting : NULL;
 	if (err)
 		return err;
 	err = post_at_once(conn, xfer);

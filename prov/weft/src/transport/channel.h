@@ -15,6 +15,7 @@ struct weft_cm_event;
 enum weft_hold {
 	WEFT_HOLD_DOWN = 1 << 0, /* not connected, or failed */
 	WEFT_HOLD_OWNER = 1 << 1, /* the owner has earlier requests waiting in software */
+	WEFT_HOLD_CLOSING = 1 << 2, /* the owner starts nothing new on it */
 };
 
 #define WEFT_HOLD_UNIT (1LL << 32)
@@ -64,6 +65,7 @@ struct weft_channel {
 	int flush_error; /* for the requests that a failure sweeps away */
 	bool live; /* packets may have arrived on it, so it can't be asked to connect again */
 	bool sound; /* it has failed, but not in the transport, which can finish what it has */
+	size_t loans; /* keys that the application has lent through it */
 	int64_t checked_at; /* for weft_channel_watch */
 	struct weft_work on_failure;
 	void (*on_event)(struct weft_channel *channel, const struct weft_cm_event *event);

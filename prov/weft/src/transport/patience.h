@@ -28,7 +28,13 @@ static inline void weft_patience_rest(struct weft_patience *patience)
 	patience->knock_at = 0;
 }
 
-/* The host has answered a knock. */
+/* The time since the last check was spent waiting for our own turn, and does not count. */
+static inline void weft_patience_skip(struct weft_patience *patience)
+{
+	patience->clock.read_at = weft_now_ms();
+}
+
+/* The host has answered a knock, or the peer has shown that it is alive. */
 static inline void weft_patience_hear(struct weft_patience *patience)
 {
 	patience->heard_at = weft_stopwatch_read(&patience->clock);

@@ -39,6 +39,7 @@ struct weft_rail {
 	weft_deliver *deliver;
 	struct weft_rail_counts counts;
 	size_t channel_bytes; /* once started: what each of many channels pins, or 0 */
+	size_t pin_limit; /* with that: the process's limit, or SIZE_MAX */
 };
 
 enum { WEFT_CM_DATA_MAX = 56 }; /* the least that a request, an accept and a reject all carry */

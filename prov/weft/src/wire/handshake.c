@@ -2,9 +2,16 @@
 #include "wire/handshake.h"
 #include "wire/bytes.h"
 
-enum { MAGIC = 'w', DEVICE_ATOMICS = 1 << 0, RMA_EVENTS = 1 << 1, REVOKES = 1 << 2 };
+enum { MAGIC = 'w' };
 
-enum { JOINS_REPLIES = 1 << 4 };
+enum {
+	DEVICE_ATOMICS = 1 << 0,
+	RMA_EVENTS = 1 << 1,
+	REVOKES = 1 << 2,
+	CLOSES = 1 << 3,
+	JOINS_REPLIES = 1 << 4,
+	RESUMES = 1 << 5,
+};
 
 /* The kind of an RDM handshake whose identity is followed by its context index's high byte. */
 enum { KIND_WIDE_RDM = 6 };
@@ -51,7 +58,8 @@ size_t weft_handshake_encode(const struct weft_handshake *handshake,
 			 (params->device_atomics ? DEVICE_ATOMICS : 0) |
 				 (params->rma_events ? RMA_EVENTS : 0) |
 				 (params->joins_replies ? JOINS_REPLIES : 0) |
-				 (params->revokes ? REVOKES : 0),
+				 (params->revokes ? REVOKES : 0) | (params->closes ? CLOSES : 0) |
+				 (params->resumes ? RESUMES : 0),
 			 2);
 	}
 	if (handshake->kind == WEFT_HANDSHAKE_RDM) {
@@ -84,6 +92,8 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	params->device_atomics = flags & DEVICE_ATOMICS;
 	params->rma_events = flags & RMA_EVENTS;
 	params->revokes = flags & REVOKES;
+	params->closes = flags & CLOSES;
+	params->resumes = flags & RESUMES;
 	if (params->packet_size < WEFT_PACKET_MIN || params->packet_size > WEFT_PACKET_MAX)
 		return "a packet size out of range";
 	if (params->eager_size < WEFT_EAGER_MIN || params->eager_size > WEFT_EAGER_MAX)
@@ -157,6 +167,11 @@ const char *weft_refusal_text(enum weft_refusal reason)
 	case WEFT_REFUSED_ELSEWHERE:
 	case WEFT_REFUSED_BUSY:
 		return "it is not ready or is short of resources; see its log";
+	case WEFT_REFUSED_FULL:
+		return "it must first close other connections; raise its FI_WEFT_MAX_CONNECTIONS";
+	case WEFT_REFUSED_SHORT:
+		return "it is short of resources for another connection; raise its locked-memory "
+		       "limit (ulimit -l), and see its log";
 	case WEFT_REFUSED_UNANSWERED:
 		return "its application did not answer in time; have it accept sooner, or raise "
 		       "its "

@@ -13,6 +13,7 @@ enum {
 	WEFT_PARAMS_BYTES = 12,
 	WEFT_IDENTITY_BYTES = 16,
 	WEFT_REFUSAL_BYTES = 4,
+	WEFT_WITHHELD_BYTES = 2, /* an RDM handshake's user data: credits that are held back */
 };
 
 /* The range of each term. */
@@ -42,6 +43,9 @@ enum weft_refusal {
 	WEFT_REFUSED_NO_CONTEXT,
 	WEFT_REFUSED_BUSY, /* not ready, or short of resources: try again */
 	WEFT_REFUSED_UNANSWERED, /* by the listener's application, for the peer timeout */
+	/* Only to a requester whose params have `closes`. */
+	WEFT_REFUSED_FULL, /* it is closing other connections: try again soon */
+	WEFT_REFUSED_SHORT, /* of resources, and it has nothing to close: try again */
 };
 
 /* What the sender of a handshake can receive, and how. */
@@ -53,6 +57,8 @@ struct weft_params {
 	bool rma_events; /* it wants to hear of each remote access */
 	bool revokes; /* its DONE can end the key of an offer */
 	bool joins_replies; /* it takes several replies in one packet, and sends them so */
+	bool closes; /* it takes CLOSE packets */
+	bool resumes; /* it has kept what was open when the last connection closed by agreement */
 };
 
 struct weft_identity {

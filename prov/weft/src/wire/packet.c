@@ -27,6 +27,7 @@ static const struct shape {
 				 .least_segments = 1,
 				 .most_segments = WEFT_SEGMENTS_MAX },
 	[WEFT_PACKET_CREDIT] = { 0 },
+	[WEFT_PACKET_CLOSE] = { 0 },
 };
 
 size_t weft_packet_size(const struct weft_packet *packet)
@@ -84,6 +85,9 @@ static const char *check_body(const struct weft_packet *packet, const struct sha
 	if ((packet->type == WEFT_PACKET_DONE || packet->type == WEFT_PACKET_REPLY) &&
 	    packet->word > WEFT_OUTCOME_FAILED)
 		return "an unknown outcome";
+	if (packet->type == WEFT_PACKET_CLOSE &&
+	    (packet->number < WEFT_CLOSE_ASK || packet->number > WEFT_CLOSE_RESUME))
+		return "an unknown step of closing";
 	return NULL;
 }
 

@@ -17,6 +17,14 @@ enum weft_packet_type {
 			    */
 	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
 	WEFT_PACKET_CREDIT, /* number: how many */
+	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */
+};
+
+enum weft_close_step {
+	WEFT_CLOSE_ASK = 1, /* binds its sender to nothing */
+	WEFT_CLOSE_STAY, /* the no to an ASK */
+	WEFT_CLOSE_FINISH, /* its sender's operations are over, and it starts no more */
+	WEFT_CLOSE_RESUME, /* the no to a FINISH */
 };
 
 enum {

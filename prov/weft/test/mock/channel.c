@@ -4,10 +4,15 @@
 int mock_open(struct weft_channel **opened, struct weft_rail *rail,
 	      const struct weft_channel_attr *attr)
 {
-	struct mock_channel *channel = mock_alloc(sizeof(*channel));
+	struct mock_rail *own = weft_container(rail, struct mock_rail, rail);
+	size_t most = own->kind == MOCK_DEVICE ? mock.most_pairs[own->node] : 0;
 	const struct mock_traits *traits;
+	struct mock_channel *channel;
 
-	channel->rail = weft_container(rail, struct mock_rail, rail);
+	if (most && own->channels >= most)
+		return -FI_ENOMEM;
+	channel = mock_alloc(sizeof(*channel));
+	channel->rail = own;
 	traits = &mock.traits[channel->rail->kind];
 	mock_require(channel->rail->started, "a channel was opened on a rail that isn't started");
 	mock_require(!weft_channel_init(&channel->channel, rail, traits->depth, attr),

@@ -112,6 +112,8 @@ void mock_start(void)
 	weft_settings = defaults;
 	/* The cache has a thread of its own, and would hide a buffer that is left pinned. */
 	weft_settings.mr_cache_count = 0;
+	/* The default follows the machine's locked-memory limit. */
+	weft_settings.max_connections = 1 << 20;
 
 	mock = (struct mock){ 0 };
 	for (int node = 0; node < MOCK_NODES; node++)

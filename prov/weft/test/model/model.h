@@ -181,6 +181,7 @@ struct mix {
 	unsigned fences; /* in a hundred transmits */
 	unsigned long_messages; /* likewise */
 	int victim;
+	bool to_others; /* no node transmits to itself */
 };
 
 void world_play(const struct mix *mix, unsigned actions);

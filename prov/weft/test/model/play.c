@@ -7,11 +7,12 @@ static int any_node(void)
 }
 
 /* Now and then itself. */
-static int any_peer(int node)
+static int any_peer(const struct mix *mix, int node)
 {
 	int peer = any_node();
 
-	return peer == node && mock_chance(70) ? (peer + 1) % world.count : peer;
+	return peer == node && (mock_chance(70) || mix->to_others) ? (peer + 1) % world.count :
+								     peer;
 }
 
 static int any_source(void)
@@ -54,7 +55,7 @@ static bool has_twin(int to, size_t len)
 
 static void play_send(const struct mix *mix, int node)
 {
-	int to = any_peer(node);
+	int to = any_peer(mix, node);
 	size_t len = any_length(mix);
 	uint64_t flags = MOCK_PICK(FI_MSG, FI_TAGGED, FI_TAGGED), tag = any_tag();
 
@@ -130,14 +131,14 @@ static void play_cancel(const struct mix *mix, int node)
 
 static void play_rma(const struct mix *mix, int node)
 {
-	int to = any_peer(node);
+	int to = any_peer(mix, node);
 
 	access_rma(node, to, transmit_flags(mix));
 }
 
 static void play_atomic(const struct mix *mix, int node)
 {
-	int to = any_peer(node);
+	int to = any_peer(mix, node);
 
 	access_atomic(node, to, transmit_flags(mix));
 }

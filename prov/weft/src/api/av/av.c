@@ -224,7 +224,8 @@ static int av_insertsvc(struct fid_av *fid, const char *node, const char *servic
 
 static int remove_one(struct weft_av *av, fi_addr_t index)
 {
-	int left = weft_av_source_remove(av, index);
+	union weft_addr addr;
+	int left = weft_av_source_remove(av, index, &addr);
 
 	if (left)
 		return left < 0 ? left : 0;
@@ -232,6 +233,8 @@ static int remove_one(struct weft_av *av, fi_addr_t index)
 	weft_list_each (&av->users, struct weft_av_user, link, user) {
 		if (user->forget)
 			user->forget(user, index);
+		if (user->dismiss)
+			user->dismiss(user, &addr);
 	}
 	pthread_mutex_unlock(&av->users_lock);
 	return 0;

@@ -36,6 +36,8 @@ struct weft_av_user {
 	struct weft_list link;
 	/* Called with no lock held, after the address at `index` has been removed. */
 	void (*forget)(struct weft_av_user *user, fi_addr_t index);
+	/* Likewise, after `forget`, with the address itself. Either may be NULL. */
+	void (*dismiss)(struct weft_av_user *user, const union weft_addr *addr);
 };
 
 /* Rises after each change that this process makes to any address vector. */

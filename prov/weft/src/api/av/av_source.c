@@ -73,18 +73,17 @@ int weft_av_source_insert(struct weft_av *av, const union weft_addr *addr, const
 	return err;
 }
 
-int weft_av_source_remove(struct weft_av *av, fi_addr_t index)
+int weft_av_source_remove(struct weft_av *av, fi_addr_t index, union weft_addr *addr)
 {
-	union weft_addr addr;
 	int left;
 
 	pthread_mutex_lock(&av->ids_lock);
-	left = weft_av_table_get(av->table, index, &addr) ?: weft_av_table_remove(av->table, index);
+	left = weft_av_table_get(av->table, index, addr) ?: weft_av_table_remove(av->table, index);
 	if (!left && index < av->id_count)
 		av->ids[index] = default_id(av, index);
 	pthread_mutex_unlock(&av->ids_lock);
 	if (!left)
-		record(&addr);
+		record(addr);
 	return left;
 }
 

@@ -8,8 +8,8 @@
 int weft_av_source_insert(struct weft_av *av, const union weft_addr *addr, const fi_addr_t *id,
 			  fi_addr_t *index);
 
-/* As weft_av_table_remove. */
-int weft_av_source_remove(struct weft_av *av, fi_addr_t index);
+/* As weft_av_table_remove. Also gives the address. */
+int weft_av_source_remove(struct weft_av *av, fi_addr_t index, union weft_addr *addr);
 
 int weft_av_source_set_id(struct weft_av *av, fi_addr_t index, fi_addr_t id);
 

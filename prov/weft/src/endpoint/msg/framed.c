@@ -7,7 +7,7 @@
 /* One peer needs fewer buffers than all of an RDM endpoint's do. */
 enum { BUFFERS_MAX = 40 };
 
-static int dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
+static int dial(struct weft_framed *framed, fi_addr_t addr, uint64_t flags, struct weft_conn **conn)
 {
 	return -FI_ENOTCONN;
 }

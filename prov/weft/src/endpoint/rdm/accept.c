@@ -11,7 +11,7 @@ static bool ours_counts(const struct weft_peer *peer)
 	return order ? order > 0 : peer->rdm->ctx_index > peer->ctx_index;
 }
 
-/* Whether a request was made before the connection that we now have with its sender. */
+/* Whether a request was made before our latest connection with its sender. */
 static bool is_stale(const struct weft_peer *peer, const struct weft_identity *identity)
 {
 	return identity->instance == peer->identity.instance &&
@@ -26,9 +26,10 @@ static enum weft_refusal make_way(struct weft_rdm *rdm, const union weft_addr *n
 
 	if (peer && peer->state == WEFT_PEER_ASKING && ours_counts(peer))
 		return WEFT_REFUSED_CROSSED;
+	if (peer && (peer->conn.channel->live || peer->conn.closing.resumes) &&
+	    is_stale(peer, identity))
+		return WEFT_REFUSED_CROSSED;
 	if (peer && peer->conn.channel->live) {
-		if (is_stale(peer, identity))
-			return WEFT_REFUSED_CROSSED;
 		/* It has restarted, or has given up the connection and we haven't heard yet. */
 		if (peer->state == WEFT_PEER_CONNECTED)
 			weft_channel_fail(peer->conn.channel, -FI_ECONNRESET);
@@ -56,26 +57,50 @@ static enum weft_refusal make_way_for_self(struct weft_rdm *rdm,
 	return rdm->far_end ? WEFT_REFUSED_BUSY : 0;
 }
 
-/* Finds or makes the peer that a request should connect, with a fresh channel on that rail. */
-static struct weft_peer *admit(struct weft_rdm *rdm, struct weft_rail *rail,
-			       const union weft_addr *name, const struct weft_identity *identity)
+/* Why a request got no channel. The first release knows only one such reason. */
+static enum weft_refusal excuse(struct weft_rdm *rdm, const struct weft_rail *rail,
+				const struct weft_handshake *handshake, int err)
 {
-	bool own = identity->instance == rdm->instance;
-	struct weft_peer *peer = own ? NULL : weft_peer_find(rdm, name, identity->ctx_index);
+	bool soon = weft_rail_has_pairs(rail) && weft_bound_ran_short(&rdm->bound, err, false);
 
+	if (!handshake->params.closes)
+		return WEFT_REFUSED_BUSY;
+	return soon ? WEFT_REFUSED_FULL : WEFT_REFUSED_SHORT;
+}
+
+/*
+ * Finds or makes the peer that a request should connect, with a fresh channel on that rail.
+ * Returns 0, or the reason to refuse.
+ */
+static enum weft_refusal admit(struct weft_peer **admitted, struct weft_rdm *rdm,
+			       struct weft_rail *rail, const union weft_addr *name,
+			       const struct weft_handshake *handshake)
+{
+	const struct weft_identity *identity = &handshake->identity;
+	bool own = identity->instance == rdm->instance;
+	struct weft_peer *known = own ? NULL : weft_peer_find(rdm, name, identity->ctx_index);
+	bool counts = weft_rail_has_pairs(rail) && handshake->params.closes && !own;
+	int err;
+
+	*admitted = known;
 	/*
 	 * Our own request gives way, but may still be in the peer's kernel, which would take an
 	 * answer from the same queue pair for a stale connection and reject it.
 	 */
-	if (peer && peer->state != WEFT_PEER_ASKING && peer->conn.channel->rail == rail)
-		return peer;
-	if (!peer && weft_peer_open(&peer, rdm, name, identity->ctx_index, !own))
-		return NULL;
-	if (!weft_peer_open_channel(peer, rail))
-		return peer;
-	if (!peer->conn.channel)
-		weft_peer_close(peer);
-	return NULL;
+	if (known && known->state != WEFT_PEER_ASKING && known->conn.channel->rail == rail) {
+		if (weft_rail_has_pairs(rail))
+			weft_bound_place(known, WEFT_STANDING_JOINING);
+		return 0;
+	}
+	if (counts && !(known && weft_seat_has_pair(&known->seat)) &&
+	    !weft_bound_admits(&rdm->bound))
+		return WEFT_REFUSED_FULL;
+	err = known ? 0 : weft_peer_open(admitted, rdm, name, identity->ctx_index, !own);
+	if (!err)
+		err = weft_peer_open_channel(*admitted, rail);
+	if (err && !known && *admitted)
+		weft_peer_close(*admitted);
+	return err ? excuse(rdm, rail, handshake, err) : 0;
 }
 
 static void accept_request(struct weft_peer *peer, void *request,
@@ -85,6 +110,8 @@ static void accept_request(struct weft_peer *peer, void *request,
 	uint8_t data[WEFT_HANDSHAKE_MAX];
 
 	peer->state = WEFT_PEER_ACCEPTING;
+	weft_backoff_cancel(&peer->backoff);
+	weft_loop_tick(channel->loop, &peer->tick);
 	weft_patience_start(&peer->patience);
 	weft_patience_await(&peer->patience);
 	weft_peer_agree(peer, handshake);
@@ -118,11 +145,13 @@ void weft_peer_on_request(struct weft_listener *listener, const struct weft_cm_e
 		reason = make_way(rdm, &name, &handshake.identity);
 	else
 		reason = make_way_for_self(rdm, &handshake.identity);
-	peer = reason ? NULL : admit(rdm, listener->rail, &name, &handshake.identity);
-	if (peer)
-		accept_request(peer, event->request, &handshake);
-	else if (reason || !local)
-		weft_handshake_refuse(
-			listener->transport, event->request,
-			(struct weft_handshake){ .reason = reason ? reason : WEFT_REFUSED_BUSY });
+	if (!reason) {
+		reason = admit(&peer, rdm, listener->rail, &name, &handshake);
+		if (!reason)
+			accept_request(peer, event->request, &handshake);
+		if (!reason || local)
+			return;
+	}
+	weft_handshake_refuse(listener->transport, event->request,
+			      (struct weft_handshake){ .reason = reason });
 }

@@ -17,6 +17,15 @@ static void on_address_removed(struct weft_av_user *user, fi_addr_t index)
 	weft_lock_leave(rdm->framed.ep.lock);
 }
 
+static void on_name_removed(struct weft_av_user *user, const union weft_addr *name)
+{
+	struct weft_rdm *rdm = weft_container(user, struct weft_rdm, av_user);
+
+	weft_lock_enter(rdm->framed.ep.lock);
+	weft_peer_dismiss_all(rdm, name);
+	weft_lock_leave(rdm->framed.ep.lock);
+}
+
 static int start_listening(struct weft_rdm *rdm)
 {
 	struct weft_ep *ep = &rdm->framed.ep;
@@ -34,9 +43,13 @@ static int enable(struct weft_ep *ep)
 	int err;
 
 	rdm->framed.context_bits = ep->av->context_bits;
+	/* No two endpoints of a job have one name, so none keep in step. */
+	weft_backoffs_init(&rdm->backoffs, weft_addr_hash(&rdm->name) + rdm->ctx_index,
+			   weft_peer_on_backoff);
 	err = weft_framed_start(&rdm->framed, weft_settings.rx_buffers);
 	if (err)
 		return err;
+	weft_bound_init(&rdm->bound, ep);
 	err = start_listening(rdm);
 	if (err) {
 		weft_framed_stop(&rdm->framed);
@@ -61,9 +74,15 @@ static enum weft_unacked unacked(void *arg)
 	return most;
 }
 
-static bool has_no_peers(void *rdm)
+static bool has_stopped(void *arg)
 {
-	return weft_list_empty(&((struct weft_rdm *)rdm)->peers);
+	struct weft_rdm *rdm = arg;
+
+	if (!weft_list_empty(&rdm->peers))
+		return false;
+	weft_bound_stop(&rdm->bound);
+	weft_backoffs_stop(&rdm->backoffs);
+	return true;
 }
 
 static void stop(struct weft_rdm *rdm)
@@ -77,7 +96,7 @@ static void stop(struct weft_rdm *rdm)
 	weft_list_each (&rdm->peers, struct weft_peer, link, peer)
 		weft_peer_drop(peer);
 	weft_lock_leave(ep->lock);
-	weft_loop_await(ep->loop, has_no_peers, rdm);
+	weft_loop_await(ep->loop, has_stopped, rdm);
 	weft_framed_stop(&rdm->framed);
 }
 
@@ -168,6 +187,7 @@ int weft_rdm_alloc(struct weft_rdm **allocated, const struct weft_ep_class *clas
 	rdm->framed.dial = weft_peer_dial;
 	rdm->instance = new_instance(rdm);
 	rdm->av_user.forget = on_address_removed;
+	rdm->av_user.dismiss = on_name_removed;
 	weft_hash_init(&rdm->directory);
 	weft_list_init(&rdm->peers);
 	*allocated = rdm;

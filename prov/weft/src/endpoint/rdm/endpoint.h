@@ -5,6 +5,8 @@
 #ifndef WEFT_ENDPOINT_RDM_ENDPOINT_H
 #define WEFT_ENDPOINT_RDM_ENDPOINT_H
 
+#include "endpoint/rdm/backoff.h"
+#include "endpoint/rdm/bound.h"
 #include "endpoint/rdm/listeners.h"
 #include "proto/framed.h"
 
@@ -21,6 +23,8 @@ struct weft_rdm {
 	struct weft_list peers; /* those and the rest */
 	struct weft_peer *far_end; /* of its connection to itself, which is not in the directory */
 	uint8_t *contacted; /* for each route, whether it has led to a connection before */
+	struct weft_bound bound;
+	struct weft_backoffs backoffs;
 	struct weft_av_user av_user;
 	struct weft_scalable *parent; /* of a context */
 };

@@ -11,7 +11,7 @@ static uint64_t key_of(const union weft_addr *name, uint16_t ctx_index)
 	return weft_addr_hash(name) + ctx_index;
 }
 
-static void unroute(struct weft_peer *peer)
+void weft_peer_unroute(struct weft_peer *peer)
 {
 	if (peer->route != WEFT_NO_ROUTE)
 		peer->rdm->framed.routes[peer->route] = NULL;
@@ -78,10 +78,12 @@ void weft_peer_close(struct weft_peer *peer)
 	struct weft_channel *channel = peer->conn.channel;
 
 	weft_conn_close(&peer->conn);
-	if (channel)
-		channel->transport->close(channel);
+	channel->transport->close(channel);
+	weft_bound_place(peer, WEFT_STANDING_NONE);
+	weft_backoff_cancel(&peer->backoff);
 	weft_work_cancel(&peer->tick);
-	unroute(peer);
+	weft_work_cancel(&peer->wake);
+	weft_peer_unroute(peer);
 	if (peer->listed)
 		unlist(peer);
 	else
@@ -111,7 +113,12 @@ int weft_peer_open(struct weft_peer **opened, struct weft_rdm *rdm, const union 
 	peer->state = WEFT_PEER_WAITING;
 	weft_patience_start(&peer->patience);
 	weft_work_init(&peer->tick, weft_peer_on_tick);
-	weft_loop_tick(rdm->framed.ep.loop, &peer->tick);
+	weft_work_init(&peer->wake, weft_peer_on_wake);
+	weft_list_init(&peer->backoff.link);
+	weft_list_init(&peer->seat.link);
+	peer->conn.closing.wake = &peer->wake;
+	peer->conn.closing.unreachable = rdm->ctx_index >= WEFT_FIRST_TX_INDEX;
+	weft_peer_vacate(peer);
 	peer->last_error = -FI_ETIMEDOUT;
 	peer->route = WEFT_NO_ROUTE;
 	peer->listed = listed;
@@ -160,9 +167,9 @@ static void route(struct weft_peer *peer, size_t index)
 
 	if (peer->route == index || !make_room(rdm, index))
 		return;
-	unroute(peer);
+	weft_peer_unroute(peer);
 	if (routed(rdm, index))
-		unroute(routed(rdm, index));
+		weft_peer_unroute(routed(rdm, index));
 	rdm->framed.routes[index] = &peer->conn;
 	peer->route = index;
 	rdm->framed.ep.stats.reconnects += rdm->contacted[index];
@@ -173,20 +180,27 @@ static void route(struct weft_peer *peer, size_t index)
 static int approach(struct weft_peer **peer, struct weft_rdm *rdm, const union weft_addr *name,
 		    uint16_t ctx_index)
 {
-	struct weft_peer *earlier = seek(rdm, name, ctx_index, has_failed);
+	bool behind = weft_peer_is_stopping(rdm, name, ctx_index);
 	int err = weft_peer_open(peer, rdm, name, ctx_index, true);
 
 	if (err)
 		return err;
 	(*peer)->state = WEFT_PEER_BEHIND;
-	err = earlier ? weft_peer_open_channel(*peer, earlier->conn.channel->rail) :
-			weft_peer_ask(*peer);
+	err = behind ? 0 : weft_peer_ask(*peer);
 	if (err)
 		weft_peer_close(*peer);
 	return err;
 }
 
-int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn **conn)
+/* What waits to connect takes memory, so there is an end to the line. Local peers join none. */
+static bool must_wait(const struct weft_rdm *rdm, const union weft_addr *name, uint64_t flags)
+{
+	return weft_bound_is_crowded(&rdm->bound) && !(flags & WEFT_HOOKED) &&
+	       !(rdm->framed.rx->local && weft_addr_same_host(name, &rdm->name));
+}
+
+int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, uint64_t flags,
+		   struct weft_conn **conn)
 {
 	struct weft_rdm *rdm = weft_rdm_of(&framed->ep);
 	unsigned bits = framed->context_bits;
@@ -202,11 +216,16 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, struct weft_conn 
 	}
 	peer = weft_peer_find(rdm, &name, (uint16_t)ctx_index);
 	if (!peer) {
-		int err = approach(&peer, rdm, &name, (uint16_t)ctx_index);
+		int err = must_wait(rdm, &name, flags) ?
+				  -FI_EAGAIN :
+				  approach(&peer, rdm, &name, (uint16_t)ctx_index);
 
 		if (err)
 			return err;
+	} else if (peer->state == WEFT_PEER_DORMANT) {
+		weft_peer_resume(peer);
 	}
+	peer->dismissed = false;
 	route(peer, weft_framed_index(framed, addr));
 	*conn = &peer->conn;
 	return 0;
@@ -223,7 +242,7 @@ void weft_peer_forget_routes(struct weft_rdm *rdm, fi_addr_t index)
 		if (at >= rdm->framed.route_count)
 			return;
 		if (routed(rdm, at))
-			unroute(routed(rdm, at));
+			weft_peer_unroute(routed(rdm, at));
 		rdm->contacted[at] = false;
 	}
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "transport/verbs/chain.h"
 #include "transport/verbs/cm/early.h"
+#include "transport/verbs/footprint.h"
 #include "transport/verbs/mlx5/poll.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
@@ -182,6 +183,7 @@ int weft_engine_start(struct weft_rail *rail)
 	struct weft_engine *engine = weft_engine_of(rail);
 
 	rail->channel_bytes = weft_qp_peer_footprint(engine->nic);
+	rail->pin_limit = weft_footprint_limit();
 	engine->packets.deliver = rail->deliver;
 	engine->packets.counts = &rail->counts;
 	return weft_packets_open(&engine->packets, engine, engine->srq_depth);
