@@ -29,7 +29,7 @@ struct slab {
 };
 
 /* Rounds a size up to that of its class, and returns the class's index. */
-static size_t classify(size_t *size)
+WEFT_INLINE size_t classify(size_t *size)
 {
 	size_t last = weft_max(*size - 1, 1 << SMALLEST_BITS);
 	size_t bits = 63 - (size_t)__builtin_clzll(last);
@@ -86,19 +86,12 @@ void weft_heap_destroy(struct weft_heap *heap)
 	keep_spare(heap, 0);
 }
 
-void *weft_heap_alloc(struct weft_heap *heap, size_t size)
+/* From a class that has room. */
+WEFT_INLINE void *take(struct weft_heap *heap, struct weft_list *class, size_t size)
 {
-	size_t cell_size = sizeof(union cell) + size;
-	struct weft_list *class;
-	struct slab *slab;
+	struct slab *slab = weft_list_first(class, struct slab, link);
 	union cell *cell;
 
-	if (unlikely(size > WEFT_HEAP_LARGEST))
-		return NULL;
-	class = &heap->roomy[classify(&cell_size)];
-	if (unlikely(weft_list_empty(class)) && !add_slab(heap, class, cell_size))
-		return NULL;
-	slab = weft_list_first(class, struct slab, link);
 	if (!slab->used++) {
 		weft_list_unlink(&slab->spare_link);
 		heap->spare_bytes -= slab->len;
@@ -110,11 +103,31 @@ void *weft_heap_alloc(struct weft_heap *heap, size_t size)
 		slab->free = cell->next;
 	} else {
 		cell = (void *)slab->fresh;
-		slab->fresh += cell_size;
+		slab->fresh += slab->cell_size;
 	}
 	cell->slab = slab;
 	ASAN_UNPOISON_MEMORY_REGION(cell + 1, size);
 	return cell + 1;
+}
+
+WEFT_NOINLINE static void *grow_and_take(struct weft_heap *heap, size_t size)
+{
+	size_t cell_size = sizeof(union cell) + size;
+	struct weft_list *class = &heap->roomy[classify(&cell_size)];
+
+	return add_slab(heap, class, cell_size) ? take(heap, class, size) : NULL;
+}
+
+void *weft_heap_alloc(struct weft_heap *heap, size_t size)
+{
+	size_t cell_size = sizeof(union cell) + size;
+	struct weft_list *class;
+
+	if (unlikely(size > WEFT_HEAP_LARGEST))
+		return NULL;
+	class = &heap->roomy[classify(&cell_size)];
+	return unlikely(weft_list_empty(class)) ? grow_and_take(heap, size) :
+						  take(heap, class, size);
 }
 
 void weft_heap_free(struct weft_heap *heap, void *object)

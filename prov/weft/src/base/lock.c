@@ -21,33 +21,30 @@ void weft_lock_init(struct weft_lock *lock, bool biased)
 	lock->stays_closed = !lock->biased;
 	atomic_init(&lock->inside, false);
 	atomic_init(&lock->closed, !lock->biased);
-	pthread_mutex_init(&lock->mutex, NULL);
+	atomic_init(&lock->mutex.state, WEFT_MUTEX_FREE);
 }
 
 void weft_lock_destroy(struct weft_lock *lock)
 {
-	pthread_mutex_destroy(&lock->mutex);
+	weft_assert(!weft_mutex_is_held(&lock->mutex));
 }
 
 void weft_lock_take_mutex(struct weft_lock *lock)
 {
 	atomic_store_explicit(&lock->inside, false, memory_order_release);
-	pthread_mutex_lock(&lock->mutex);
+	weft_mutex_lock(&lock->mutex);
 	lock->locked = true;
 }
 
 void weft_lock_drop_mutex(struct weft_lock *lock)
 {
 	lock->locked = false;
-	pthread_mutex_unlock(&lock->mutex);
+	weft_mutex_unlock(&lock->mutex);
 }
 
 bool weft_lock_is_held(struct weft_lock *lock)
 {
-	if (atomic_load(&lock->inside) || pthread_mutex_trylock(&lock->mutex))
-		return true;
-	pthread_mutex_unlock(&lock->mutex);
-	return false;
+	return atomic_load(&lock->inside) || weft_mutex_is_held(&lock->mutex);
 }
 
 /*
@@ -68,7 +65,7 @@ static void close_for_good(struct weft_lock *lock)
 
 void weft_lock_seize(struct weft_lock *lock)
 {
-	pthread_mutex_lock(&lock->mutex);
+	weft_mutex_lock(&lock->mutex);
 	if (lock->stays_closed)
 		return;
 
@@ -88,5 +85,5 @@ void weft_lock_release(struct weft_lock *lock)
 {
 	if (!lock->stays_closed)
 		atomic_store_explicit(&lock->closed, false, memory_order_release);
-	pthread_mutex_unlock(&lock->mutex);
+	weft_mutex_unlock(&lock->mutex);
 }

@@ -9,9 +9,8 @@
 #define WEFT_BASE_LOCK_H
 
 #include "base/assert.h"
-#include "base/util.h"
+#include "base/mutex.h"
 #include <pthread.h>
-#include <stdatomic.h>
 
 struct weft_lock {
 	atomic_bool inside; /* an application thread came through without the mutex */
@@ -19,7 +18,7 @@ struct weft_lock {
 	bool locked; /* the application thread inside did take it */
 	bool biased;
 	bool stays_closed; /* it is not biased, or membarrier has failed since */
-	pthread_mutex_t mutex;
+	struct weft_mutex mutex;
 };
 
 /* Falls back to a mutex if membarrier is refused, now or later. */
@@ -43,7 +42,7 @@ void weft_lock_release(struct weft_lock *lock);
 WEFT_INLINE bool weft_lock_try(struct weft_lock *lock, bool biased)
 {
 	if (!biased) {
-		pthread_mutex_lock(&lock->mutex);
+		weft_mutex_lock(&lock->mutex);
 		return true;
 	}
 	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
@@ -56,7 +55,7 @@ WEFT_INLINE void weft_lock_quit(struct weft_lock *lock, bool biased)
 	if (biased)
 		atomic_store_explicit(&lock->inside, false, memory_order_release);
 	else
-		pthread_mutex_unlock(&lock->mutex);
+		weft_mutex_unlock(&lock->mutex);
 }
 
 /* For application threads; and for any thread if the lock is not biased. */

@@ -29,9 +29,12 @@ static struct weft_message describe(struct weft_conn *conn, const struct weft_pa
 /* The sender has been told that the message arrived, so losing it must break the connection. */
 static struct weft_unexpected *keep(struct weft_conn *conn, const struct weft_message *message)
 {
-	struct weft_unexpected *unexpected = weft_unexpected_open(conn->rx, message);
+	struct weft_unexpected *unexpected =
+		weft_unexpected_alloc(conn->rx, message->origin, weft_message_body_len(message));
 
-	if (!unexpected) {
+	if (unexpected) {
+		unexpected->message = *message;
+	} else {
 		weft_warn(
 			"no memory for an unexpected message from %s, with %zu bytes of them kept; "
 			"lower FI_WEFT_UNEXPECTED_MAX",

@@ -110,8 +110,11 @@ WEFT_INLINE const struct weft_arrival *deliver_any_run(struct run *run, struct w
 	}
 }
 
-/* Takes a run from the first of `most` arrivals, and returns its length, which may be 0. */
-WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most, bool is_long)
+/*
+ * Takes a run from the first of `most` arrivals, and returns its length, which may be 0. One that
+ * is `alone` is taken only if its entry can go straight into the CQ.
+ */
+WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most, bool is_long, bool alone)
 {
 	struct weft_conn *conn = weft_conn_of(first->channel);
 	struct fi_cq_tagged_entry entry;
@@ -126,6 +129,8 @@ WEFT_INLINE size_t take_run(const struct weft_arrival *first, size_t most, bool 
 
 	/* Entries go straight into the CQ if it allows; or else a run is one message. */
 	direct = ep->rx_allowed && !(ep->counted & FI_RECV) && weft_cq_is_fast(ep->rx_cq, most);
+	if (alone && unlikely(!direct))
+		return 0;
 	run = (struct run){
 		.rx = conn->rx,
 		.ep = ep,
@@ -167,22 +172,21 @@ WEFT_INLINE bool keep(struct weft_conn *conn, const struct weft_arrival *at, uns
 	tag = flags & WEFT_PACKET_TAGGED ? packet.word : 0;
 	if (weft_match_find_posted(match, tag, conn->origin->source.index))
 		return false;
-	unexpected = weft_unexpected_open(rx, &(struct weft_message){ conn->origin, tag,
-								      packet.data, packet.body_len,
-								      .flags = (uint8_t)flags });
+	unexpected = weft_unexpected_alloc(rx, conn->origin, packet.body_len);
 	if (unlikely(!unexpected))
 		return false;
-	weft_copy_short(weft_unexpected_body(unexpected), packet.body, packet.body_len);
+	unexpected->message = (struct weft_message){ conn->origin, tag, packet.data,
+						     packet.body_len, .flags = (uint8_t)flags };
 	weft_unexpected_queue(rx, unexpected);
+	weft_copy_short(weft_unexpected_body(unexpected), packet.body, packet.body_len);
 	weft_flow_charge_kept(conn, weft_packet_cost(packet.body_len));
 	if (flags & WEFT_PACKET_WANTS_REPLY)
 		weft_reply(conn, WEFT_OUTCOME_OK, NULL, 0);
 	return true;
 }
 
-WEFT_NOINLINE static size_t keep_run(const struct weft_arrival *first, size_t most)
+WEFT_INLINE size_t keep_alike(const struct weft_arrival *first, size_t most, unsigned flags)
 {
-	unsigned flags = weft_packet_flags(first->data) & (PLAIN_FLAGS | WEFT_PACKET_WANTS_REPLY);
 	const struct weft_arrival *at = first, *end = first + most;
 
 	while (keep(weft_conn_of(at->channel), at, flags) && ++at != end)
@@ -190,9 +194,21 @@ WEFT_NOINLINE static size_t keep_run(const struct weft_arrival *first, size_t mo
 	return (size_t)(at - first);
 }
 
+/* MPI libraries send the first two kinds. */
+WEFT_NOINLINE static size_t keep_run(const struct weft_arrival *first, size_t most)
+{
+	unsigned flags = weft_packet_flags(first->data) & (PLAIN_FLAGS | WEFT_PACKET_WANTS_REPLY);
+
+	if (flags == PLAIN_FLAGS)
+		return keep_alike(first, most, PLAIN_FLAGS);
+	if (flags == WEFT_PACKET_TAGGED)
+		return keep_alike(first, most, WEFT_PACKET_TAGGED);
+	return keep_alike(first, most, flags);
+}
+
 WEFT_NOINLINE static size_t take_long_run(const struct weft_arrival *first, size_t most)
 {
-	return take_run(first, most, true);
+	return take_run(first, most, true, false);
 }
 
 /* For what no run of short messages has taken. Returns at least 1. */
@@ -216,14 +232,29 @@ WEFT_NOINLINE static size_t take_others(const struct weft_arrival *first, size_t
 	return 1;
 }
 
-void weft_arrive(const struct weft_arrival *arrivals, size_t count)
+WEFT_NOINLINE static void take_all(const struct weft_arrival *arrivals, size_t count)
 {
 	do {
-		size_t taken = take_run(arrivals, count, false);
+		size_t taken = take_run(arrivals, count, false, false);
 
 		if (unlikely(!taken))
 			taken = take_others(arrivals, count);
 		arrivals += taken;
 		count -= taken;
 	} while (count);
+}
+
+/* Latency is the time of a message that comes alone, so that gets a copy with no loops. */
+WEFT_NOINLINE static void take_alone(const struct weft_arrival *arrival)
+{
+	if (unlikely(!take_run(arrival, 1, false, true)))
+		take_all(arrival, 1);
+}
+
+void weft_arrive(const struct weft_arrival *arrivals, size_t count)
+{
+	if (count == 1)
+		take_alone(arrivals);
+	else
+		take_all(arrivals, count);
 }

@@ -136,19 +136,11 @@ WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit
 	return 0;
 }
 
-/* An access's request, with its one buffer. It lives in registers. */
-struct weft_access {
-	struct weft_request request;
-	struct weft_sge buffer;
-};
-
 WEFT_INLINE void weft_access_init(struct weft_access *access, const struct weft_transmit *transmit,
 				  enum weft_opcode opcode, const void *buf)
 {
 	access->buffer = (struct weft_sge){ (void *)buf, transmit->len, NULL };
 	access->request = (struct weft_request){ opcode,
-						 &access->buffer,
-						 .count = 1,
 						 .remote = transmit->remote,
 						 .key = transmit->key,
 						 .done = weft_report_slot,
@@ -159,7 +151,7 @@ WEFT_INLINE void weft_access_init(struct weft_access *access, const struct weft_
 WEFT_INLINE int weft_access_now(struct weft_conn *conn, const struct weft_access *access,
 				unsigned way, struct fi_weft_traffic *traffic)
 {
-	int err = weft_tx_access(conn->channel, &access->request, way);
+	int err = weft_tx_access(conn->channel, access, way);
 
 	if (likely(!err))
 		weft_traffic_add(traffic, access->buffer.len);
@@ -191,7 +183,7 @@ WEFT_INLINE bool weft_may_rma(struct weft_conn *conn, const struct weft_transmit
 	else if (!(rma->way & WEFT_TX_LONG) || rma->len >= sizes->long_access ||
 		 !weft_rma_find_buffer(conn, rma, access))
 		return false;
-	return likely(weft_tx_ready(conn->channel, &access->request, rma->way));
+	return likely(weft_tx_ready(conn->channel, access, rma->way));
 }
 
 WEFT_INLINE int weft_rma_now(struct weft_conn *conn, const struct weft_transmit *rma,

@@ -48,7 +48,7 @@ WEFT_INLINE bool weft_may_device_atomic(struct weft_conn *conn,
 		memcpy(&access->request.operand, transmit->buf, sizeof(uint64_t));
 	if (atomic->form == WEFT_ATOMIC_COMPARE)
 		memcpy(&access->request.compare, atomic->compare, sizeof(uint64_t));
-	return likely(weft_tx_ready(conn->channel, &access->request, transmit->way));
+	return likely(weft_tx_ready(conn->channel, access, transmit->way));
 }
 
 WEFT_INLINE int weft_device_atomic_now(struct weft_conn *conn, const struct weft_transmit *transmit,

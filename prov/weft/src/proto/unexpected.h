@@ -14,7 +14,7 @@ struct weft_message {
 	uint8_t flags; /* the packet's */
 	uint8_t segment_count;
 	bool offered;
-	uint8_t place; /* an enum weft_place, once it is kept */
+	uint8_t place; /* an enum weft_place; WEFT_LOOSE at first */
 };
 
 /* An unexpected message. Its body follows it. */
@@ -49,18 +49,16 @@ static inline size_t weft_unexpected_footprint(const struct weft_message *messag
 	return sizeof(struct weft_unexpected) + weft_message_body_len(message);
 }
 
-/* Makes an unpinned, loose copy with room for the body. Returns NULL when memory has run out. */
-WEFT_INLINE struct weft_unexpected *weft_unexpected_open(struct weft_rx *rx,
-							 const struct weft_message *message)
+/* Finds unpinned room for one, whose `message` the caller must set. NULL if memory has run out. */
+WEFT_INLINE struct weft_unexpected *
+weft_unexpected_alloc(struct weft_rx *rx, struct weft_origin *origin, size_t body_len)
 {
-	size_t footprint = weft_unexpected_footprint(message);
+	size_t footprint = sizeof(struct weft_unexpected) + body_len;
 	struct weft_unexpected *unexpected = weft_heap_alloc(&rx->messages, footprint);
 
 	if (unlikely(!unexpected))
 		return NULL;
-	unexpected->message = *message;
-	unexpected->message.place = WEFT_LOOSE;
-	weft_list_append(&message->origin->messages, &unexpected->sibling);
+	weft_list_append(&origin->messages, &unexpected->sibling);
 	if (++rx->unexpected_messages > rx->peak_messages)
 		rx->peak_messages = rx->unexpected_messages;
 	rx->unexpected_bytes += footprint;

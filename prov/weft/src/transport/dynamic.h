@@ -27,21 +27,22 @@ WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx,
 }
 
 /*
- * Whether weft_tx_access may be called now. The request has one buffer, which has a region or else
- * is no longer than caps.copy_size. Any channel takes an atomic or an inline write whole.
+ * Whether weft_tx_access may be called now. The buffer has a region, or else is
+ * no longer than caps.copy_size. Any channel takes an atomic or an inline write whole.
  */
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
-	return weft_channel_clear(channel) && request->opcode != WEFT_READ &&
-	       (request->opcode != WEFT_WRITE || request->sges->len <= channel->caps.inline_size);
+	return weft_channel_clear(channel) && access->request.opcode != WEFT_READ &&
+	       (access->request.opcode != WEFT_WRITE ||
+		access->buffer.len <= channel->caps.inline_size);
 }
 
 /* Takes the whole request, or returns an error. */
-WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
-	ssize_t taken = channel->transport->access(channel, request);
+	ssize_t taken = weft_access_post(channel->transport->access, channel, access);
 
 	return taken < 0 ? (int)taken : 0;
 }

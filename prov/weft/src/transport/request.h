@@ -70,6 +70,25 @@ struct weft_request {
 	uint64_t flags; /* as for a commit. With FI_INJECT a write is copied whole, or refused */
 };
 
+/* An access with one buffer, apart from it so that both can live in registers. */
+struct weft_access {
+	struct weft_request request; /* but for `sges` and `count` */
+	struct weft_sge buffer;
+};
+
+/* Hands it to a transport's `access`. */
+WEFT_INLINE ssize_t weft_access_post(ssize_t (*post)(struct weft_channel *channel,
+						     const struct weft_request *request),
+				     struct weft_channel *channel, const struct weft_access *access)
+{
+	struct weft_request request = access->request;
+	struct weft_sge buffer = access->buffer;
+
+	request.sges = &buffer;
+	request.count = 1;
+	return post(channel, &request);
+}
+
 /* A key to part of our memory, good on one channel until it is revoked or the channel stops. */
 struct weft_window {
 	uint32_t key; /* set by each bind; never that of an open region */

@@ -39,37 +39,73 @@ WEFT_COLD static ssize_t leave_and_give_way(struct weft_domain *domain)
 	return -FI_EAGAIN;
 }
 
-/* One lock covers every loop and the entries. */
-static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
+WEFT_COLD static ssize_t fire_and_return(struct weft_domain *domain, ssize_t result)
 {
-	struct weft_cq *cq = cq_of(fid);
-	struct weft_domain *domain = cq->domain;
-	const struct weft_feed *feed;
+	weft_trigger_fire(domain);
+	return result;
+}
+
+/* As weft_cq_take, for a CQ that has entries and no error. */
+WEFT_INLINE ssize_t take_entries(struct weft_cq *cq, void *buf, size_t count)
+{
+	size_t ready = (size_t)(cq->write - cq->read);
+	const char *from = cq->read;
+
+	if (unlikely(!buf || !count))
+		return count ? -FI_EINVAL : 0;
+	/* The one tagged entry that an MPI program is waiting for. */
+	if (ready == sizeof(struct fi_cq_tagged_entry) && ready == cq->stride) {
+		cq->read = cq->write;
+		memcpy(buf, from, sizeof(struct fi_cq_tagged_entry));
+		return 1;
+	}
+	count = weft_min(count, ready / cq->stride);
+	cq->read += count * cq->stride;
+	memcpy(buf, from, count * cq->stride);
+	return (ssize_t)count;
+}
+
+/* Once the loops have been polled. `biased` is a constant: the lock was tried, and not entered. */
+WEFT_INLINE ssize_t take_and_leave(struct weft_cq *cq, void *buf, size_t count, bool biased)
+{
 	ssize_t result = -FI_EAGAIN;
 
-	weft_lock_enter(&domain->lock);
+	if (unlikely(!weft_list_empty(&cq->errors)))
+		result = weft_cq_take(cq, buf, count, NULL);
+	else if (cq->read != cq->write)
+		result = take_entries(cq, buf, count);
+	else if (unlikely(!--cq->empty_reads))
+		return leave_and_give_way(cq->domain);
+	if (biased)
+		weft_lock_quit(&cq->domain->lock, true);
+	else
+		weft_lock_leave(&cq->domain->lock);
+	if (unlikely(weft_trigger_any_pending()))
+		return fire_and_return(cq->domain, result);
+	return result;
+}
+
+/* One lock covers every loop and the entries. */
+WEFT_NOINLINE static ssize_t read_any_serial(struct weft_cq *cq, void *buf, size_t count)
+{
+	const struct weft_feed *feed;
+
+	weft_lock_enter(&cq->domain->lock);
 	feed = cq->progress.feeds;
 	for (size_t left = cq->progress.count; left; left--)
 		weft_loop_poll(feed++->loop);
-	if (unlikely(!weft_list_empty(&cq->errors))) {
-		result = weft_cq_take(cq, buf, count, NULL);
-	} else if (cq->read != cq->write) {
-		const char *from = cq->read;
+	return take_and_leave(cq, buf, count, false);
+}
 
-		count = weft_min(count, (size_t)(cq->write - from) / cq->stride);
-		result = (ssize_t)count;
-		if (likely(buf)) {
-			cq->read += count * cq->stride;
-			memcpy(buf, from, count * cq->stride);
-		} else if (count) {
-			result = -FI_EINVAL;
-		}
-	} else if (unlikely(!--cq->empty_reads)) {
-		return leave_and_give_way(domain);
-	}
-	weft_lock_leave(&domain->lock);
-	weft_trigger_poll(domain);
-	return result;
+/* Most CQs have one loop, and find the service thread outside. */
+static ssize_t cq_read_serial(struct fid_cq *fid, void *buf, size_t count)
+{
+	struct weft_cq *cq = cq_of(fid);
+
+	if (unlikely(cq->progress.count != 1 || !weft_lock_try(&cq->domain->lock, true)))
+		return read_any_serial(cq, buf, count);
+	weft_loop_poll(cq->progress.feeds->loop);
+	return take_and_leave(cq, buf, count, true);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)

@@ -47,11 +47,15 @@ void weft_trigger_serve(void *domain);
 
 bool weft_trigger_fire(struct weft_domain *domain);
 
+WEFT_INLINE bool weft_trigger_any_pending(void)
+{
+	return atomic_load_explicit(&weft_triggers_pending, memory_order_relaxed);
+}
+
 /* For a thread that is using `domain`: starts what is due. Returns whether some must try again. */
 WEFT_INLINE bool weft_trigger_poll(struct weft_domain *domain)
 {
-	return unlikely(atomic_load_explicit(&weft_triggers_pending, memory_order_relaxed)) &&
-	       weft_trigger_fire(domain);
+	return unlikely(weft_trigger_any_pending()) && weft_trigger_fire(domain);
 }
 
 #endif

@@ -90,9 +90,11 @@ WEFT_INLINE void take_buffer(struct call *call, const struct iovec *iov, void **
 /* Tries the lock, and finds the connection. Either `decline` or `finish` must follow. */
 WEFT_INLINE bool reach(struct call *call)
 {
-	if (unlikely(!weft_lock_try(ep_of(call->fid)->lock, call->biased)))
+	struct weft_ep *ep = ep_of(call->fid);
+
+	if (unlikely(!weft_lock_try(ep->lock, call->biased)))
 		return false;
-	call->conn = weft_framed_conn(weft_framed_of(ep_of(call->fid)), call->addr);
+	call->conn = weft_framed_conn(weft_framed_of(ep), call->addr);
 	return likely(call->conn);
 }
 

@@ -32,9 +32,7 @@ struct weft_backlog {
 	struct weft_list stages[STAGES]; /* each by deadline */
 };
 
-struct weft_lock weft_listen_lock = { .closed = true,
-				      .stays_closed = true,
-				      .mutex = PTHREAD_MUTEX_INITIALIZER };
+struct weft_lock weft_listen_lock = { .closed = true, .stays_closed = true };
 
 static struct weft_hash by_handle = { .buckets = &by_handle.first_bucket };
 

@@ -24,22 +24,17 @@ WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx,
 	return 0;
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
 	return weft_channel_clear(channel);
 }
 
-WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
-	/* Copies, so that the caller's stay in registers until it has decided to post. */
-	struct weft_request copy = *request;
-	struct weft_sge buffer = *request->sges;
-	ssize_t taken;
+	ssize_t taken = weft_access_post(weft_shm_access, channel, access);
 
-	copy.sges = &buffer;
-	taken = weft_shm_access(channel, &copy);
 	return taken < 0 ? (int)taken : 0;
 }
 

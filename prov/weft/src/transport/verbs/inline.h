@@ -73,35 +73,35 @@ WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx,
 			       context, weft_sendq_hold_stage(qp, stage, flags), way);
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
-	return weft_verbs_clear(qp, request->opcode == WEFT_WRITE, way) &&
-	       weft_verbs_may_place(qp, request, way);
+	return weft_verbs_clear(qp, access->request.opcode == WEFT_WRITE, way) &&
+	       weft_verbs_may_place(qp, access, way);
 }
 
-WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
-	const struct weft_sge *buffer = request->sges;
+	const struct weft_sge *buffer = &access->buffer;
 	struct ibv_sge sge = { (uintptr_t)buffer->addr, (uint32_t)buffer->len, 0 };
 	struct weft_qp *qp = weft_qp_of(channel);
 	struct ibv_send_wr *wr = weft_verbs_next(qp, way);
-	bool inlined = weft_verbs_goes_inline(qp, request, way);
-	uint64_t flags = request->flags;
+	bool inlined = weft_verbs_goes_inline(qp, access, way);
+	uint64_t flags = access->request.flags;
 	enum ibv_wr_opcode opcode;
 
 	if (!inlined) {
-		flags = weft_verbs_place(qp, request, &sge);
+		flags = weft_verbs_place(qp, access, &sge);
 	} else if (way & WEFT_TX_CHAINS) {
 		weft_copy_short(weft_entry_of(wr)->data, buffer->addr, buffer->len);
 		sge.addr = (uintptr_t)weft_entry_of(wr)->data;
 	}
-	opcode = weft_sendq_aim(wr, request);
-	return weft_verbs_post(qp, wr, opcode, sge, inlined, request->done, request->context, flags,
-			       way);
+	opcode = weft_sendq_aim(wr, &access->request);
+	return weft_verbs_post(qp, wr, opcode, sge, inlined, access->request.done,
+			       access->request.context, flags, way);
 }
 
 #endif

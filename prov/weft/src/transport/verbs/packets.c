@@ -23,7 +23,7 @@ WEFT_INLINE void top_up(struct weft_packets *packets)
 		refill(packets);
 }
 
-static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
+WEFT_INLINE void receive(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
 	struct weft_packets *packets = recv->slot.owner;
 	struct weft_engine *engine = packets->recvq.engine;
@@ -43,8 +43,16 @@ static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 		top_up(packets);
 }
 
+static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
+{
+	receive(recv, wc, err);
+}
+
+static weft_reap reap_received;
+
 /* Hands over a run of packets at once. Their buffers are chained on the way, and posted after. */
-static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
+WEFT_NOINLINE static const struct ibv_wc *reap_run(const struct ibv_wc *wc,
+						   const struct ibv_wc *end)
 {
 	struct weft_packets *packets = weft_slot_of(wc)->owner;
 	struct weft_recvq *queue = &packets->recvq;
@@ -79,6 +87,14 @@ static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct 
 	packets->deliver(arrivals, count);
 	top_up(packets);
 	return wc;
+}
+
+static const struct ibv_wc *reap_received(const struct ibv_wc *wc, const struct ibv_wc *end)
+{
+	if (wc + 1 != end)
+		return reap_run(wc, end);
+	receive(weft_recv_of(weft_slot_of(wc)), wc, 0);
+	return end;
 }
 
 static int pin(struct weft_packets *packets, struct weft_pd *pd, size_t count)

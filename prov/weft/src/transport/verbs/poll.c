@@ -78,11 +78,24 @@ static WEFT_NOINLINE int dispatch_batch(struct weft_engine *engine, int count)
 	return dispatch(engine, engine->batch, count);
 }
 
+/* A receive that ends alone is the case that sets latency, and needs no loop. */
+static WEFT_NOINLINE int dispatch_alone(struct weft_engine *engine)
+{
+	const struct ibv_wc *wc = engine->batch;
+
+	if (wc->status || weft_slot_of(wc)->channel || unlikely(engine->windows.bound.count))
+		return dispatch_batch(engine, 1);
+	weft_recv_of(weft_slot_of(wc))->reap(wc, wc + 1);
+	return 1;
+}
+
 WEFT_INLINE int poll_one(struct weft_engine *engine, const struct weft_hwcq *hwcq)
 {
 	int count = ibv_poll_cq(hwcq->cq, WEFT_POLL_BATCH, engine->batch);
 
-	return likely(count <= 0) ? 0 : dispatch_batch(engine, count);
+	if (likely(count <= 0))
+		return 0;
+	return count == 1 ? dispatch_alone(engine) : dispatch_batch(engine, count);
 }
 
 int weft_engine_poll(struct weft_poller *poller)

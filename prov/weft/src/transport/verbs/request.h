@@ -46,35 +46,36 @@ WEFT_INLINE bool weft_verbs_stage_packet(struct weft_qp *qp, struct weft_tx *tx)
 	return true;
 }
 
-WEFT_INLINE bool weft_verbs_goes_inline(const struct weft_qp *qp,
-					const struct weft_request *request, unsigned way)
+WEFT_INLINE bool weft_verbs_goes_inline(const struct weft_qp *qp, const struct weft_access *access,
+					unsigned way)
 {
-	return request->opcode == WEFT_WRITE && weft_verbs_fits_inline(qp, request->sges->len, way);
+	return access->request.opcode == WEFT_WRITE &&
+	       weft_verbs_fits_inline(qp, access->buffer.len, way);
 }
 
 /* Whether an access's buffer goes inline, is registered, or has a free stage of the best size. */
-WEFT_INLINE bool weft_verbs_may_place(struct weft_qp *qp, const struct weft_request *request,
+WEFT_INLINE bool weft_verbs_may_place(struct weft_qp *qp, const struct weft_access *access,
 				      unsigned way)
 {
-	return weft_verbs_goes_inline(qp, request, way) || request->sges->region ||
-	       likely(*weft_staging_list(qp->staging, request->sges->len));
+	return weft_verbs_goes_inline(qp, access, way) || access->buffer.region ||
+	       likely(*weft_staging_list(qp->staging, access->buffer.len));
 }
 
 /* After that, unless it goes inline: sets its SGE, and returns the flags for the next slot. */
-WEFT_INLINE uint64_t weft_verbs_place(struct weft_qp *qp, const struct weft_request *request,
+WEFT_INLINE uint64_t weft_verbs_place(struct weft_qp *qp, const struct weft_access *access,
 				      struct ibv_sge *sge)
 {
-	const struct weft_sge *buffer = request->sges;
+	const struct weft_sge *buffer = &access->buffer;
 	struct weft_stage *stage;
 
 	if (buffer->region) {
 		*sge = (struct ibv_sge){ (uintptr_t)buffer->addr, (uint32_t)buffer->len,
 					 buffer->region->lkey };
-		return request->flags;
+		return access->request.flags;
 	}
 	stage = weft_stage_take(weft_staging_list(qp->staging, buffer->len));
-	*sge = weft_verbs_stand_in(stage, request->opcode, buffer->addr, buffer->len);
-	return weft_sendq_hold_stage(qp, stage, request->flags);
+	*sge = weft_verbs_stand_in(stage, access->request.opcode, buffer->addr, buffer->len);
+	return weft_sendq_hold_stage(qp, stage, access->request.flags);
 }
 
 #endif

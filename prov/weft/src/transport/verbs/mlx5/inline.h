@@ -45,32 +45,33 @@ WEFT_INLINE int weft_tx_commit(struct weft_channel *channel, struct weft_tx *tx,
 	return 0;
 }
 
-WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE bool weft_tx_ready(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
-	return weft_mlx5_clear(qp, request->opcode == WEFT_WRITE, way & WEFT_TX_CHAINS) &&
-	       weft_verbs_may_place(qp, request, way);
+	return weft_mlx5_clear(qp, access->request.opcode == WEFT_WRITE, way & WEFT_TX_CHAINS) &&
+	       weft_verbs_may_place(qp, access, way);
 }
 
-WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_request *request,
+WEFT_INLINE int weft_tx_access(struct weft_channel *channel, const struct weft_access *access,
 			       unsigned way)
 {
-	const struct weft_sge *buffer = request->sges;
+	const struct weft_sge *buffer = &access->buffer;
 	struct ibv_sge sge = { (uintptr_t)buffer->addr, (uint32_t)buffer->len, 0 };
 	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1 };
 	struct weft_qp *qp = weft_qp_of(channel);
-	uint64_t flags = request->flags;
+	uint64_t flags = access->request.flags;
 
-	wr.opcode = weft_sendq_aim(&wr, request);
-	if (weft_verbs_goes_inline(qp, request, way))
+	wr.opcode = weft_sendq_aim(&wr, &access->request);
+	if (weft_verbs_goes_inline(qp, access, way))
 		wr.send_flags = IBV_SEND_INLINE;
 	else
-		flags = weft_verbs_place(qp, request, &sge);
+		flags = weft_verbs_place(qp, access, &sge);
 	if (weft_opcode_is_atomic(wr.opcode))
 		qp->after_atomic = 1;
-	weft_mlx5_post(qp, &wr, 0, request->done, request->context, flags, way & WEFT_TX_CHAINS);
+	weft_mlx5_post(qp, &wr, 0, access->request.done, access->request.context, flags,
+		       way & WEFT_TX_CHAINS);
 	return 0;
 }
 
