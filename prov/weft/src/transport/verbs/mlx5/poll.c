@@ -202,12 +202,26 @@ int weft_mlx5_poll(struct weft_poller *poller)
 	return poll_one(engine, &engine->hwcq);
 }
 
+WEFT_NOINLINE static int poll_from(struct weft_engine *engine, struct weft_hwcq *hwcq)
+{
+	int count = 0;
+
+	for (; hwcq; hwcq = hwcq->next)
+		count += poll_one(engine, hwcq);
+	return count;
+}
+
+/* Mostly no more than one has entries, and then this needs no stack frame. */
 int weft_mlx5_poll_all(struct weft_poller *poller)
 {
 	struct weft_engine *engine = weft_engine_of(weft_rail_of(poller));
-	int count = 0;
+	struct weft_hwcq *first = &engine->hwcq;
 
-	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq; hwcq = hwcq->next)
-		count += poll_one(engine, hwcq);
-	return count;
+	while (!weft_mlx5_cq_ready(&first->ring))
+		if (!(first = first->next))
+			return 0;
+	for (struct weft_hwcq *later = first->next; later; later = later->next)
+		if (weft_mlx5_cq_ready(&later->ring))
+			return poll_from(engine, first);
+	return take_batch(engine, &first->ring);
 }
