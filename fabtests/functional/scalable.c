@@ -181,3 +181,27 @@ TEST(misuse_of_a_scalable_endpoint_is_refused, .kinds = RDM)
 	if (!RETRY(fi_send(a.lanes[0]->ep, "x", 1, NULL, a.lanes[0]->peer, NULL)))
 		CHECK(next_entry(a.lanes[0]->tx_cq).err);
 }
+
+/* It can't be asked to connect again, so it keeps a connection while an offer waits on it. */
+TEST(transmit_context_over_its_bound_loses_no_rendezvous, .kinds = RDM, .over = VERBS,
+     .env = "FI_WEFT_MAX_CONNECTIONS=1")
+{
+	struct scalable a, b;
+
+	open_two(&a, &b);
+	for (int i = 0; i < LANES * LANES; i++) {
+		aim(&a, i / LANES, i % LANES);
+		post_tsend(a.lanes[i / LANES], buffer_filled(a.lanes[i / LANES], RENDEZVOUS, i), i);
+		await_unexpected(b.lanes[i % LANES], i);
+	}
+	for (int i = 0; i < LANES * LANES; i++) {
+		struct buffer *in = buffer_new(b.lanes[i % LANES], RENDEZVOUS);
+
+		post_trecv(b.lanes[i % LANES], in, i);
+		expect_done(b.lanes[i % LANES]->rx_cq, in);
+		next_done(a.lanes[i / LANES]->tx_cq);
+		CHECK_PATTERN(in->data, in->len, i);
+	}
+	for (int i = 0; i < LANES; i++)
+		WAIT_UNTIL(node_stats(a.lanes[i]).connections <= 1);
+}

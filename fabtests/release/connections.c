@@ -86,6 +86,37 @@ TEST(requests_that_cross_lose_nothing, .kinds = RDM, .env = "")
 	with_the_release(send_at_once, NULL);
 }
 
+/* The release would drop the connection over a CLOSE, and so fail the message that waits. */
+static void crowd_the_release(struct side *side)
+{
+	struct node *node = side_open(side, &(struct setup){ 0 });
+	struct buffer *in;
+	fi_addr_t released;
+
+	side_meet(side);
+	if (side->released) {
+		post_tsend(node, buffer_filled(node, RENDEZVOUS, 1), 7);
+		expect_many(node->tx_cq, 1);
+		return;
+	}
+	await_unexpected(node, 7);
+	released = node->peer;
+	CHECK_OK(fi_av_remove(node->av, &released, 1, 0));
+	for (int i = 0; i < 3; i++)
+		transfer(node_add_client(node, &node->setup), node, 8);
+	WAIT_UNTIL(node_stats(node).idle_closes == 2);
+	CHECK_EQ(node_stats(node).connections, 2);
+	post_trecv(node, in = buffer_new(node, RENDEZVOUS), 7);
+	expect_done(node->rx_cq, in);
+	CHECK_PATTERN(in->data, in->len, 1);
+}
+
+TEST(connection_to_the_release_is_never_closed_as_idle, .kinds = RDM,
+     .env = "FI_WEFT_MAX_CONNECTIONS=1")
+{
+	with_the_release(crowd_the_release, NULL);
+}
+
 static void want_two_contexts(struct fi_info *hints)
 {
 	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = 2;

@@ -11,7 +11,7 @@ static void finish_receive(struct operation *slot, const struct entry *entry)
 	if (entry->err) {
 		bool explained = false;
 
-		for (int i = 0; i < WORKERS; i++)
+		for (int i = 0; i < journal->workers; i++)
 			explained |= disturbed(i, slot->posted, soak_clock());
 		if (!explained)
 			FAIL("a receive failed for no reason: %s", fi_strerror(entry->err));

@@ -1,4 +1,4 @@
-/* The soak's supervisor. WEFT_SOAK_SECONDS (60) and WEFT_SOAK_SEED (1) steer it. */
+/* The soak's supervisor. WEFT_SOAK_SECONDS (60), _SEED (1) and _WORKERS (4) steer it. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 
 #include "soak.h"
 
-static struct peer *workers[WORKERS];
+static struct peer *workers[MAX_WORKERS];
 
 static unsigned long setting(const char *name, unsigned long fallback)
 {
@@ -48,7 +48,7 @@ static void start_worker(int index)
 
 static void disturb(uint64_t *random)
 {
-	int index = (int)(random_next(random) % WORKERS);
+	int index = (int)(random_next(random) % journal->workers);
 	struct disturbance *disturbance = disturbance_begin(index);
 
 	if (random_next(random) % 3) {
@@ -73,12 +73,14 @@ TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 	CHECK(journal != MAP_FAILED);
 	journal->epoch = seconds_now();
 	journal->seed = random;
+	journal->workers = (int)setting("WEFT_SOAK_WORKERS", 4);
+	CHECK(journal->workers >= 2 && journal->workers <= MAX_WORKERS);
 	/* With both transports, one worker keeps to the device, as if it were on another host. */
 	test_carrier = test_transport;
 	printf("# seed %ju, %.0f s\n", (uintmax_t)random, duration);
-	for (int i = 0; i < WORKERS; i++)
+	for (int i = 0; i < journal->workers; i++)
 		journal->posts[i].life = 1;
-	for (int i = 0; i < WORKERS; i++)
+	for (int i = 0; i < journal->workers; i++)
 		start_worker(i);
 	for (float end = soak_clock() + duration; soak_clock() < end;) {
 		rest(500 + random_next(&random) % 3000);
@@ -90,4 +92,8 @@ TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 	audit_messages();
 	CHECK_EQ(journal->device_requests > 0, test_transport != SHM);
 	CHECK_EQ(journal->shm_requests > 0, test_transport != VERBS);
+	printf("# %lu connections were closed as idle\n", journal->idle_closes);
+	if (test_transport == VERBS &&
+	    setting("FI_WEFT_MAX_CONNECTIONS", MAX_WORKERS) + 1 < (unsigned long)journal->workers)
+		CHECK(journal->idle_closes > 0);
 }

@@ -10,7 +10,7 @@
 #include "../support/support.h"
 
 enum {
-	WORKERS = 4,
+	MAX_WORKERS = 16,
 	MAX_MESSAGES = 1 << 24,
 	MAX_DISTURBANCES = 1 << 16,
 	LONGEST_MESSAGE = 600 * 1024,
@@ -46,10 +46,12 @@ struct post {
 struct journal {
 	double epoch;
 	uint64_t seed;
+	int workers;
 	atomic_bool stopping;
 	atomic_uint drained;
-	struct post posts[WORKERS];
-	atomic_ulong device_requests, shm_requests; /* of the workers that live to the end */
+	struct post posts[MAX_WORKERS];
+	atomic_ulong device_requests, shm_requests,
+		idle_closes; /* of the workers that live to the end */
 	atomic_ulong bytes_checked, memory_operations, failures;
 	atomic_uint disturbance_count, message_count;
 	struct disturbance disturbances[MAX_DISTURBANCES];
@@ -82,7 +84,7 @@ struct operation {
 struct inbox {
 	struct operation slots[RECEIVES];
 	size_t oldest;
-	uint64_t last_from[WORKERS];
+	uint64_t last_from[MAX_WORKERS];
 };
 
 /* What a worker knows of its lane at one target. */
@@ -102,7 +104,7 @@ struct worker {
 	struct node *node;
 	struct operation sends[SENDS];
 	struct inbox inboxes[2];
-	struct lane lanes[WORKERS];
+	struct lane lanes[MAX_WORKERS];
 };
 
 extern struct worker worker;

@@ -77,7 +77,7 @@ static size_t count_in_flight(void)
 
 	for (int i = 0; i < SENDS; i++)
 		count += in_flight(&worker.sends[i]);
-	for (int i = 0; i < WORKERS; i++)
+	for (int i = 0; i < journal->workers; i++)
 		count += in_flight(&worker.lanes[i].operation);
 	return count;
 }
@@ -106,17 +106,18 @@ static void open_for_business(void)
 
 	if (worker.index % 2)
 		shim_imitate("hardware");
-	worker.node = NODE(.caps = WORKOUT_CAPS, .one_cq = true, .order = FI_ORDER_SAS,
-			   .tx_flags = FI_DELIVERY_COMPLETE,
-			   .device_only = test_transport == BOTH && worker.index == WORKERS - 1,
-			   .service = post->address.len ? service.text : NULL);
-	region = buffer_exposed(worker.node, (size_t)WORKERS * LANE_SIZE, ACCESS_ALL);
+	worker.node =
+		NODE(.caps = WORKOUT_CAPS, .one_cq = true, .order = FI_ORDER_SAS,
+		     .tx_flags = FI_DELIVERY_COMPLETE,
+		     .device_only = test_transport == BOTH && worker.index == journal->workers - 1,
+		     .service = post->address.len ? service.text : NULL);
+	region = buffer_exposed(worker.node, (size_t)journal->workers * LANE_SIZE, ACCESS_ALL);
 	if (!post->address.len)
 		post->address = node_address(worker.node);
 	post->window = (struct window){ region->addr, region->key };
 	messages_start();
 	post->life++;
-	for (int i = 0; i < WORKERS; i++) {
+	for (int i = 0; i < journal->workers; i++) {
 		WAIT_UNTIL(journal->posts[i].life > 1);
 		CHECK_EQ(node_dial(worker.node, &journal->posts[i].address), i);
 	}
@@ -131,7 +132,7 @@ void worker_main(struct peer *supervisor, void *index)
 	open_for_business();
 	while (!journal->stopping) {
 		for (uint64_t burst = worker_random(4); burst--;) {
-			int target = (int)worker_random(WORKERS);
+			int target = (int)worker_random(journal->workers);
 
 			if (worker_random(3))
 				messages_send_one(target);
@@ -144,12 +145,13 @@ void worker_main(struct peer *supervisor, void *index)
 	while (count_in_flight())
 		step();
 	journal->drained++;
-	while (journal->drained < WORKERS)
+	while ((int)journal->drained < journal->workers)
 		step();
 	/* Injects, and messages that wait for a receive, are still to be taken. */
 	for (float end = soak_clock() + 3; soak_clock() < end;)
 		step();
 	journal->device_requests += node_stats(worker.node).requests;
+	journal->idle_closes += node_stats(worker.node).idle_closes;
 	journal->shm_requests += node_stats(worker.node).shm_requests;
 	printf("# worker %d ends with %zu KiB resident\n", worker.index,
 	       usage_now().resident / KIB);

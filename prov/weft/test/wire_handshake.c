@@ -34,6 +34,11 @@ static void each_kind_has_its_bytes(void **state)
 		    .user_len = 2);
 	CHECK_BYTES("w\x11\x02\x00" PARAMS "\x04\x00", .kind = WEFT_HANDSHAKE_FRAMED,
 		    .params = { 8192, 65536, 258, .revokes = true });
+	CHECK_BYTES("w\x11\x03\x02" PARAMS "\x28\x00" IDENTITY "\x80\x00",
+		    .kind = WEFT_HANDSHAKE_RDM,
+		    .params = { 8192, 65536, 258, .closes = true, .resumes = true },
+		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 }, .user = "\x80",
+		    .user_len = 2);
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
@@ -49,7 +54,8 @@ static void refusals_keep_their_numbers(void **state)
 	static const enum weft_refusal in_order[] = {
 		WEFT_REFUSED_BY_USER, WEFT_REFUSED_MALFORMED,  WEFT_REFUSED_KIND,
 		WEFT_REFUSED_CROSSED, WEFT_REFUSED_ELSEWHERE,  WEFT_REFUSED_NO_CONTEXT,
-		WEFT_REFUSED_BUSY,    WEFT_REFUSED_UNANSWERED,
+		WEFT_REFUSED_BUSY,    WEFT_REFUSED_UNANSWERED, WEFT_REFUSED_FULL,
+		WEFT_REFUSED_SHORT,
 	};
 
 	for (size_t i = 0; i < weft_count(in_order); i++)

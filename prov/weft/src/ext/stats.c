@@ -65,10 +65,10 @@ void weft_stats_log(struct weft_ep *ep)
 	weft_warn("stats: endpoint %p on %s: %" PRIu64 " connects, %" PRIu64 " reconnects, %" PRIu64
 		  " errors",
 		  (void *)ep, ep->domain->port.device, s.connects, s.reconnects, s.errors);
-	if (s.peak_connections || s.idle_closes)
-		weft_warn("stats: connections: at most %" PRIu64 " queue pairs, %" PRIu64
-			  " closed as idle",
-			  s.peak_connections, s.idle_closes);
+	if (s.peak_connections)
+		weft_warn("stats: queue pairs: at most %" PRIu64, s.peak_connections);
+	if (s.idle_closes)
+		weft_warn("stats: closed: %" PRIu64 " idle connections", s.idle_closes);
 	log_traffic("eager", s.eager);
 	log_traffic("rendezvous", s.rendezvous);
 	log_traffic("copied", s.copied);

@@ -274,7 +274,8 @@ static void forget_offers(struct weft_conn *conn)
 {
 	struct weft_closing *closing = &conn->closing;
 
-	closing->forgetting = true;
+	/* The channel may be up, and must carry none of this. */
+	closing->forgetting = conn->pumping = true;
 	closing->stage = WEFT_STAGE_CLOSED;
 	do {
 		weft_list_splice(&conn->urgent, &closing->postponed);
@@ -283,7 +284,7 @@ static void forget_offers(struct weft_conn *conn)
 	} while (!weft_list_empty(&closing->postponed));
 	if (conn->origin->offers)
 		replace_origin(conn);
-	closing->forgetting = closing->resumes = false;
+	closing->forgetting = closing->resumes = conn->pumping = false;
 }
 
 void weft_closing_start(struct weft_conn *conn, bool peer_resumes)

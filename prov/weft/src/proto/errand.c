@@ -29,6 +29,8 @@ int weft_framed_run_errand(struct weft_channel *channel, struct weft_errand *err
 	op->fence = -1;
 	conn->unfinished++;
 	conn->backlogged++;
+	/* It was cut to fit this channel, so it can't wait for the next. */
+	conn->closing.midway = true;
 	weft_conn_watch(conn);
 	weft_list_append(&conn->backlog, &op->link);
 	weft_op_pump(conn);

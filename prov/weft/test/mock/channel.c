@@ -9,7 +9,7 @@ int mock_open(struct weft_channel **opened, struct weft_rail *rail,
 	const struct mock_traits *traits;
 	struct mock_channel *channel;
 
-	if (most && own->channels >= most)
+	if (mock.no_pairs[own->node] || (most && own->channels >= most))
 		return -FI_ENOMEM;
 	channel = mock_alloc(sizeof(*channel));
 	channel->rail = own;

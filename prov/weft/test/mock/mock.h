@@ -37,8 +37,10 @@ struct mock {
 	int hosts[MOCK_NODES];
 	bool no_local[MOCK_NODES]; /* the local transport can't take a name for it */
 	bool stopped[MOCK_NODES]; /* it hears nothing about connections until this is cleared */
+	bool frozen[MOCK_NODES]; /* nor do its polls, on either thread, find anything */
 	size_t most_pairs[MOCK_NODES]; /* of the device's channels, that it has memory for; 0: any
 					*/
+	bool no_pairs[MOCK_NODES]; /* it has memory for none */
 	bool phantoms; /* a name with no listener accepts, and swallows all that it is sent */
 	bool opening; /* meanwhile pinning doesn't fail, and the trace has no log */
 	/* Told of each packet just before the provider is. */

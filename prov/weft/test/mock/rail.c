@@ -105,6 +105,8 @@ static int poll_some(struct mock_rail *rail, bool thorough)
 	struct batch batch = { .count = 0 };
 	size_t count = 0;
 
+	if (mock.frozen[rail->node])
+		return 0;
 	enter(rail);
 	weft_list_each (&rail->news, struct mock_channel, news_link, channel) {
 		int err;

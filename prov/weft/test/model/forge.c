@@ -20,6 +20,7 @@ void forge_packet(int from, int to)
 		  .segments = &nothing },
 		{ .type = WEFT_PACKET_REPLY, .body_len = 3 },
 		{ .type = WEFT_PACKET_CREDIT, .number = WEFT_CREDITS + 1 },
+		{ .type = WEFT_PACKET_CLOSE },
 	};
 	const struct weft_packet *packet = &packets[mock_random(weft_count(packets))];
 	uint8_t bytes[WEFT_HEADER_BYTES + WEFT_SEGMENT_BYTES] = { 0 };

@@ -38,6 +38,7 @@ void weft_peer_agree(struct weft_peer *peer, const struct weft_handshake *handsh
 	weft_conn_agree(&peer->conn, &params);
 	if (params.closes && handshake->user_len >= WEFT_WITHHELD_BYTES)
 		weft_conn_start_without(&peer->conn, (unsigned)weft_get(&at, WEFT_WITHHELD_BYTES));
+	peer->held_back = peer->conn.credits < params.credits / 2U;
 }
 
 static void fail(struct weft_peer *peer, int err)

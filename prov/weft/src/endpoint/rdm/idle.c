@@ -4,7 +4,7 @@
 #include "proto/closing.h"
 
 /* As for keepalives, this much of the peer timeout passes before a silent peer is looked for. */
-enum { CHECKS_PER_TIMEOUT = 4 };
+enum { CHECKS_PER_TIMEOUT = 4, SHORTEST_PERIOD_MS = 1000 };
 
 /* A transmit context only makes requests, so it comes back by itself or not at all. */
 static bool can_be_asked(const struct weft_peer *peer)
@@ -24,20 +24,32 @@ void weft_peer_make_dormant(struct weft_peer *peer)
 
 void weft_peer_review(struct weft_peer *peer)
 {
-	if (weft_closing_needs_channel(&peer->conn) && can_be_asked(peer))
+	struct weft_conn *conn = &peer->conn;
+
+	/* Answers need no credit. The backlog can wait for the next tick. */
+	if (peer->held_back && conn->backlogged && weft_list_empty(&conn->closing.postponed))
+		return;
+	if (weft_closing_needs_channel(conn) && can_be_asked(peer))
 		weft_peer_resume(peer);
-	else if (!weft_closing_has_state(&peer->conn))
+	else if (!weft_closing_has_state(conn))
 		weft_peer_close(peer);
 }
 
-/* Only connecting again shows that the receiver of our offers is still there. */
+/*
+ * Only connecting again shows that the receiver of our offers is still there. The time since it
+ * was last heard counts towards its timeout, unless that would leave too few ticks to connect in.
+ */
 static void watch_dormant(struct weft_peer *peer)
 {
-	if (weft_list_empty(&peer->conn.offers))
+	int64_t period = weft_peer_timeout_ms() / CHECKS_PER_TIMEOUT;
+
+	peer->held_back = false;
+	if (peer->conn.backlogged)
+		weft_peer_resume(peer);
+	else if (weft_list_empty(&peer->conn.offers))
 		weft_work_cancel(&peer->tick);
-	else if (weft_stopwatch_read(&peer->patience.clock) >=
-		 weft_peer_timeout_ms() / CHECKS_PER_TIMEOUT)
-		weft_peer_ask_or_fail(peer);
+	else if (weft_stopwatch_read(&peer->patience.clock) >= period)
+		(period < SHORTEST_PERIOD_MS ? weft_peer_resume : weft_peer_ask_or_fail)(peer);
 }
 
 static bool is_to_close(const struct weft_peer *peer)
@@ -49,6 +61,7 @@ static bool is_to_close(const struct weft_peer *peer)
 static void close_if_idle(struct weft_peer *peer)
 {
 	if (!weft_bound_was_used(peer) && !peer->conn.unfinished) {
+		/* Only once: a peer that comes back has a reason. */
 		peer->dismissed = false;
 		weft_bound_evict(peer);
 	}

@@ -222,7 +222,8 @@ int weft_peer_dial(struct weft_framed *framed, fi_addr_t addr, uint64_t flags,
 
 		if (err)
 			return err;
-	} else if (peer->state == WEFT_PEER_DORMANT) {
+	} else if (peer->state == WEFT_PEER_DORMANT &&
+		   !(peer->held_back && peer->conn.backlogged)) {
 		weft_peer_resume(peer);
 	}
 	peer->dismissed = false;

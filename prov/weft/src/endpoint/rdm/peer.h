@@ -37,6 +37,7 @@ struct weft_peer {
 	struct weft_work tick; /* while it connects, leaves, or is to be looked at again */
 	struct weft_work wake; /* while it is waiting or dormant */
 	bool dismissed; /* from the address vector, so it is to close when idle */
+	bool held_back; /* it withheld most of our credits, so coming back at once is no use */
 	int last_error; /* of an attempt */
 	bool is_short; /* its last refusal said so */
 	int local_error; /* why shared memory did not reach it, if it was tried */
