@@ -77,7 +77,7 @@ void weft_peer_unroute(struct weft_peer *peer);
 /* Forgets where the address at `index` led. */
 void weft_peer_forget_routes(struct weft_rdm *rdm, fi_addr_t index);
 
-/* The rest is in connect.c. This tries to replace a channel that has stopped or was never live. */
+/* In ask.c. This tries to replace a channel that has stopped or was never live. */
 int weft_peer_open_channel(struct weft_peer *peer, struct weft_rail *rail);
 
 /* Gives up such a channel, if it has one, for its placeholder. */
@@ -96,9 +96,20 @@ void weft_peer_resume(struct weft_peer *peer);
 /* For the first in the bound's queue. It leaves that, unless memory is short. */
 void weft_peer_take_turn(struct weft_peer *peer);
 
+/* An attempt has failed with `err`. `soon` says that what stood in the way is about to pass. */
+void weft_peer_wait_to_ask(struct weft_peer *peer, int err, bool soon);
+
+/* From now on only the device is tried. */
+void weft_peer_shun_local(struct weft_peer *peer, int err);
+
+void weft_peer_on_tick(struct weft_work *tick);
+void weft_peer_on_wake(struct weft_work *wake);
+void weft_peer_on_backoff(struct weft_backoff *backoff);
+
 /*
- * A handshake broke off half-way. An end that was stopped finds such requests and answers, which
- * their sender has since withdrawn. That is no reason to fail the operations that are waiting here.
+ * In connect.c. A handshake broke off half-way. An end that was stopped finds such requests and
+ * answers, which their sender has since withdrawn. That is no reason to fail the operations that
+ * are waiting here.
  */
 void weft_peer_start_over(struct weft_peer *peer, int err);
 
@@ -106,9 +117,8 @@ void weft_peer_start_over(struct weft_peer *peer, int err);
 size_t weft_peer_introduce(struct weft_peer *peer, uint8_t data[WEFT_HANDSHAKE_MAX]);
 void weft_peer_agree(struct weft_peer *peer, const struct weft_handshake *handshake);
 
-void weft_peer_on_tick(struct weft_work *tick);
-void weft_peer_on_wake(struct weft_work *wake);
-void weft_peer_on_backoff(struct weft_backoff *backoff);
+void weft_peer_on_event(struct weft_channel *channel, const struct weft_cm_event *event);
+void weft_peer_on_failure(struct weft_work *work);
 
 /* In idle.c. After weft_closing_suspend. It is reviewed in a later poll. */
 void weft_peer_make_dormant(struct weft_peer *peer);
@@ -128,6 +138,18 @@ weft_listener_handler weft_peer_on_request;
 static inline struct weft_peer *weft_peer_of(const struct weft_channel *channel)
 {
 	return weft_container(weft_conn_of(channel), struct weft_peer, conn);
+}
+
+static inline void weft_peer_fail(struct weft_peer *peer, int err)
+{
+	weft_channel_fail(peer->conn.channel, err);
+}
+
+/* Changes its standing, if it has a queue pair. */
+static inline void weft_peer_place_pair(struct weft_peer *peer, enum weft_standing standing)
+{
+	if (weft_seat_has_pair(&peer->seat))
+		weft_bound_place(peer, standing);
 }
 
 /* Whether it only waits for its channel to stop, and will then be freed. */

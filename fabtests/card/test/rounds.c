@@ -1,0 +1,74 @@
+/* One endpoint exchanges messages with more peers than its locked-memory limit has room for. */
+#include <malloc.h>
+
+#include "crowd.h"
+#include "support.h"
+
+enum { PEERS = 600, ROUNDS = 2 };
+
+static void be_a_crowd(struct peer *parent, void *arg)
+{
+	static struct node *nodes[PEERS];
+
+	for (size_t i = 0; i < PEERS; i++) {
+		nodes[i] = crowd_add(i ? nodes[0] : NULL, 0);
+		peer_connect(parent, nodes[i]);
+	}
+	for (size_t n = 0; n < (size_t)ROUNDS * PEERS; n++) {
+		recv_pattern(nodes[n % PEERS], 8, n);
+		send_pattern(nodes[n % PEERS], 8, n);
+	}
+	peer_sync(parent);
+}
+
+/* Returns by how much the heap grew while the second half of the peers had their first turn. */
+static size_t go_round(size_t limit, struct fi_weft_stats *stats)
+{
+	struct peer *child = peer_fork(be_a_crowd, NULL);
+	size_t before = 0, grown = 0;
+	struct buffer *buffer;
+	struct node *node;
+
+	limit_pinning(limit);
+	node = NODE();
+	buffer = buffer_new(node, 8);
+	for (size_t i = 0; i < PEERS; i++)
+		peer_connect(child, node);
+	for (size_t n = 0; n < (size_t)ROUNDS * PEERS; n++) {
+		node->peer = n % PEERS;
+		pattern_fill(buffer->data, 8, n);
+		post_send(node, buffer);
+		expect_done(node->tx_cq, buffer);
+		memset(buffer->data, 0, 8);
+		post_recv(node, buffer);
+		expect_done(node->rx_cq, buffer);
+		CHECK_PATTERN(buffer->data, 8, n);
+		if (n == PEERS / 2)
+			before = mallinfo2().uordblks;
+		if (n == PEERS - 1 && mallinfo2().uordblks > before)
+			grown = mallinfo2().uordblks - before;
+	}
+	*stats = node_stats(node);
+	CHECK_EQ(stats->errors, 0);
+	CHECK_LE(PEERS, stats->idle_closes);
+	peer_sync(child);
+	return grown;
+}
+
+TEST(default_bound_fits_8_mebibytes_and_idle_peers_keep_little, .env = "FI_WEFT_SHM=no")
+{
+	struct fi_weft_stats stats;
+
+	ON_CARD("");
+	CHECK_LE(go_round(8 * MIB, &stats), PEERS / 2 * 512);
+	CHECK_LE(stats.peak_connections, PEERS / 2);
+}
+
+TEST(connections_are_closed_when_memory_runs_out_before_the_bound,
+     .env = "FI_WEFT_SHM=no FI_WEFT_MAX_CONNECTIONS=10000")
+{
+	struct fi_weft_stats stats;
+
+	ON_CARD("");
+	go_round(5 * MIB, &stats);
+}
