@@ -24,7 +24,7 @@ TEST(sends_complete_while_the_receiver_computes, .kinds = RDM, .over = VERBS, .e
 	for (size_t i = 0; i < SENDERS; i++)
 		expect_many(senders[i]->tx_cq, EACH);
 	CHECK_GE(node_stats(node).pinned_bytes, before + SLAB);
-	CHECK_LE(node_stats(node).pinned_bytes, before + (size_t)SENDERS * SLAB);
+	CHECK_LE(node_stats(node).pinned_bytes, before + (size_t)(SENDERS - 1) * SLAB);
 
 	node->paused = false;
 	for (size_t i = 0; i < (size_t)SENDERS * EACH; i++) {

@@ -79,14 +79,12 @@ static size_t flood(struct node *node)
 TEST(buffers_leave_half_of_the_limit_to_others, .env = "FI_WEFT_SHM=no FI_WEFT_RX_BUFFERS=40")
 {
 	struct node *node;
-	size_t grown = 0;
 
 	ON_CARD("");
 	limit_pinning(8 * MIB);
 	node = NODE();
-	for (size_t i = 0; i < 2; i++)
-		grown += flood(node);
-	CHECK(grown);
+	CHECK_EQ(flood(node), 0); /* one sender alone gets no more */
+	CHECK(flood(node));
 	/* Take most of the half, as an application would. */
 	buffer_exposed(node, 4 * MIB - pinned_now(), ACCESS_LOCAL);
 	CHECK_EQ(flood(node), 0);

@@ -204,10 +204,18 @@ TEST(known_path_spares_a_query)
 {
 	struct ibv_path_data known = { .flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY |
 						IBV_PATH_FLAG_BIDIRECTIONAL };
+	const struct ibv_sa_path_rec *given;
 	struct rdma_cm_id *id;
 
 	ON_CARD("--hosts 2");
-	known.path.dlid = call(RDMA_PS_TCP, "192.0.2.2")->route.path_rec->dlid;
+	given = call(RDMA_PS_TCP, "192.0.2.2")->route.path_rec;
+	known.path = (struct ibv_path_record){ .dgid = given->dgid,
+					       .sgid = given->sgid,
+					       .dlid = given->dlid,
+					       .slid = given->slid,
+					       .pkey = given->pkey,
+					       .mtu = given->mtu,
+					       .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE };
 	CHECK_EQ(card_count("path_queries"), 1);
 	id = resolve(RDMA_PS_TCP, "192.0.2.2");
 	CHECK_OK(rdma_set_option(id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &known, sizeof(known)));

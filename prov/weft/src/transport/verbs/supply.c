@@ -59,15 +59,16 @@ void weft_supply_start(struct weft_engine *engine)
 }
 
 /*
- * One sender gains little from more buffers, so each pair allows one slab. A posted buffer can't be
- * taken back, so they leave half of the limit to queue pairs and the application.
+ * One sender gains little from more buffers, so each further pair allows one slab. A posted buffer
+ * can't be taken back, so they leave half of the limit to queue pairs and the application.
  */
 static void grow(struct weft_engine *engine)
 {
 	struct weft_supply *supply = &engine->supply;
 	struct weft_recvq *queue = &engine->packets.recvq;
 	size_t step = supply->first / BUFFERS_PER_SLAB;
-	size_t most = weft_min(queue->capacity, supply->first + step * engine->qps.count);
+	size_t further = engine->qps.count ? engine->qps.count - 1 : 0;
+	size_t most = weft_min(queue->capacity, supply->first + step * further);
 	size_t count = most > queue->depth ? weft_min(step, most - queue->depth) : 0;
 	size_t bytes = count * weft_settings.buffer_size;
 	struct weft_supply_slab *slab;
