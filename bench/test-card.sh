@@ -28,6 +28,14 @@ test_traffic_is_counted_for_each_message() {
 	holds card-traffic/rendezvous-256k-registered/verbs-commands '. == 0'
 }
 
+test_every_message_comes_back_from_more_peers_than_connections() {
+	run_part card-rounds
+	holds card-scale/echoes-in-order '. == 3 * 4 * 400'
+	holds card-scale/connections-kept '. < 200'
+	holds card-scale/most-pinned-kib '. > 0 and . <= 8192'
+	holds card-scale/pinned-bytes-for-each-connection '. > 0 and . <= 16384'
+}
+
 test_a_small_storm_connects_every_rank() {
 	run_part card-storm
 	holds card-storm/failed-operations '. == 0'

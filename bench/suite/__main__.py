@@ -234,6 +234,8 @@ def main() -> int:
     options = parser.parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the tables are Markdown, whatever the locale
+    # The probes are in sessions of their own, so they end only if this unwinds.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return int(options.action(options))
     except Failure as failure:
