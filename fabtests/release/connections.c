@@ -112,7 +112,7 @@ static void crowd_the_release(struct side *side)
 }
 
 TEST(connection_to_the_release_is_never_closed_as_idle, .kinds = RDM,
-     .env = "FI_WEFT_MAX_CONNECTIONS=1")
+     .env = "FI_WEFT_SHM=no FI_WEFT_MAX_CONNECTIONS=1")
 {
 	with_the_release(crowd_the_release, NULL);
 }
