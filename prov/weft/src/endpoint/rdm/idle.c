@@ -43,10 +43,11 @@ static void watch_dormant(struct weft_peer *peer)
 {
 	int64_t period = weft_peer_timeout_ms() / CHECKS_PER_TIMEOUT;
 
-	peer->held_back = false;
-	if (peer->conn.backlogged)
-		weft_peer_resume(peer);
-	else if (weft_list_empty(&peer->conn.offers))
+	if (peer->held_back) {
+		peer->held_back = false;
+		weft_closing_wake(&peer->conn);
+	}
+	if (weft_list_empty(&peer->conn.offers))
 		weft_work_cancel(&peer->tick);
 	else if (weft_stopwatch_read(&peer->patience.clock) >= period)
 		(period < SHORTEST_PERIOD_MS ? weft_peer_resume : weft_peer_ask_or_fail)(peer);
