@@ -52,7 +52,8 @@ def probe(stack: Stack, arguments: list[str]) -> Figures:
 
 def idle_peers(stack: Stack, peers: int) -> Figures:
     counts = count_dumps(stack, [PROBE, "idle", str(peers)])
-    return prefixed("card-idle/", {"idle-peers": peers, **counts})
+    by_shape = sorted(counts.items(), key=lambda item: item[0].partition("/")[0])
+    return prefixed("card-idle/", {"idle-peers": peers, **dict(by_shape)})
 
 
 def storm(stack: Stack, ranks: int, hosts: int, options: tuple[str, ...]) -> Figures:
