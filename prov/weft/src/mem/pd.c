@@ -43,16 +43,21 @@ void weft_pd_hide(struct weft_pd *pd, struct weft_region *region)
 	weft_pd_unlock(pd);
 }
 
-struct weft_region *weft_pd_find(struct weft_pd *pd, uint64_t key)
+WEFT_INLINE struct weft_region *find(struct weft_pd *pd, uint64_t key)
 {
 	struct weft_hash_node *node = weft_hash_find(&pd->regions, key);
 
 	return node ? weft_container(node, struct weft_region, by_key) : NULL;
 }
 
+struct weft_region *weft_pd_find(struct weft_pd *pd, uint64_t key)
+{
+	return find(pd, key);
+}
+
 bool weft_pd_grants(struct weft_pd *pd, uint64_t key, uint64_t addr, size_t len, uint64_t access)
 {
-	const struct weft_region *region = weft_pd_find(pd, key);
+	const struct weft_region *region = find(pd, key);
 
 	/* Devices don't look at the key of an empty transfer either. */
 	return !len || (region && !(access & ~region->access) && addr == (uintptr_t)addr &&

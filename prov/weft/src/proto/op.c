@@ -44,18 +44,24 @@ void weft_op_fail(struct weft_op *op, int err, const struct weft_status *status)
 	op->status = status ? *status : (struct weft_status){ 0 };
 }
 
+WEFT_NOINLINE static void give_back(struct weft_op *op)
+{
+	weft_op_unpin(op, 0);
+	if (op->copy)
+		weft_pool_put(&op->conn->rx->copies, op->copy);
+	weft_pool_put(&op->conn->rx->ops, op);
+}
+
 void weft_op_release(struct weft_op *op)
 {
-	struct weft_rx *rx = op->conn->rx;
-
 	if (--op->holds)
 		return;
 	if (op->end)
 		op->end(op);
-	weft_op_unpin(op, 0);
-	if (op->copy)
-		weft_pool_put(&rx->copies, op->copy);
-	weft_pool_put(&rx->ops, op);
+	if (op->region_count || op->copy)
+		give_back(op);
+	else
+		weft_pool_put(&op->conn->rx->ops, op);
 }
 
 void weft_op_report(struct weft_op *op)

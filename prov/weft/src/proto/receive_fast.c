@@ -114,6 +114,14 @@ WEFT_INLINE bool begin(const struct call *call)
 	return false;
 }
 
+WEFT_INLINE bool may_take(const struct call *call)
+{
+	const struct weft_match *match = match_of(call);
+
+	return unlikely(match->queued) &&
+	       weft_match_oldest(match, call->tag, call->ignore, FI_ADDR_UNSPEC);
+}
+
 #define MSG_CALL \
 	{ \
 		biased, fid, buf, len, desc, addr, 0, 0, context, FI_MSG \
@@ -136,7 +144,7 @@ WEFT_FAST_PATH(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 
 	if (!begin(&call))
 		return weft_calls_msg.recv(fid, buf, len, desc, addr, context);
-	if (unlikely(match_of(&call)->queued))
+	if (may_take(&call))
 		return (biased ? msg_take_biased : msg_take_locked)(fid, buf, len, desc, addr,
 								    context);
 	return post(&call);
@@ -157,7 +165,7 @@ WEFT_FAST_PATH(tagged_recv, (fid, buf, len, desc, addr, tag, ignore, context), s
 
 	if (!begin(&call))
 		return weft_calls_tagged.recv(fid, buf, len, desc, addr, tag, ignore, context);
-	if (unlikely(match_of(&call)->queued))
+	if (may_take(&call))
 		return (biased ? tagged_take_biased : tagged_take_locked)(fid, buf, len, desc, addr,
 									  tag, ignore, context);
 	return post(&call);

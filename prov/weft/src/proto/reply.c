@@ -31,6 +31,7 @@ WEFT_NOINLINE static void start_reply(struct weft_conn *conn, enum weft_outcome 
 	weft_copy_short(body, old, len);
 	op->control = (struct weft_packet){ .type = WEFT_PACKET_REPLY, .word = outcome };
 	weft_buffers_one(&op->xfer.local, body, len, NULL);
+	op->xfer.local.count = 1; /* even while it is empty, since others may join */
 	weft_list_append(&conn->urgent, &op->link);
 	weft_loop_defer(conn->rx->loop, &conn->pump);
 }
@@ -48,7 +49,7 @@ void weft_reply(struct weft_conn *conn, enum weft_outcome outcome, const void *o
 	if (!len)
 		return;
 	before = op->xfer.local.len;
-	weft_buffers_one(&op->xfer.local, op->small_copy, before + len, NULL);
+	op->xfer.local.len = op->xfer.local.iov->iov_len = before + len;
 	weft_copy_short((char *)op->small_copy + before, old, len);
 }
 

@@ -29,8 +29,9 @@ WEFT_INLINE bool measure(struct call *call, const struct weft_atomic *atomic, si
 	return likely(call->transmit.len <= WEFT_BRIEF);
 }
 
-/* Returns the call's result, or DECLINED. */
-WEFT_INLINE ssize_t try_atomic(struct call *call, const struct weft_atomic *atomic, size_t count)
+/* Returns the call's result, or DECLINED. `devices` is a constant: its datatype suits a device. */
+WEFT_INLINE ssize_t try_atomic_as(struct call *call, const struct weft_atomic *atomic, size_t count,
+				  bool devices)
 {
 	struct weft_transmit *transmit = &call->transmit;
 	struct weft_access access;
@@ -40,7 +41,7 @@ WEFT_INLINE ssize_t try_atomic(struct call *call, const struct weft_atomic *atom
 		decline(call);
 		return DECLINED;
 	}
-	if (weft_atomic_is_devices(call->conn, atomic->datatype)) {
+	if (devices || weft_atomic_is_devices(call->conn, atomic->datatype)) {
 		transmit->len = sizeof(uint64_t);
 		if (likely(count == 1) &&
 		    weft_may_device_atomic(call->conn, transmit, atomic, &access))
@@ -51,6 +52,11 @@ WEFT_INLINE ssize_t try_atomic(struct call *call, const struct weft_atomic *atom
 	}
 	decline(call);
 	return DECLINED;
+}
+
+WEFT_INLINE ssize_t try_atomic(struct call *call, const struct weft_atomic *atomic, size_t count)
+{
+	return try_atomic_as(call, atomic, count, false);
 }
 
 /* For the calls that take no flags. */
@@ -96,16 +102,18 @@ WEFT_FAST_PATH(atomic_inject, (fid, buf, count, addr, remote, key, datatype, op)
 	return NEXT(call, atomic)->inject(fid, buf, count, addr, remote, key, datatype, op);
 }
 
-WEFT_FAST_PATH(atomic_readwrite,
-	       (fid, buf, count, desc, old, old_desc, addr, remote, key, datatype, op, context),
-	       struct fid_ep *fid, const void *buf, size_t count, void *desc, void *old,
-	       void *old_desc, fi_addr_t addr, uint64_t remote, uint64_t key,
-	       enum fi_datatype datatype, enum fi_op op, void *context)
+/* The brief copy is the fetch-and-add of a counter, between endpoints that leave it to devices. */
+TWO_PATHS(atomic_readwrite, weft_fast_is_fetch_add(buf, count, remote, datatype, op),
+	  (fid, buf, count, desc, old, old_desc, addr, remote, key, datatype, op, context),
+	  struct fid_ep *fid, const void *buf, size_t count, void *desc, void *old, void *old_desc,
+	  fi_addr_t addr, uint64_t remote, uint64_t key, enum fi_datatype datatype, enum fi_op op,
+	  void *context)
 {
 	struct weft_atomic atomic = { WEFT_ATOMIC_FETCH, datatype, op, NULL, old };
+	uint64_t kind = kind_of(atomic.form);
 	struct call call = plain_atomic(biased, fid, buf, addr, remote, key, context,
-					default_flags(fid, kind_of(atomic.form)));
-	ssize_t result = try_atomic(&call, &atomic, count);
+					brief ? kind | FI_COMPLETION : default_flags(fid, kind));
+	ssize_t result = try_atomic_as(&call, &atomic, count, brief);
 
 	if (likely(result != DECLINED))
 		return result;
@@ -217,7 +225,9 @@ static void tune_atomics(struct weft_handle *handle)
 	if (handle->tx_flags & ~WEFT_SIMPLE_FLAGS)
 		return;
 	handle->atomic.write = WEFT_FAST_PATH_FOR(handle, atomic_write);
-	handle->atomic.readwrite = WEFT_FAST_PATH_FOR(handle, atomic_readwrite);
+	handle->atomic.readwrite =
+		TWO_PATHS_FOR(handle, atomic_readwrite,
+			      weft_handle_plain(handle, 0) && handle->ep->domain->device_atomics);
 	handle->atomic.compwrite = WEFT_FAST_PATH_FOR(handle, atomic_compwrite);
 }
 

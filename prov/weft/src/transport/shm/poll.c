@@ -131,9 +131,8 @@ static WEFT_NOINLINE int answer_bell(struct weft_shm_rail *rail)
 	return count;
 }
 
-int weft_shm_poll(struct weft_poller *poller)
+static WEFT_NOINLINE int poll_all(struct weft_shm_rail *rail)
 {
-	struct weft_shm_rail *rail = weft_shm_rail_of(weft_rail_of(poller));
 	int count = 0;
 
 	for (unsigned i = 0; i < rail->active_count; i++)
@@ -143,9 +142,20 @@ int weft_shm_poll(struct weft_poller *poller)
 		count += answer_bell(rail);
 	if (!weft_list_empty(&rail->busy))
 		count += weft_shm_tend_all(rail);
-	if (unlikely(!(++rail->polls % SWEEP_POLLS)))
+	if (unlikely(!(rail->polls % SWEEP_POLLS)))
 		sweep(rail);
 	return count;
+}
+
+/* Apart, so that idle peers cost a poll only these loads. */
+int weft_shm_poll(struct weft_poller *poller)
+{
+	struct weft_shm_rail *rail = weft_shm_rail_of(weft_rail_of(poller));
+
+	if (++rail->polls % SWEEP_POLLS && !rail->active_count && weft_list_empty(&rail->busy) &&
+	    !atomic_load_explicit(&rail->bell->summary, memory_order_relaxed))
+		return 0;
+	return poll_all(rail);
 }
 
 /* Has every writer ring from now on. */

@@ -36,19 +36,37 @@ static void drop_stage(struct weft_qp *qp, struct weft_slot *slot)
 	qp->staged--;
 }
 
+WEFT_NOINLINE static void unstage_any(struct weft_qp *qp, struct weft_slot *slot, size_t count)
+{
+	for (; count; count--, slot = slot->next) {
+		const struct weft_stage *stage = slot->held;
+
+		if (stage && stage->len)
+			memcpy(stage->result, stage->data, stage->len);
+		drop_stage(qp, slot);
+	}
+}
+
+/* Most have no result, or one word. Calling nothing for those, it has no registers to save. */
 void weft_sendq_unstage(struct weft_qp *qp, size_t count)
 {
-	for (struct weft_slot *slot = qp->channel.tail; count; count--, slot = slot->next) {
+	struct weft_slot *slot = qp->channel.tail;
+
+	for (; count; count--, slot = slot->next) {
 		struct weft_stage *stage = slot->held;
 
 		if (!stage)
 			continue;
+		if (stage->len == sizeof(uint64_t))
+			memcpy(stage->result, stage->data, sizeof(uint64_t));
+		else if (stage->len)
+			break;
+		weft_stage_put(stage);
 		slot->held = NULL;
 		qp->staged--;
-		weft_stage_put(stage);
-		if (stage->len)
-			weft_copy_short(stage->result, stage->data, stage->len);
 	}
+	if (count)
+		unstage_any(qp, slot, count);
 }
 
 static int explain(const struct weft_qp *qp, int result)
