@@ -185,6 +185,32 @@ TEST(write_and_fenced_read_are_one_post_and_count_once_each, .kinds = RELIABLE, 
 	CHECK_EQ(fi_cntr_read(pair.a->tx_cntr), 3);
 }
 
+/* The read has no entry, so with a descriptor nothing but the fence asks for its end. */
+TEST(fenced_write_carries_what_an_earlier_read_fetched, .kinds = MATCHING)
+{
+	struct pair pair = PAIR(.caps = FI_RMA | FI_FENCE, .selective = true, .descriptors = true);
+	struct store store = store_on(pair, 512, 2);
+	struct buffer *source = buffer_exposed(pair.b, store.data->len, ACCESS_ALL);
+	void *descs[] = { NULL, store.data->desc };
+
+	POST(store.ops->write(pair.a->ep, &store.msg, FI_COMPLETION));
+	expect_done(pair.a->tx_cq, store.data);
+	for (size_t i = 0; i < COUNT_OF(descs); i++) {
+		struct iovec iov = { store.data->data, store.data->len };
+		struct fi_rma_iov remote = { source->addr, source->len, source->key };
+		struct fi_msg_rma read = { &iov, &descs[i], 1, pair.a->peer, &remote, 1, NULL, 0 };
+
+		pattern_fill(source->data, source->len, 7 + i);
+		POST(fi_readmsg(pair.a->ep, &read, 0));
+		POST(store.ops->write(pair.a->ep, &store.msg, FI_FENCE | FI_COMPLETION));
+		expect_done(pair.a->tx_cq, store.data);
+		memset(store.data->data, 0, store.data->len);
+		POST(store.ops->read(pair.a->ep, &store.msg, FI_COMPLETION));
+		expect_done(pair.a->tx_cq, store.data);
+		CHECK_PATTERN(store.data->data, store.data->len, 7 + i);
+	}
+}
+
 TEST(more_transfers_than_fit_all_complete_in_order, .kinds = RELIABLE)
 {
 	enum { TRANSFERS = 200 };
