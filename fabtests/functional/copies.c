@@ -105,7 +105,8 @@ TEST(a_rendezvous_needs_no_request_to_revoke_its_key)
 	CHECK_LE(fewest, 2);
 }
 
-TEST(bounce_buffers_grow_with_a_burst_and_are_given_back, .env = "FI_WEFT_RX_BUFFERS=16")
+TEST(bounce_buffers_grow_with_a_burst_and_are_given_back, .kinds = MATCHING,
+     .env = "FI_WEFT_RX_BUFFERS=16")
 {
 	enum { COUNT = 24, LEN = 12000 };
 	struct pair pair = PAIR(.caps = FI_RMA);

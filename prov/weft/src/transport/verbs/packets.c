@@ -152,6 +152,11 @@ void weft_packets_post(struct weft_packets *packets, const struct weft_region *b
 	weft_recvq_flush(queue);
 }
 
+static void sweep(struct weft_work *work)
+{
+	weft_staging_sweep(&weft_container(work, struct weft_packets, sweep)->staging);
+}
+
 /* Only an engine's own packets have many senders, and so a supply. */
 static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t count)
 {
@@ -168,6 +173,8 @@ static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t
 	weft_packets_post(packets, &packets->buffers, count);
 	packets->refill_batch = weft_max(1, count / REFILLS_PER_ROUND);
 	packets->counts->low_water = count;
+	weft_work_init(&packets->sweep, sweep);
+	weft_loop_tick(weft_engine_loop(engine), &packets->sweep);
 	if (supplied)
 		weft_supply_start(engine);
 	return 0;
@@ -195,6 +202,7 @@ void weft_packets_close(struct weft_packets *packets)
 		struct weft_lock *lock = weft_engine_loop(packets->recvq.engine)->lock;
 
 		weft_lock_enter(lock);
+		weft_work_cancel(&packets->sweep);
 		weft_recvq_close(&packets->recvq);
 		weft_lock_leave(lock);
 	}

@@ -24,6 +24,7 @@ struct weft_packets {
 	weft_deliver *deliver;
 	struct weft_rail_counts *counts;
 	struct weft_region buffers;
+	struct weft_work sweep; /* of the staging, at each tick */
 	struct weft_recent_pairs recent;
 };
 

@@ -166,5 +166,4 @@ void weft_engine_on_tick(struct weft_work *tick)
 
 	if (take_events(engine))
 		arm_and_drain(engine);
-	weft_staging_sweep(&engine->packets.staging);
 }
