@@ -148,6 +148,38 @@ SEEDED(connecting_again_gives_a_sender_that_is_held_back_no_more_credit, 20)
 	world_close();
 }
 
+static void have_1_dismiss_0(void)
+{
+	uint64_t before = node_stats(0).idle_closes;
+
+	node_reinsert(1, 0);
+	while (node_stats(0).idle_closes == before)
+		world_turn();
+}
+
+/* Node 0 holds a credit of node 1's, so it keeps that peer though it has nothing to send. */
+SEEDED(a_sender_that_was_held_back_and_cancelled_all_can_send_again, 20)
+{
+	struct op *first;
+
+	weft_settings.unexpected_max = 0;
+	open_bounded(2, 1024);
+	message_send(1, 0, 8, 0, NUMBERED);
+	flood_from(0);
+	have_1_dismiss_0();
+	first = message_send(0, 1, 8, 0, NUMBERED);
+	world_rest();
+	have_1_dismiss_0();
+	op_cancel(message_send(0, 1, 8, 0, NUMBERED));
+	op_cancel(first);
+	world_rest();
+	while (world.nodes[1].unexpected_count)
+		message_receive(1, 0, 8, 0, 0, FI_TAGGED);
+	await_end(message_send(0, 1, 8, 0, NUMBERED));
+	world_drain();
+	world_close();
+}
+
 /* Node 1 takes nothing, so that connection is never idle, and there is memory for no other. */
 SEEDED(a_connection_that_waits_for_credit_starves_no_other, 20)
 {
@@ -267,6 +299,7 @@ UNIT_MAIN(seeded_test(the_longest_idle_is_closed_and_nothing_is_kept_of_it),
 	  seeded_test(an_offer_with_no_connection_fails_in_the_peer_timeout_if_its_peer_has_gone),
 	  seeded_test(an_offer_with_no_connection_fails_at_the_end_that_outlives_a_restart),
 	  seeded_test(connecting_again_gives_a_sender_that_is_held_back_no_more_credit),
+	  seeded_test(a_sender_that_was_held_back_and_cancelled_all_can_send_again),
 	  seeded_test(a_connection_that_waits_for_credit_starves_no_other),
 	  seeded_test(senders_that_are_held_back_connect_again_only_at_ticks),
 	  seeded_test(a_stopped_peer_keeps_its_connection_and_holds_up_no_other),

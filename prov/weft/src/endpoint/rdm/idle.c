@@ -29,6 +29,8 @@ void weft_peer_review(struct weft_peer *peer)
 	/* Answers need no credit. The backlog can wait for the next tick. */
 	if (peer->held_back && conn->backlogged && weft_list_empty(&conn->closing.postponed))
 		return;
+	/* A transmit that joined that backlog left a route, by which the next would not wake it. */
+	weft_peer_unroute(peer);
 	if (weft_closing_needs_channel(conn) && can_be_asked(peer))
 		weft_peer_resume(peer);
 	else if (!weft_closing_has_state(conn))
