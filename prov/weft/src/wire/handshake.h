@@ -13,7 +13,10 @@ enum {
 	WEFT_PARAMS_BYTES = 12,
 	WEFT_IDENTITY_BYTES = 16,
 	WEFT_REFUSAL_BYTES = 4,
-	WEFT_WITHHELD_BYTES = 2, /* an RDM handshake's user data: credits that are held back */
+	/* An RDM handshake's user data: credits that are held back, then attempts that have failed.
+	 */
+	WEFT_WITHHELD_BYTES = 2,
+	WEFT_TRIES_BYTES = 1,
 };
 
 /* The range of each term. */

@@ -57,6 +57,13 @@ static enum weft_refusal make_way_for_self(struct weft_rdm *rdm,
 	return rdm->far_end ? WEFT_REFUSED_BUSY : 0;
 }
 
+static unsigned tries_of(const struct weft_handshake *request)
+{
+	const uint8_t *user = request->user;
+
+	return request->user_len > WEFT_WITHHELD_BYTES ? user[WEFT_WITHHELD_BYTES] : 0;
+}
+
 /* Why a request got no channel. The first release knows only one such reason. */
 static enum weft_refusal excuse(struct weft_rdm *rdm, const struct weft_rail *rail,
 				const struct weft_handshake *handshake, int err)
@@ -93,7 +100,7 @@ static enum weft_refusal admit(struct weft_peer **admitted, struct weft_rdm *rdm
 		return 0;
 	}
 	if (counts && !(known && weft_seat_has_pair(&known->seat)) &&
-	    !weft_bound_admits(&rdm->bound))
+	    !weft_bound_admits(&rdm->bound, tries_of(handshake)))
 		return WEFT_REFUSED_FULL;
 	err = known ? 0 : weft_peer_open(admitted, rdm, name, identity->ctx_index, !own);
 	if (!err)

@@ -11,6 +11,8 @@ enum {
 	CROWD = 256,
 	LOOKS = 32, /* connections that one look, or one search for a victim, may visit */
 	STALL_TICKS = 3,
+	SENIORITY_TICKS = 4, /* longer than any backoff */
+	SENIORITY_MAX = 10, /* no peer fails so often during one backoff of another's */
 	CEILING_TICKS = 4000 / WEFT_TICK_MS,
 };
 
@@ -196,6 +198,8 @@ static void on_tick(struct weft_work *work)
 	bound->shortage = false;
 	if (bound->ceiling_ticks && !--bound->ceiling_ticks)
 		bound->ceiling = SIZE_MAX;
+	if (bound->seniority_ticks && !--bound->seniority_ticks)
+		bound->seniority = 0;
 	bound->starving &= !weft_list_empty(&bound->queue);
 	bound->starving_ticks = bound->starving ? bound->starving_ticks + 1 : 0;
 	answer_pleas(bound);
@@ -284,11 +288,23 @@ static void make_room_for_request(struct weft_bound *bound)
 	weft_loop_defer(bound->ep->loop, &bound->serve);
 }
 
-bool weft_bound_admits(struct weft_bound *bound)
+/*
+ * A busy peer that is closed to make room asks again at once, long before the backoff of the one
+ * that was refused ends. So the last place is kept for a request that has failed as often.
+ */
+bool weft_bound_admits(struct weft_bound *bound, unsigned tries)
 {
-	/* With nothing to close, only trying can tell whether memory is still short. */
-	if (has_room(bound, 2) || !counted(bound))
+	if (tries < bound->seniority) {
+		if (has_room(bound, 2) && counted(bound) + 1 < allowance(bound, 2))
+			return true;
+	} else if (has_room(bound, 2) || !counted(bound)) {
+		/* With nothing to close, only trying can tell whether memory is still short. */
+		bound->seniority = 0;
 		return true;
+	} else {
+		bound->seniority = (unsigned)weft_min(tries + 1, SENIORITY_MAX);
+		bound->seniority_ticks = SENIORITY_TICKS;
+	}
 	make_room_for_request(bound);
 	return false;
 }

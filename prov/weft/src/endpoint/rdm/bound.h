@@ -48,6 +48,8 @@ struct weft_bound {
 	bool starving; /* the queue's first has failed to open, and none has opened since */
 	unsigned starving_ticks;
 	bool refused; /* a request has been, for want of room */
+	unsigned seniority; /* the failed attempts that a request needs to get the last place */
+	unsigned seniority_ticks; /* for which that still holds */
 	unsigned pleas_seen;
 	struct weft_work serve, tick;
 };
@@ -64,8 +66,8 @@ void weft_bound_age(struct weft_peer *peer);
 /* Whether it may ask the device now. If not, it is to be placed in the queue. */
 bool weft_bound_has_turn(const struct weft_peer *peer);
 
-/* Whether a request may be given a new queue pair. If not, room is being made. */
-bool weft_bound_admits(struct weft_bound *bound);
+/* Whether a request that has failed `tries` times may have a queue pair. If not, room is made. */
+bool weft_bound_admits(struct weft_bound *bound, unsigned tries);
 
 /*
  * A queue pair could not be made, for that reason. Returns whether it is worth waiting for others

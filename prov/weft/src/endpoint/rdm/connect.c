@@ -8,7 +8,8 @@ size_t weft_peer_introduce(struct weft_peer *peer, uint8_t data[WEFT_HANDSHAKE_M
 {
 	const struct weft_rdm *rdm = peer->rdm;
 	unsigned withheld = weft_conn_withhold(&peer->conn);
-	uint8_t user[WEFT_WITHHELD_BYTES], *at = user;
+	size_t tries = weft_min(peer->backoff.tries, UINT8_MAX);
+	uint8_t user[WEFT_WITHHELD_BYTES + WEFT_TRIES_BYTES], *at = user;
 	struct weft_handshake handshake = {
 		.kind = WEFT_HANDSHAKE_RDM,
 		.params = weft_conn_params(&peer->conn),
@@ -18,10 +19,11 @@ size_t weft_peer_introduce(struct weft_peer *peer, uint8_t data[WEFT_HANDSHAKE_M
 			      .ctx_index = rdm->ctx_index,
 			      .target_index = (uint8_t)peer->ctx_index },
 		.user = user,
-		.user_len = withheld ? sizeof(user) : 0,
+		.user_len = withheld || tries ? sizeof(user) : 0,
 	};
 
-	weft_put(&at, withheld, sizeof(user));
+	weft_put(&at, withheld, WEFT_WITHHELD_BYTES);
+	weft_put(&at, tries, WEFT_TRIES_BYTES);
 	return weft_handshake_encode(&handshake, data);
 }
 
