@@ -225,3 +225,20 @@ TEST(unsignalled_requests_never_overfill_the_send_queue, .kinds = RELIABLE)
 	CHECK_EQ(*(uint64_t *)target->data, count);
 	expect_quiet(pair.a->tx_cq);
 }
+
+/* Soft-RoCE refuses a read that it must repeat, if an empty write has come in between. */
+TEST(no_keepalive_follows_a_request_that_is_still_awaited, .kinds = PLAIN,
+     .env = "FI_WEFT_PEER_TIMEOUT=4")
+{
+	struct pair pair = PAIR();
+	struct buffer *out = buffer_filled(pair.a, 1000, 1);
+	uint64_t requests;
+
+	post_send(pair.a, out);
+	requests = node_stats(pair.a).requests;
+	progress_for(1.6);
+	CHECK_EQ(node_stats(pair.a).requests, requests);
+	recv_pattern(pair.b, out->len, 1);
+	expect_done(pair.a->tx_cq, out);
+	WAIT_UNTIL(node_stats(pair.a).requests > requests);
+}

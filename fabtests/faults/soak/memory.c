@@ -13,9 +13,18 @@ static struct lane *lane_of(struct operation *operation)
 static bool settle(struct operation *operation, const struct entry *entry)
 {
 	journal->memory_operations++;
+	journal->posts[worker.index].key_lives[operation->target] = 0;
 	if (entry->err)
 		worker_excuse(operation->target, operation->posted, entry->err);
 	return !entry->err && lane_of(operation)->life == journal->posts[operation->target].life;
+}
+
+static bool posted(struct operation *operation, ssize_t result)
+{
+	if (!worker_posted(operation, result))
+		return false;
+	journal->posts[worker.index].key_lives[operation->target] = lane_of(operation)->life;
+	return true;
 }
 
 static void finish_read(struct operation *operation, const struct entry *entry)
@@ -36,10 +45,9 @@ static void finish_write(struct operation *operation, const struct entry *entry)
 		memset(operation->data, 0, operation->len);
 		operation->finish = finish_read;
 		operation->posted = soak_clock();
-		if (worker_posted(operation,
-				  fi_read(worker.node->ep, operation->data, operation->len, NULL,
-					  operation->target, window.addr + DATA_OFFSET, window.key,
-					  operation)))
+		if (posted(operation, fi_read(worker.node->ep, operation->data, operation->len,
+					      NULL, operation->target, window.addr + DATA_OFFSET,
+					      window.key, operation)))
 			return;
 	}
 	free(operation->data);
@@ -55,10 +63,9 @@ static void start_write(struct lane *lane)
 	operation->data = malloc(operation->len);
 	CHECK(operation->data);
 	pattern_fill(operation->data, operation->len, operation->number);
-	if (!worker_posted(operation,
-			   fi_write(worker.node->ep, operation->data, operation->len, NULL,
-				    operation->target, lane->window.addr + DATA_OFFSET,
-				    lane->window.key, operation)))
+	if (!posted(operation, fi_write(worker.node->ep, operation->data, operation->len, NULL,
+					operation->target, lane->window.addr + DATA_OFFSET,
+					lane->window.key, operation)))
 		free(operation->data);
 }
 
@@ -96,12 +103,11 @@ static void start_add(struct lane *lane, size_t which)
 
 	operation->finish = finish_add;
 	operation->number = which;
-	worker_posted(operation,
-		      fi_fetch_atomic(worker.node->ep,
-				      which == WIDE ? (const void *)&wide_one : &narrow_one, 1,
-				      NULL, &lane->result, NULL, operation->target,
-				      lane->window.addr + 8 * which, lane->window.key,
-				      which == WIDE ? FI_UINT64 : FI_UINT32, FI_SUM, operation));
+	posted(operation,
+	       fi_fetch_atomic(
+		       worker.node->ep, which == WIDE ? (const void *)&wide_one : &narrow_one, 1,
+		       NULL, &lane->result, NULL, operation->target, lane->window.addr + 8 * which,
+		       lane->window.key, which == WIDE ? FI_UINT64 : FI_UINT32, FI_SUM, operation));
 }
 
 void memory_start_one(int target)

@@ -46,6 +46,18 @@ static void start_worker(int index)
 	WAIT_UNTIL(all_alive() && journal->posts[index].life % 2 == 0);
 }
 
+/* Such an access breaks its connection when it arrives, however long it has had to wait. */
+static bool old_key_is_in_flight(int target)
+{
+	for (int i = 0; i < journal->workers; i++) {
+		unsigned int life = journal->posts[i].key_lives[target];
+
+		if (life && life != journal->posts[target].life)
+			return true;
+	}
+	return false;
+}
+
 static void disturb(uint64_t *random)
 {
 	int index = (int)(random_next(random) % journal->workers);
@@ -54,8 +66,11 @@ static void disturb(uint64_t *random)
 	if (random_next(random) % 3) {
 		journal->posts[index].life++;
 		peer_kill(workers[index]);
+		for (int i = 0; i < journal->workers; i++)
+			journal->posts[index].key_lives[i] = 0;
 		rest(random_next(random) % 2 ? 0 : random_next(random) % 1500);
 		start_worker(index);
+		WAIT_UNTIL(all_alive() && (usleep(1000) || !old_key_is_in_flight(index)));
 	} else {
 		CHECK_EQ(kill(workers[index]->pid, SIGUSR1), 0);
 		rest(200);

@@ -41,6 +41,7 @@ struct post {
 	atomic_uint life;
 	struct address address;
 	struct window window;
+	atomic_uint key_lives[MAX_WORKERS]; /* of its access in flight to each target, or 0 */
 };
 
 struct journal {

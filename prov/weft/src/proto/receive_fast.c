@@ -20,6 +20,8 @@ WEFT_NOINLINE static ssize_t post_slowly(bool biased, struct weft_framed *framed
 struct call {
 	bool biased;
 	struct fid_ep *fid;
+	struct weft_framed *framed;
+	struct weft_rx *rx;
 	void *buf;
 	size_t len;
 	void *desc;
@@ -31,7 +33,7 @@ struct call {
 
 WEFT_INLINE struct weft_match *match_of(const struct call *call)
 {
-	return &framed_of(call->fid)->rx->match[weft_space_of(call->kind)];
+	return &call->rx->match[weft_space_of(call->kind)];
 }
 
 WEFT_INLINE uint64_t flags_of(const struct call *call)
@@ -42,9 +44,9 @@ WEFT_INLINE uint64_t flags_of(const struct call *call)
 /* Posts it, and quits the lock. The pool must have a free receive. */
 WEFT_INLINE ssize_t post(const struct call *call)
 {
-	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_framed *framed = call->framed;
 	struct weft_match *match = match_of(call);
-	struct weft_receive *receive = weft_pool_take(&framed->rx->receives);
+	struct weft_receive *receive = weft_pool_take(&call->rx->receives);
 
 	weft_buffers_one(&receive->buffers, call->buf, call->len, call->desc);
 	receive->room = (ssize_t)call->len;
@@ -62,11 +64,11 @@ WEFT_INLINE ssize_t post(const struct call *call)
 /* The oldest waiting message, if it is for this receive and needs only a copy. */
 WEFT_INLINE struct weft_unexpected *find_oldest(const struct call *call)
 {
-	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_framed *framed = call->framed;
 	struct weft_unexpected *unexpected;
 	struct weft_queued *queued;
 
-	if (unlikely(!weft_origin_is_fresh(framed->rx)))
+	if (unlikely(!weft_origin_is_fresh(call->rx)))
 		return NULL;
 	queued = weft_match_oldest(match_of(call), call->tag, call->ignore,
 				   call->addr | framed->any_source);
@@ -83,7 +85,7 @@ WEFT_INLINE struct weft_unexpected *find_oldest(const struct call *call)
 WEFT_INLINE ssize_t take_or_post(const struct call *call)
 {
 	struct weft_unexpected *unexpected = find_oldest(call);
-	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_framed *framed = call->framed;
 	const struct weft_message *message;
 	struct weft_origin *origin;
 
@@ -97,7 +99,7 @@ WEFT_INLINE ssize_t take_or_post(const struct call *call)
 	weft_report_received_from(origin->ep,
 				  weft_receive_entry(message, call->context, call->kind | FI_RECV),
 				  flags_of(call), &origin->source, &origin->name);
-	weft_unexpected_free_loose(framed->rx, unexpected);
+	weft_unexpected_free_loose(call->rx, unexpected);
 	weft_lock_quit(framed->ep.lock, call->biased);
 	return 0;
 }
@@ -105,9 +107,9 @@ WEFT_INLINE ssize_t take_or_post(const struct call *call)
 /* Returns false, with the lock not held, if the general path must take it. */
 WEFT_INLINE bool begin(const struct call *call)
 {
-	struct weft_framed *framed = framed_of(call->fid);
+	struct weft_framed *framed = call->framed;
 
-	if (likely(weft_lock_try(framed->ep.lock, call->biased) && framed->rx->receives.free &&
+	if (likely(weft_lock_try(framed->ep.lock, call->biased) && call->rx->receives.free &&
 		   call->buf && call->len))
 		return true;
 	weft_lock_quit(framed->ep.lock, call->biased);
@@ -124,11 +126,13 @@ WEFT_INLINE bool may_take(const struct call *call)
 
 #define MSG_CALL \
 	{ \
-		biased, fid, buf, len, desc, addr, 0, 0, context, FI_MSG \
+		biased, fid, framed_of(fid), framed_of(fid)->rx, buf, len, desc, addr, 0, 0, \
+			context, FI_MSG \
 	}
 #define TAGGED_CALL \
 	{ \
-		biased, fid, buf, len, desc, addr, tag, ignore, context, FI_TAGGED \
+		biased, fid, framed_of(fid), framed_of(fid)->rx, buf, len, desc, addr, tag, \
+			ignore, context, FI_TAGGED \
 	}
 
 WEFT_FAST_PATH(msg_take, (fid, buf, len, desc, addr, context), struct fid_ep *fid, void *buf,

@@ -179,7 +179,10 @@ struct weft_transport {
 	int (*revoke_window)(struct weft_channel *channel, struct weft_window *window,
 			     weft_done *done, void *context, uint64_t flags);
 
-	/* Sees that all slots in use come free, and that the channel fails if the peer is gone. */
+	/*
+	 * Sees that the channel fails if the peer is gone, and that slots come free. Call it again
+	 * after a poll, until all those that are waited for have.
+	 */
 	void (*keepalive)(struct weft_channel *channel);
 	/* For weft_loop_linger. */
 	enum weft_unacked (*unacked)(struct weft_channel *channel);

@@ -6,6 +6,7 @@
 #include "endpoint/msg/request.h"
 #include "proto/op.h"
 #include "proto/receive.h"
+#include "transport/verbs/sendq.h"
 
 static struct weft_msg *msg_of(struct fid *fid)
 {
@@ -126,7 +127,7 @@ static void on_tick(struct weft_work *work)
 		break;
 	case WEFT_MSG_CONNECTED:
 		/* The application may be waiting on its EQ alone, which drives nothing. */
-		if (msg->qp.keepalive_out)
+		if (weft_sendq_awaits(&msg->qp))
 			weft_engine_drain(msg->qp.engine);
 		weft_channel_watch(&msg->qp.channel);
 		break;

@@ -301,12 +301,24 @@ static void flush_own_chain(struct weft_qp *qp)
 		weft_loop_flush(qp->channel.loop);
 }
 
+bool weft_sendq_awaits(const struct weft_qp *qp)
+{
+	const struct weft_channel *channel = &qp->channel;
+
+	for (const struct weft_slot *slot = channel->tail; slot != channel->head; slot = slot->next)
+		if (!(slot->flags & WEFT_SILENT))
+			return true;
+	return false;
+}
+
+/* Soft-RoCE refuses a read that it must repeat, if an empty write has come in between. */
 void weft_sendq_keepalive(struct weft_channel *channel)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
 
 	flush_own_chain(qp);
-	if (!qp->keepalive_out && weft_channel_up(channel) && weft_channel_room(channel))
+	if (!qp->keepalive_out && weft_channel_up(channel) && weft_channel_room(channel) &&
+	    !weft_sendq_awaits(qp))
 		post_keepalive(qp);
 }
 

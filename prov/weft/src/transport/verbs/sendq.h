@@ -23,10 +23,13 @@ static inline int weft_sendq_post(struct weft_qp *qp, struct ibv_send_wr *wr, we
 }
 
 /*
- * Posts an empty write, unless one is on its way or the queue is full or down. Its completion
- * reclaims every slot before it, and shows that the peer's device is alive.
+ * Posts an empty write, unless the queue is full or down, or another completion is still to come.
+ * Its completion reclaims every slot before it, and shows that the peer's device is alive.
  */
 void weft_sendq_keepalive(struct weft_channel *channel);
+
+/* Whether a completion is still to be polled. */
+bool weft_sendq_awaits(const struct weft_qp *qp);
 
 /* Whether every request has ended. If not, sees to it that a completion will say when they have. */
 bool weft_sendq_quiesce(struct weft_qp *qp);
