@@ -2,14 +2,21 @@
 #ifndef WEFT_DOCTOR_CHECKS_H
 #define WEFT_DOCTOR_CHECKS_H
 
+#include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
+
+enum { PORT_NAME_SIZE = IBV_SYSFS_NAME_MAX + 16 };
 
 /* Devices, their files and their ports. True if some port can carry traffic. */
 bool check_devices(void);
 
 /* The state, addresses and GIDs of one port. True if it can carry traffic. */
 bool check_port(struct ibv_context *device, unsigned int port);
+
+/* What ports need in order to share a subnet. check_port() notes each address that it finds. */
+void note_address(const char *port, const struct ifaddrs *entry);
+void check_subnets(void);
 
 void check_locked_memory(void);
 void check_userfaultfd(void);

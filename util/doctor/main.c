@@ -31,6 +31,7 @@ static bool check_domain(bool library)
 		return true;
 	}
 	usable = check_devices();
+	check_subnets();
 	check_locked_memory();
 	check_userfaultfd();
 	return usable;

@@ -15,7 +15,7 @@ struct port {
 	struct ibv_context *device;
 	unsigned int number;
 	struct ibv_port_attr attr;
-	char name[IBV_SYSFS_NAME_MAX + 16];
+	char name[PORT_NAME_SIZE];
 };
 
 static bool is_roce(const struct port *port)
@@ -80,6 +80,7 @@ static bool check_addresses(const struct port *port)
 				NULL, 0, NI_NUMERICHOST))
 			continue;
 		report(STATUS_OK, "address", "%s has %s on %s", port->name, text, entry->ifa_name);
+		note_address(port->name, entry);
 		found = true;
 	}
 	freeifaddrs(list);

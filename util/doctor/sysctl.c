@@ -1,0 +1,36 @@
+/* Says which values of the kernel's settings let ports share a subnet, and reads them. */
+#include "sysctl.h"
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+const struct sysctl subnet_settings[SUBNET_SETTINGS] = {
+	{ "accept_local", ~1U, 1, "it drops what this host's other ports send" },
+	{ "arp_ignore", 1U << 1 | 1U << 2, 1, "ARP answers may lead peers to the wrong port" },
+	{ "arp_announce", 1U << 2, 2, "its ARP requests may claim another port's address" },
+	{ "rp_filter", ~(1U << 1), 2, "it drops packets whose way back is by another port" },
+};
+
+static int read_value(const char *name, const char *iface)
+{
+	char path[PATH_MAX], text[16];
+	FILE *file;
+	int value;
+
+	snprintf(path, sizeof(path), "/proc/sys/net/ipv4/conf/%s/%s", iface, name);
+	file = fopen(path, "re");
+	if (!file)
+		return -1;
+	value = fgets(text, sizeof(text), file) ? (int)strtol(text, NULL, 10) : -1;
+	fclose(file);
+	return value;
+}
+
+/* For each of these settings, the kernel takes the greater of the two values. */
+int sysctl_read(const struct sysctl *sysctl, const char *iface)
+{
+	int own = read_value(sysctl->name, iface);
+	int all = read_value(sysctl->name, "all");
+
+	return own < 0 || own > all ? own : all;
+}
