@@ -72,3 +72,58 @@ TEST(connections_are_closed_when_memory_runs_out_before_the_bound,
 	ON_CARD("");
 	go_round(5 * MIB, &stats);
 }
+
+enum { FEW_PEERS = 200 };
+
+static void be_a_small_crowd(struct peer *parent, void *arg)
+{
+	static struct node *nodes[FEW_PEERS];
+
+	for (size_t i = 0; i < FEW_PEERS; i++) {
+		nodes[i] = crowd_add(i ? nodes[0] : NULL, 0);
+		peer_connect(parent, nodes[i]);
+	}
+	for (size_t n = 0; n < (size_t)ROUNDS * FEW_PEERS; n++)
+		recv_pattern(nodes[n % FEW_PEERS], 8, n);
+	peer_sync(parent);
+}
+
+static void send_round(struct node *node, struct buffer *buffer, size_t round)
+{
+	for (node->peer = 0; node->peer < FEW_PEERS; node->peer++) {
+		pattern_fill(buffer->data, 8, round * FEW_PEERS + node->peer);
+		post_send(node, buffer);
+		expect_done(node->tx_cq, buffer);
+	}
+}
+
+TEST(idle_connections_make_room_for_a_region, .env = "FI_WEFT_SHM=no")
+{
+	static char memory[8 * MIB];
+	struct buffer *buffer;
+	struct peer *child;
+	struct node *node;
+	struct fid_mr *mr;
+	size_t len;
+
+	ON_CARD("");
+	child = peer_fork(be_a_small_crowd, NULL);
+	limit_pinning(sizeof(memory));
+	node = NODE();
+	buffer = buffer_new(node, 8);
+	for (size_t i = 0; i < FEW_PEERS; i++)
+		peer_connect(child, node);
+	send_round(node, buffer, 0);
+
+	/* One that could never fit costs no connection. */
+	CHECK_EQ(fi_mr_reg(node->domain, memory, sizeof(memory), FI_RECV, 0, 0, 0, &mr, NULL),
+		 -FI_ENOMEM);
+	CHECK_EQ(node_stats(node).connections, FEW_PEERS);
+
+	len = sizeof(memory) - pinned_now() + 512 * KIB;
+	CHECK_OK(fi_mr_reg(node->domain, memory, len, FI_RECV, 0, 0, 0, &mr, NULL));
+	send_round(node, buffer, 1);
+	CHECK_EQ(node_stats(node).errors, 0);
+	CHECK_OK(fi_close(&mr->fid));
+	peer_sync(child);
+}

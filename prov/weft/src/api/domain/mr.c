@@ -5,6 +5,7 @@
 #include "api/domain/unsupported.h"
 #include "base/compat.h"
 #include "base/log.h"
+#include "mem/shortage.h"
 #include "wire/bytes.h"
 #include <inttypes.h>
 #include <stdlib.h>
@@ -186,6 +187,8 @@ static int pin(struct weft_mr *mr, const void *buf, size_t len, uint64_t access)
 
 	if (err && weft_cache_trim())
 		err = weft_region_open(&mr->region, pd, buf, len, access);
+	if (err == -FI_ENOMEM)
+		err = weft_shortage_open(&mr->region, pd, buf, len, access);
 	if (err)
 		weft_region_explain(pd, err, len, "a memory region", NULL);
 	return err;

@@ -1,6 +1,7 @@
 /* Counts queue pairs, serves the line of peers that want one, and closes the longest idle. */
 #include "base/settings.h"
 #include "endpoint/rdm/peer.h"
+#include "mem/shortage.h"
 #include "proto/closing.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
 	ASKING_MAX = 64,
 	CROWD = 256,
 	LOOKS = 32, /* connections that one look, or one search for a victim, may visit */
+	WORKING_SET = 16, /* connections that the application's registrations can't crowd out */
 	STALL_TICKS = 3,
 	SENIORITY_TICKS = 4, /* longer than any backoff */
 	SENIORITY_MAX = 10, /* no peer fails so often during one backoff of another's */
@@ -191,6 +193,31 @@ static void answer_pleas(struct weft_bound *bound)
 		evict_one(bound, true);
 }
 
+static size_t channel_bytes(const struct weft_bound *bound)
+{
+	return weft_loop_rail(bound->ep->loop)->channel_bytes;
+}
+
+/* How many connections could be closed for the sake of a registration. */
+static size_t surplus(const struct weft_bound *bound)
+{
+	size_t open = bound->counts[WEFT_STANDING_IN_USE] + bound->counts[WEFT_STANDING_LEAVING];
+
+	return open > WORKING_SET ? open - WORKING_SET : 0;
+}
+
+/* The margins under the ceiling close a quarter more, so small registrations seldom wait. */
+static void yield_memory(struct weft_bound *bound)
+{
+	size_t wanted = weft_shortage_wanted(), fewer;
+
+	if (!wanted || !surplus(bound) || !channel_bytes(bound))
+		return;
+	fewer = weft_min(surplus(bound), wanted / channel_bytes(bound));
+	bound->ceiling = weft_min(bound->ceiling, counted(bound) + uncounted(bound) - fewer);
+	bound->ceiling_ticks = CEILING_TICKS;
+}
+
 static void on_tick(struct weft_work *work)
 {
 	struct weft_bound *bound = weft_container(work, struct weft_bound, tick);
@@ -203,6 +230,7 @@ static void on_tick(struct weft_work *work)
 	bound->starving &= !weft_list_empty(&bound->queue);
 	bound->starving_ticks = bound->starving ? bound->starving_ticks + 1 : 0;
 	answer_pleas(bound);
+	yield_memory(bound);
 	serve(&bound->serve);
 	if (!is_over(bound) && 2 * bound->counts[WEFT_STANDING_IN_USE] > allowance(bound, 0))
 		look(bound);
@@ -217,9 +245,11 @@ static void count(struct weft_bound *bound, enum weft_standing from, enum weft_s
 {
 	struct fi_weft_stats *stats = &bound->ep->stats;
 	uint64_t before = stats->connections;
+	size_t offered = surplus(bound) * channel_bytes(bound);
 
 	bound->counts[from] -= from != WEFT_STANDING_NONE;
 	bound->counts[to] += to != WEFT_STANDING_NONE;
+	weft_shortage_offer(offered, surplus(bound) * channel_bytes(bound));
 	atomic_fetch_add(&pairs_that_may_close, (size_t)may_close(to) - may_close(from));
 	stats->connections = counted(bound) + uncounted(bound);
 	stats->peak_connections = weft_max(stats->peak_connections, stats->connections);
