@@ -62,8 +62,12 @@ static void disturb(uint64_t *random)
 {
 	int index = (int)(random_next(random) % journal->workers);
 	struct disturbance *disturbance = disturbance_begin(index);
+	bool kills = random_next(random) % 3;
 
-	if (random_next(random) % 3) {
+	printf("# at %.2f s, %s worker %d\n", soak_clock(),
+	       kills ? "killing" : "breaking the pairs of", index);
+	fflush(stdout);
+	if (kills) {
 		journal->posts[index].life++;
 		peer_kill(workers[index]);
 		for (int i = 0; i < journal->workers; i++)
