@@ -254,6 +254,17 @@ TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing, .env = "FI_WE
 	CHECK(stream.sends.failed > 0 && stream.sends.failed < STREAM);
 }
 
+TEST(a_pair_that_breaks_while_idle_is_replaced_before_it_is_used, .over = VERBS)
+{
+	struct pair pair = PAIR();
+
+	transfer(pair.a, pair.b, 8);
+	CHECK_EQ(shim_break_queue_pairs(), 2);
+	WAIT_UNTIL(!node_stats(pair.a).connections && !node_stats(pair.b).connections);
+	transfer(pair.a, pair.b, 8);
+	transfer(pair.b, pair.a, 8);
+}
+
 static void stream_for_ever(struct peer *parent, void *arg)
 {
 	struct node *node = NODE();

@@ -84,6 +84,7 @@ static int check_alarm(struct weft_watch *watch)
 	weft_loop_seize(weft_engine_loop(engine));
 	weft_supply_attend(engine);
 	weft_early_attend(engine);
+	weft_qp_fail_broken(engine);
 	weft_loop_release(weft_engine_loop(engine));
 	return 0;
 }
@@ -161,6 +162,7 @@ int weft_engine_open(struct weft_rail **rail, struct weft_device *device, struct
 	engine->srq_depth = weft_min(srq_depth, device->port.limits.max_srq_wr);
 	weft_hash_init(&engine->qps);
 	weft_list_init(&engine->accepted);
+	weft_list_init(&engine->broken);
 	if (!device->port.ethernet)
 		weft_router_open(&engine->router, &engine->cm, &engine->nic->paths);
 	weft_windows_init(&engine->windows);

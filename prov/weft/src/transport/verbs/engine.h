@@ -33,6 +33,7 @@ struct weft_engine {
 	atomic_int_least64_t alarm_at; /* by weft_now_ms; INT64_MAX if it is not set */
 	struct weft_cm_channel cm;
 	struct weft_router router;
+	struct weft_list broken; /* pairs in the error state; under the device's event_lock */
 	struct weft_list accepted; /* identifiers that await ESTABLISHED */
 	struct weft_packets packets; /* once it has been started */
 	struct weft_supply supply; /* likewise */

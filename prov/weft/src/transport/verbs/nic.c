@@ -31,12 +31,22 @@ static void on_first_packet(struct weft_qp *qp)
 	weft_engine_set_alarm(qp->engine, 0);
 }
 
+/* It is in the error state. If it has no request in flight, nothing else would tell us that. */
+static void on_emptied(struct weft_qp *qp)
+{
+	atomic_store(&qp->emptied, true);
+	if (qp->leaving || !weft_list_empty(&qp->broken_link))
+		return;
+	weft_list_append(&qp->engine->broken, &qp->broken_link);
+	weft_engine_set_alarm(qp->engine, 0);
+}
+
 /* The event isn't acknowledged yet, which keeps the object that it names from being destroyed. */
 static void handle_event(struct weft_nic *nic, const struct ibv_async_event *event)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		atomic_store(&((struct weft_qp *)event->element.qp->qp_context)->emptied, true);
+		on_emptied(event->element.qp->qp_context);
 		atomic_store(&nic->has_told, true);
 		break;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:

@@ -134,6 +134,7 @@ static int try_open(struct weft_qp *qp, struct weft_engine *engine, const struct
 				.recvq = attr->recvq,
 				.datagram = attr->datagram };
 	weft_list_init(&qp->windows);
+	weft_list_init(&qp->broken_link);
 	err = weft_channel_init(&qp->channel, &engine->rail, attr->depth, &attr->channel);
 	if (err)
 		return err;

@@ -58,6 +58,8 @@ struct weft_qp {
 	int64_t stage_start;
 	bool marked; /* while flushing: a last request will show when all have ended */
 	atomic_bool emptied; /* the device has said that it takes no more from the shared queue */
+	atomic_bool leaving; /* it is being stopped, so that is no news */
+	struct weft_list broken_link; /* under the device's event_lock */
 
 	struct weft_list sharing; /* among the pairs of a shared receive queue */
 	bool suspect; /* of holding an overtaken buffer; swallowed.c's, like the next */
@@ -104,6 +106,9 @@ int weft_qp_modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask);
  */
 bool weft_qp_stop(struct weft_channel *channel);
 enum weft_unacked weft_qp_unacked(struct weft_channel *channel);
+
+/* At the engine's alarm: fails the pairs that the device has put in the error state. */
+void weft_qp_fail_broken(struct weft_engine *engine);
 
 /* With no lock held: drives progress until it has stopped. Harmless on a zeroed one. */
 void weft_qp_await_stop(struct weft_qp *qp);

@@ -26,6 +26,32 @@ enum weft_unacked weft_qp_unacked(struct weft_channel *channel)
 	return weft_channel_idle(channel) ? WEFT_UNACKED_NONE : WEFT_UNACKED_OPTIONAL;
 }
 
+static struct weft_qp *take_broken(struct weft_engine *engine)
+{
+	struct weft_qp *qp = NULL;
+
+	pthread_mutex_lock(&engine->nic->event_lock);
+	if (!weft_list_empty(&engine->broken)) {
+		qp = weft_list_first(&engine->broken, struct weft_qp, broken_link);
+		weft_list_remove(&qp->broken_link);
+	}
+	pthread_mutex_unlock(&engine->nic->event_lock);
+	return qp;
+}
+
+/* A completion that is waiting may give a better reason. */
+void weft_qp_fail_broken(struct weft_engine *engine)
+{
+	struct weft_qp *qp;
+
+	while ((qp = take_broken(engine))) {
+		if (!qp->staging)
+			continue;
+		weft_engine_drain(engine);
+		weft_channel_fail(&qp->channel, -FI_ECONNABORTED);
+	}
+}
+
 static void enter(struct weft_qp *qp, enum weft_qp_stage stage)
 {
 	qp->stage = stage;
@@ -34,6 +60,7 @@ static void enter(struct weft_qp *qp, enum weft_qp_stage stage)
 
 static void start_finishing(struct weft_qp *qp)
 {
+	qp->leaving = true;
 	if (!qp->channel.error)
 		qp->channel.error = -FI_ECANCELED;
 	weft_loop_flush(qp->channel.loop);
@@ -95,6 +122,9 @@ static void destroy(struct weft_qp *qp)
 		weft_warn("%s cannot destroy a queue pair; see the kernel's log",
 			  weft_nic_name(engine->nic));
 	qp->qp = NULL;
+	pthread_mutex_lock(&engine->nic->event_lock);
+	weft_list_remove(&qp->broken_link);
+	pthread_mutex_unlock(&engine->nic->event_lock);
 	weft_footprint_remove(engine->nic, qp->pinned);
 	engine->deep_pairs -= qp->deep;
 	if (qp->channel.live)
