@@ -50,6 +50,7 @@ struct weft_shm_channel {
 	uint64_t __attribute__((vector_size(16)))
 	tally; /* requests and their bytes, in one store */
 	struct weft_cursor in;
+	int64_t rest_until; /* if not 0, polls leave that ring alone until then, in nanoseconds */
 	struct weft_shm_rail *rail;
 
 	struct weft_list jobs, fetches; /* that are being written, and that await answers */

@@ -131,12 +131,21 @@ static WEFT_NOINLINE int answer_bell(struct weft_shm_rail *rail)
 	return count;
 }
 
+/* Only a hot ring does, so the poll before a sleep misses nothing. */
+WEFT_INLINE bool rests(struct weft_shm_channel *shm)
+{
+	if (unlikely(shm->rest_until) &&
+	    (shm->heat != WEFT_SHM_HOT || weft_now_ns() >= shm->rest_until))
+		shm->rest_until = 0;
+	return shm->rest_until;
+}
+
 static WEFT_NOINLINE int poll_all(struct weft_shm_rail *rail)
 {
 	int count = 0;
 
 	for (unsigned i = 0; i < rail->active_count; i++)
-		if (weft_cursor_has_news(&rail->active[i]->in))
+		if (!rests(rail->active[i]) && weft_cursor_has_news(&rail->active[i]->in))
 			count += weft_shm_read(rail->active[i]);
 	if (unlikely(atomic_load_explicit(&rail->bell->summary, memory_order_relaxed)))
 		count += answer_bell(rail);

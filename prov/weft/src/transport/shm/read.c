@@ -6,6 +6,8 @@
 /* The writer gets its room back after each batch, and so can fill it while we copy the next. */
 enum { BATCH = 32, BATCH_BYTES = WEFT_RING_PIECE };
 
+enum { STREAM_SPAN = 4 * WEFT_LINE, REST_NS = 700 };
+
 WEFT_INLINE bool is_in_bounds(const struct weft_cursor *in, size_t len)
 {
 	return len <= WEFT_RING_PACKET && in->position + weft_record_span(len) <= in->last_line;
@@ -60,6 +62,16 @@ static WEFT_NOINLINE int take_others(struct weft_shm_channel *shm, uint64_t head
 	return count;
 }
 
+/*
+ * Whether we have caught up with a stream of records of several lines each. Reading just behind
+ * their writer, our processor would keep fetching the lines that it is about to write.
+ */
+WEFT_INLINE bool treads_on_writer(const struct weft_shm_channel *shm, size_t bytes, size_t count)
+{
+	return bytes > count * STREAM_SPAN && bytes < BATCH_BYTES &&
+	       shm->out.at.position == shm->out.turn;
+}
+
 int weft_shm_read(struct weft_shm_channel *shm)
 {
 	struct weft_arrival arrivals[BATCH];
@@ -84,6 +96,8 @@ int weft_shm_read(struct weft_shm_channel *shm)
 		}
 	} while (count < BATCH && in.position < end && weft_cursor_peek(&in, &header) &&
 		 is_packet(&in, header));
+	if (unlikely(treads_on_writer(shm, in.position - shm->in.position, count)))
+		shm->rest_until = weft_now_ns() + REST_NS;
 	shm->in.position = in.position;
 	shm->rail->rail.deliver(arrivals, count);
 	weft_writer_take_turn(&shm->out);

@@ -8,7 +8,7 @@
 
 #include "wire/ring.h"
 
-enum { WEFT_CLAIM_BYTES = 8 * WEFT_LINE };
+enum { WEFT_CLAIM_BYTES = 8 * WEFT_LINE, WEFT_CLAIM_MAX = 4096 + WEFT_LINE };
 
 /* ThreadSanitizer can't tell that the two ends of a ring in one process are the same memory. */
 #ifdef __SANITIZE_THREAD__
@@ -83,15 +83,23 @@ WEFT_INLINE bool weft_writer_fits(const struct weft_writer *writer, size_t len)
 	return writer->at.position + weft_record_span(len) <= writer->limit;
 }
 
-/* Takes free lines back from the reader's cache before they are needed. A prefetch does not. */
-WEFT_INLINE void weft_writer_claim(const struct weft_writer *writer, size_t bytes)
+/*
+ * Takes free lines back from the reader's cache before they are needed: those from `from` to `to`
+ * bytes past the cursor. A prefetch does not.
+ */
+WEFT_INLINE void weft_writer_claim_part(const struct weft_writer *writer, size_t from, size_t to)
 {
 	uintptr_t start = (uintptr_t)weft_cursor_header(&writer->at);
 
-	if (writer->at.position + bytes > writer->limit)
+	if (writer->at.position + to > writer->limit)
 		return;
-	for (uintptr_t line = start; line != start + bytes; line += WEFT_LINE)
+	for (uintptr_t line = start + from; line != start + to; line += WEFT_LINE)
 		atomic_store_explicit((_Atomic uint64_t *)line, 0, memory_order_relaxed);
+}
+
+WEFT_INLINE void weft_writer_claim(const struct weft_writer *writer, size_t bytes)
+{
+	weft_writer_claim_part(writer, 0, bytes);
 }
 
 /* Hands over the record whose body has been written at the cursor. */
@@ -117,6 +125,10 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
 	writer->at.position = next;
+	/* The next record is likely to be as long. Its first line is the one that the reader polls.
+	 */
+	if (next - position > WEFT_LINE && next - position <= WEFT_CLAIM_MAX)
+		weft_writer_claim_part(writer, WEFT_LINE, next - position);
 	/* The stores between short records would keep their cache misses from overlapping. */
 	if (next - position == WEFT_LINE && unlikely(!(next % WEFT_CLAIM_BYTES)) &&
 	    position != writer->turn)
