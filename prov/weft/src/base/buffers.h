@@ -48,10 +48,12 @@ WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t len, size_t s
 /* memcpy of up to WEFT_BRIEF bytes. It calls nothing, so its caller need save no registers. */
 WEFT_INLINE void weft_copy_brief(void *to, const void *from, size_t len)
 {
-	if (likely(len - 8 < 8))
-		weft_copy_ends(to, from, len, 8);
+	if (likely(len == 8))
+		memcpy(to, from, 8);
 	else if (len >= 16)
 		weft_copy_ends(to, from, len, 16);
+	else if (len >= 8)
+		weft_copy_ends(to, from, len, 8);
 	else if (len >= 4)
 		weft_copy_ends(to, from, len, 4);
 	else if (len >= 2)

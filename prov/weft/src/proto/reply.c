@@ -53,15 +53,16 @@ void weft_reply(struct weft_conn *conn, enum weft_outcome outcome, const void *o
 	weft_copy_short((char *)op->small_copy + before, old, len);
 }
 
-static size_t old_len(const struct weft_op *op, const struct weft_packet *packet)
+static size_t old_len(const struct weft_op *op)
 {
 	bool fetches = (op->xfer.flags & (FI_ATOMIC | FI_READ)) == (FI_ATOMIC | FI_READ);
 
-	return fetches && packet->word == WEFT_OUTCOME_OK ? op->xfer.result.len : 0;
+	return fetches ? op->xfer.result.len : 0;
 }
 
 const char *weft_reply_on_packet(struct weft_conn *conn, const struct weft_packet *packet)
 {
+	int err = weft_post_outcome_error(packet->word);
 	const uint8_t *old = packet->body;
 	size_t left = packet->body_len;
 	uint32_t more = conn->params.joins_replies ? packet->number : 0;
@@ -72,16 +73,17 @@ const char *weft_reply_on_packet(struct weft_conn *conn, const struct weft_packe
 
 		if (!op)
 			return "a reply to nothing";
-		len = old_len(op, packet);
+		len = err ? 0 : old_len(op);
 		if (more ? len > left : len != left)
 			return "a reply of the wrong length";
 		if (len)
 			weft_buffers_fill(&op->xfer.result, old, len);
 		old += len;
 		left -= len;
-		if (packet->word != WEFT_OUTCOME_OK)
-			weft_op_fail(op, weft_post_outcome_error(packet->word), NULL);
-		weft_op_stop_awaiting(op);
+		if (unlikely(err))
+			weft_op_fail(op, err, NULL);
+		/* Nothing looks at that link again. */
+		weft_list_unlink(&op->awaiting);
 		weft_op_release(op);
 	} while (more--);
 	return NULL;

@@ -13,7 +13,8 @@ enum { INJECTS_WHILE_CONNECTING = 32 };
 WEFT_INLINE struct weft_transmit describe(const struct weft_conn *conn,
 					  const struct weft_xfer *xfer, unsigned way)
 {
-	return (struct weft_transmit){ .buf = xfer->local.iov->iov_base,
+	return (struct weft_transmit){ .channel = conn->channel,
+				       .buf = xfer->local.iov->iov_base,
 				       .len = xfer->local.len,
 				       .desc = xfer->local.desc[0],
 				       .context = xfer->context,
@@ -44,7 +45,7 @@ static int write_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 	write.key = xfer->remote->key;
 	if (xfer->local.count != 1 || !weft_may_rma(conn, &write, WEFT_WRITE, &access))
 		return -FI_EAGAIN;
-	return weft_rma_now(conn, &write, &access);
+	return weft_access_now(conn, &write, &access);
 }
 
 static int atomic_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
@@ -70,7 +71,7 @@ static int atomic_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 		return -FI_EAGAIN;
 	if (weft_atomic_is_devices(conn, xfer->datatype))
 		return weft_may_device_atomic(conn, &transmit, &atomic, &access) ?
-			       weft_device_atomic_now(conn, &transmit, &access) :
+			       weft_access_now(conn, &transmit, &access) :
 			       -FI_EAGAIN;
 	return weft_may_target_atomic(conn, &transmit, &atomic, &tx) ?
 		       weft_target_atomic_now(conn, &transmit, &atomic, &tx) :

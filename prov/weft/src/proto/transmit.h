@@ -13,6 +13,7 @@
 
 /* One of the application's transmits. `flags` are those of a struct weft_xfer, and WEFT_SILENT. */
 struct weft_transmit {
+	struct weft_channel *channel; /* the connection's */
 	const void *buf;
 	const struct weft_buffers *buffers; /* a send's, in place of `buf`; may be NULL */
 	size_t len;
@@ -39,7 +40,7 @@ WEFT_INLINE const struct weft_region *weft_transmit_region(const struct weft_con
 							   const struct weft_transmit *transmit)
 {
 	bool usable = transmit->desc && !(transmit->flags & FI_INJECT) &&
-		      conn->rx->domain->trust_desc && conn->channel->caps.pins;
+		      conn->rx->domain->trust_desc && transmit->channel->caps.pins;
 
 	return usable ? transmit->desc : NULL;
 }
@@ -48,7 +49,7 @@ WEFT_INLINE const struct weft_region *weft_transmit_region(const struct weft_con
 WEFT_INLINE int weft_commit_answered(struct weft_conn *conn, const struct weft_transmit *transmit,
 				     struct weft_tx *tx, unsigned cost)
 {
-	int err = weft_tx_commit(conn->channel, tx, weft_post_control_done, NULL,
+	int err = weft_tx_commit(transmit->channel, tx, weft_post_control_done, NULL,
 				 (transmit->flags & (FI_MORE | WEFT_OWED)) | WEFT_SILENT,
 				 transmit->way);
 
@@ -92,7 +93,7 @@ WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmi
 
 	return likely(weft_send_is_one_copy(conn, send) && conn->credits >= weft_send_cost(send) &&
 		      (!weft_send_wants_reply(send) || weft_reply_may_await(conn)) &&
-		      weft_tx_reserve(conn->channel, tx, header + send->len, send->way));
+		      weft_tx_reserve(send->channel, tx, header + send->len, send->way));
 }
 
 WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx *tx)
@@ -114,26 +115,31 @@ WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx
 		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
 }
 
+/* These count first and undo that if need be, so that little must be kept across a driver's call.
+ */
 WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit *send,
 			      struct weft_tx *tx)
 {
+	size_t header = weft_send_header_size(send);
 	int err;
 
-	weft_send_fill(send, tx);
+	weft_traffic_add(&conn->ep->stats.eager, send->len);
 	if (weft_send_wants_reply(send)) {
+		weft_send_fill(send, tx);
 		err = weft_commit_answered(conn, send, tx, weft_send_cost(send));
-		if (unlikely(err))
-			return err;
-		weft_reply_await(conn, send->context, send->flags);
+		if (likely(!err))
+			weft_reply_await(conn, send->context, send->flags);
 	} else {
-		err = weft_tx_commit(conn->channel, tx, weft_report_slot, send->context,
+		conn->credits -= weft_send_cost(send);
+		weft_send_fill(send, tx);
+		err = weft_tx_commit(send->channel, tx, weft_report_slot, send->context,
 				     send->flags, send->way);
 		if (unlikely(err))
-			return err;
-		conn->credits -= weft_send_cost(send);
+			weft_conn_of(send->channel)->credits += weft_packet_cost(tx->size - header);
 	}
-	weft_traffic_add(&conn->ep->stats.eager, send->len);
-	return 0;
+	if (unlikely(err))
+		weft_traffic_undo(&weft_conn_of(send->channel)->ep->stats.eager, tx->size - header);
+	return err;
 }
 
 WEFT_INLINE void weft_access_init(struct weft_access *access, const struct weft_transmit *transmit,
@@ -148,13 +154,28 @@ WEFT_INLINE void weft_access_init(struct weft_access *access, const struct weft_
 						 .flags = transmit->flags };
 }
 
-WEFT_INLINE int weft_access_now(struct weft_conn *conn, const struct weft_access *access,
-				unsigned way, struct fi_weft_traffic *traffic)
+WEFT_INLINE struct fi_weft_traffic *weft_access_traffic(struct weft_conn *conn,
+							enum weft_opcode opcode)
 {
-	int err = weft_tx_access(conn->channel, access, way);
+	struct fi_weft_stats *stats = &conn->ep->stats;
 
-	if (likely(!err))
-		weft_traffic_add(traffic, access->buffer.len);
+	if (opcode > WEFT_READ)
+		return &stats->device_atomic;
+	return opcode == WEFT_READ ? &stats->read : &stats->write;
+}
+
+/* The second half of any access. */
+WEFT_INLINE int weft_access_now(struct weft_conn *conn, const struct weft_transmit *transmit,
+				const struct weft_access *access)
+{
+	enum weft_opcode opcode = access->request.opcode;
+	int err;
+
+	weft_traffic_add(weft_access_traffic(conn, opcode), transmit->len);
+	err = weft_tx_access(transmit->channel, access, transmit->way);
+	if (unlikely(err))
+		weft_traffic_undo(weft_access_traffic(weft_conn_of(transmit->channel), opcode),
+				  transmit->len);
 	return err;
 }
 
@@ -166,7 +187,7 @@ WEFT_INLINE bool weft_rma_find_buffer(const struct weft_conn *conn, const struct
 
 	access->buffer.region = region;
 	if (!region)
-		return rma->len <= conn->channel->caps.copy_size;
+		return rma->len <= rma->channel->caps.copy_size;
 	return weft_region_holds(region, (uintptr_t)rma->buf, rma->len) &&
 	       (access->request.opcode == WEFT_WRITE || weft_region_is_writable(region));
 }
@@ -183,16 +204,7 @@ WEFT_INLINE bool weft_may_rma(struct weft_conn *conn, const struct weft_transmit
 	else if (!(rma->way & WEFT_TX_LONG) || rma->len >= sizes->long_access ||
 		 !weft_rma_find_buffer(conn, rma, access))
 		return false;
-	return likely(weft_tx_ready(conn->channel, access, rma->way));
-}
-
-WEFT_INLINE int weft_rma_now(struct weft_conn *conn, const struct weft_transmit *rma,
-			     const struct weft_access *access)
-{
-	struct fi_weft_stats *stats = &conn->ep->stats;
-
-	return weft_access_now(conn, access, rma->way,
-			       access->request.opcode == WEFT_READ ? &stats->read : &stats->write);
+	return likely(weft_tx_ready(rma->channel, access, rma->way));
 }
 
 #endif

@@ -48,13 +48,7 @@ WEFT_INLINE bool weft_may_device_atomic(struct weft_conn *conn,
 		memcpy(&access->request.operand, transmit->buf, sizeof(uint64_t));
 	if (atomic->form == WEFT_ATOMIC_COMPARE)
 		memcpy(&access->request.compare, atomic->compare, sizeof(uint64_t));
-	return likely(weft_tx_ready(conn->channel, access, transmit->way));
-}
-
-WEFT_INLINE int weft_device_atomic_now(struct weft_conn *conn, const struct weft_transmit *transmit,
-				       const struct weft_access *access)
-{
-	return weft_access_now(conn, access, transmit->way, &conn->ep->stats.device_atomic);
+	return likely(weft_tx_ready(transmit->channel, access, transmit->way));
 }
 
 /* For any other. */
@@ -65,9 +59,10 @@ WEFT_INLINE bool weft_may_target_atomic(struct weft_conn *conn,
 	size_t copies = weft_atomic_has_operands(atomic) + (atomic->form == WEFT_ATOMIC_COMPARE);
 	size_t size = WEFT_SEGMENT_BYTES + copies * transmit->len;
 
-	return likely(size < weft_transmit_sizes(conn, transmit)->send && conn->credits &&
-		      weft_reply_may_await(conn) &&
-		      weft_tx_reserve(conn->channel, tx, WEFT_HEADER_BYTES + size, transmit->way));
+	return likely(
+		size < weft_transmit_sizes(conn, transmit)->send && conn->credits &&
+		weft_reply_may_await(conn) &&
+		weft_tx_reserve(transmit->channel, tx, WEFT_HEADER_BYTES + size, transmit->way));
 }
 
 WEFT_INLINE int weft_target_atomic_now(struct weft_conn *conn, const struct weft_transmit *transmit,

@@ -213,4 +213,10 @@ static inline void weft_traffic_add(struct fi_weft_traffic *traffic, size_t byte
 	traffic->bytes += bytes;
 }
 
+static inline void weft_traffic_undo(struct fi_weft_traffic *traffic, size_t bytes)
+{
+	traffic->messages--;
+	traffic->bytes -= bytes;
+}
+
 #endif

@@ -5,8 +5,6 @@
 #include "endpoint/fast/call.h"
 #include "proto/transmit_atomic.h"
 
-enum { DECLINED = 1 };
-
 WEFT_INLINE uint64_t kind_of(enum weft_atomic_form form)
 {
 	return FI_ATOMIC | (form == WEFT_ATOMIC_PLAIN ? FI_WRITE : FI_READ);
@@ -29,34 +27,38 @@ WEFT_INLINE bool measure(struct call *call, const struct weft_atomic *atomic, si
 	return likely(call->transmit.len <= WEFT_BRIEF);
 }
 
-/* Returns the call's result, or DECLINED. `devices` is a constant: its datatype suits a device. */
-WEFT_INLINE ssize_t try_atomic_as(struct call *call, const struct weft_atomic *atomic, size_t count,
-				  bool devices)
+/*
+ * Returns false if it has declined, and else sets the call's result. `devices` is a constant: it is
+ * known to be one that a device can do.
+ */
+WEFT_INLINE bool try_atomic_as(struct call *call, const struct weft_atomic *atomic, size_t count,
+			       bool devices, ssize_t *result)
 {
 	struct weft_transmit *transmit = &call->transmit;
 	struct weft_access access;
 	struct weft_tx tx;
 
-	if (unlikely(!reach(call) || !has_buffers(call, atomic))) {
-		decline(call);
-		return DECLINED;
-	}
+	if (unlikely(!reach(call) || !has_buffers(call, atomic)))
+		return decline(call);
 	if (devices || weft_atomic_is_devices(call->conn, atomic->datatype)) {
 		transmit->len = sizeof(uint64_t);
-		if (likely(count == 1) &&
-		    weft_may_device_atomic(call->conn, transmit, atomic, &access))
-			return finish(call, weft_device_atomic_now(call->conn, transmit, &access));
-	} else if (measure(call, atomic, count) &&
-		   weft_may_target_atomic(call->conn, transmit, atomic, &tx)) {
-		return finish(call, weft_target_atomic_now(call->conn, transmit, atomic, &tx));
+		if (unlikely(count != 1 ||
+			     !weft_may_device_atomic(call->conn, transmit, atomic, &access)))
+			return decline(call);
+		*result = finish(call, weft_access_now(call->conn, transmit, &access));
+		return true;
 	}
-	decline(call);
-	return DECLINED;
+	if (!measure(call, atomic, count) ||
+	    !weft_may_target_atomic(call->conn, transmit, atomic, &tx))
+		return decline(call);
+	*result = finish(call, weft_target_atomic_now(call->conn, transmit, atomic, &tx));
+	return true;
 }
 
-WEFT_INLINE ssize_t try_atomic(struct call *call, const struct weft_atomic *atomic, size_t count)
+WEFT_INLINE bool try_atomic(struct call *call, const struct weft_atomic *atomic, size_t count,
+			    ssize_t *result)
 {
-	return try_atomic_as(call, atomic, count, false);
+	return try_atomic_as(call, atomic, count, false, result);
 }
 
 /* For the calls that take no flags. */
@@ -80,9 +82,9 @@ WEFT_FAST_PATH(atomic_write, (fid, buf, count, desc, addr, remote, key, datatype
 	struct weft_atomic atomic = { WEFT_ATOMIC_PLAIN, datatype, op, NULL, NULL };
 	struct call call = plain_atomic(biased, fid, buf, addr, remote, key, context,
 					default_flags(fid, kind_of(atomic.form)));
-	ssize_t result = try_atomic(&call, &atomic, count);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic(&call, &atomic, count, &result))
 		return result;
 	return NEXT(call, atomic)
 		->write(fid, buf, count, desc, addr, remote, key, datatype, op, context);
@@ -95,9 +97,9 @@ WEFT_FAST_PATH(atomic_inject, (fid, buf, count, addr, remote, key, datatype, op)
 	struct weft_atomic atomic = { WEFT_ATOMIC_PLAIN, datatype, op, NULL, NULL };
 	struct call call = plain_atomic(biased, fid, buf, addr, remote, key, NULL,
 					inject_flags(fid, kind_of(atomic.form)));
-	ssize_t result = try_atomic(&call, &atomic, count);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic(&call, &atomic, count, &result))
 		return result;
 	return NEXT(call, atomic)->inject(fid, buf, count, addr, remote, key, datatype, op);
 }
@@ -113,9 +115,9 @@ TWO_PATHS(atomic_readwrite, weft_fast_is_fetch_add(buf, count, remote, datatype,
 	uint64_t kind = kind_of(atomic.form);
 	struct call call = plain_atomic(biased, fid, buf, addr, remote, key, context,
 					brief ? kind | FI_COMPLETION : default_flags(fid, kind));
-	ssize_t result = try_atomic_as(&call, &atomic, count, brief);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic_as(&call, &atomic, count, brief, &result))
 		return result;
 	return NEXT(call, atomic)
 		->readwrite(fid, buf, count, desc, old, old_desc, addr, remote, key, datatype, op,
@@ -132,9 +134,9 @@ WEFT_FAST_PATH(atomic_compwrite,
 	struct weft_atomic atomic = { WEFT_ATOMIC_COMPARE, datatype, op, compare, old };
 	struct call call = plain_atomic(biased, fid, buf, addr, remote, key, context,
 					default_flags(fid, kind_of(atomic.form)));
-	ssize_t result = try_atomic(&call, &atomic, count);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic(&call, &atomic, count, &result))
 		return result;
 	return NEXT(call, atomic)
 		->compwrite(fid, buf, count, desc, compare, compare_desc, old, old_desc, addr,
@@ -153,16 +155,16 @@ WEFT_INLINE bool is_simple_atomic(const struct fi_msg_atomic *msg, uint64_t flag
 		      msg->rma_iov_count == 1 && msg->rma_iov);
 }
 
-WEFT_INLINE ssize_t try_atomic_msg(struct call *call, enum weft_atomic_form form,
-				   const struct fi_msg_atomic *msg, const struct fi_ioc *compare,
-				   size_t compare_count, const struct fi_ioc *old, size_t old_count,
-				   uint64_t flags)
+WEFT_INLINE bool try_atomic_msg(struct call *call, enum weft_atomic_form form,
+				const struct fi_msg_atomic *msg, const struct fi_ioc *compare,
+				size_t compare_count, const struct fi_ioc *old, size_t old_count,
+				uint64_t flags, ssize_t *result)
 {
 	struct weft_atomic atomic;
 	size_t count;
 
 	if (!is_simple_atomic(msg, flags))
-		return DECLINED;
+		return false;
 	count = msg->rma_iov->count;
 	atomic = (struct weft_atomic){ form, msg->datatype, msg->op,
 				       only_buffer(compare, compare_count, count),
@@ -172,16 +174,18 @@ WEFT_INLINE ssize_t try_atomic_msg(struct call *call, enum weft_atomic_form form
 		call->transmit.buf = only_buffer(msg->msg_iov, msg->iov_count, count);
 	call->transmit.remote = msg->rma_iov->addr;
 	call->transmit.key = msg->rma_iov->key;
-	return try_atomic(call, &atomic, count);
+	return try_atomic(call, &atomic, count, result);
 }
 
 WEFT_FAST_PATH(atomic_writemsg, (fid, msg, flags), struct fid_ep *fid,
 	       const struct fi_msg_atomic *msg, uint64_t flags)
 {
 	struct call call = { .biased = biased, .fid = fid };
-	ssize_t result = try_atomic_msg(&call, WEFT_ATOMIC_PLAIN, msg, NULL, 0, NULL, 0, flags);
+	ssize_t result;
 
-	return likely(result != DECLINED) ? result : NEXT(call, atomic)->writemsg(fid, msg, flags);
+	if (try_atomic_msg(&call, WEFT_ATOMIC_PLAIN, msg, NULL, 0, NULL, 0, flags, &result))
+		return result;
+	return NEXT(call, atomic)->writemsg(fid, msg, flags);
 }
 
 WEFT_FAST_PATH(atomic_readwritemsg, (fid, msg, old, old_desc, old_count, flags), struct fid_ep *fid,
@@ -189,10 +193,9 @@ WEFT_FAST_PATH(atomic_readwritemsg, (fid, msg, old, old_desc, old_count, flags),
 	       size_t old_count, uint64_t flags)
 {
 	struct call call = { .biased = biased, .fid = fid };
-	ssize_t result =
-		try_atomic_msg(&call, WEFT_ATOMIC_FETCH, msg, NULL, 0, old, old_count, flags);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic_msg(&call, WEFT_ATOMIC_FETCH, msg, NULL, 0, old, old_count, flags, &result))
 		return result;
 	return NEXT(call, atomic)->readwritemsg(fid, msg, old, old_desc, old_count, flags);
 }
@@ -204,10 +207,10 @@ WEFT_FAST_PATH(atomic_compwritemsg,
 	       size_t old_count, uint64_t flags)
 {
 	struct call call = { .biased = biased, .fid = fid };
-	ssize_t result = try_atomic_msg(&call, WEFT_ATOMIC_COMPARE, msg, compare, compare_count,
-					old, old_count, flags);
+	ssize_t result;
 
-	if (likely(result != DECLINED))
+	if (try_atomic_msg(&call, WEFT_ATOMIC_COMPARE, msg, compare, compare_count, old, old_count,
+			   flags, &result))
 		return result;
 	return NEXT(call, atomic)
 		->compwritemsg(fid, msg, compare, compare_desc, compare_count, old, old_desc,

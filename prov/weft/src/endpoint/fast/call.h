@@ -95,7 +95,10 @@ WEFT_INLINE bool reach(struct call *call)
 	if (unlikely(!weft_lock_try(ep->lock, call->biased)))
 		return false;
 	call->conn = weft_framed_conn(weft_framed_of(ep), call->addr);
-	return likely(call->conn);
+	if (unlikely(!call->conn))
+		return false;
+	call->transmit.channel = call->conn->channel;
+	return true;
 }
 
 WEFT_INLINE bool decline(struct call *call)
@@ -110,7 +113,7 @@ WEFT_INLINE bool decline(struct call *call)
 
 WEFT_INLINE ssize_t finish(const struct call *call, int err)
 {
-	weft_lock_quit(call->conn->ep->lock, call->biased);
+	weft_lock_quit(call->transmit.channel->loop->lock, call->biased);
 	return err;
 }
 

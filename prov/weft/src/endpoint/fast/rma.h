@@ -18,10 +18,10 @@ WEFT_INLINE bool begin_rma(struct call *call, enum weft_opcode opcode, uint64_t 
 
 WEFT_INLINE ssize_t finish_rma(const struct call *call, const struct weft_access *access)
 {
-	return finish(call, weft_rma_now(call->conn, &call->transmit, access));
+	return finish(call, weft_access_now(call->conn, &call->transmit, access));
 }
 
-TWO_PATHS(rma_write, len <= WEFT_BRIEF, (fid, buf, len, desc, addr, remote, key, context),
+TWO_PATHS(rma_write, len - 1 < WEFT_BRIEF, (fid, buf, len, desc, addr, remote, key, context),
 	  struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t addr,
 	  uint64_t remote, uint64_t key, void *context)
 {
@@ -40,7 +40,7 @@ TWO_PATHS(rma_write, len <= WEFT_BRIEF, (fid, buf, len, desc, addr, remote, key,
 	return finish_rma(&call, &access);
 }
 
-TWO_PATHS(rma_inject, len <= WEFT_BRIEF, (fid, buf, len, addr, remote, key), struct fid_ep *fid,
+TWO_PATHS(rma_inject, len - 1 < WEFT_BRIEF, (fid, buf, len, addr, remote, key), struct fid_ep *fid,
 	  const void *buf, size_t len, fi_addr_t addr, uint64_t remote, uint64_t key)
 {
 	struct call call = { biased, fid, addr,
