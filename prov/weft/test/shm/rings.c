@@ -41,6 +41,7 @@ static uint64_t position_of(const struct end *end)
 static void send_and_deliver(struct end *from, size_t len)
 {
 	assert_int_equal(rig_send(from, buffer, len, NULL, 0), 0);
+	shm_of(from->peer)->rest_until = 0;
 	/* A SKIP may take a poll of its own. */
 	for (int i = 0; i < 2; i++)
 		weft_loop_poll(from->peer->loop);
@@ -440,6 +441,20 @@ static void a_channel_that_stops_while_it_waits_leaves_its_loop_at_rest(void **s
 	assert_false(a.loop->attention);
 }
 
+static void a_ring_that_rests_is_read_before_its_reader_sleeps(void **state)
+{
+	while (shm_of(&b)->heat != WEFT_SHM_HOT)
+		send_and_deliver(&a, 1024);
+	send_and_deliver(&a, 1024);
+	assert_true(shm_of(&b)->rest_until);
+	shm_of(&b)->rest_until = INT64_MAX;
+	assert_int_equal(rig_send(&a, buffer, 1024, NULL, 0), 0);
+	weft_loop_poll(b.loop);
+	assert_false(has_all(&b));
+	weft_loop_arm(b.loop);
+	assert_true(has_all(&b));
+}
+
 static int set_up(void **state)
 {
 	memset(buffer, 0xa5, sizeof(buffer));
@@ -464,6 +479,7 @@ UNIT_MAIN(unit_with_fixture(old_data_never_passes_for_a_record),
 	  unit_with_fixture(a_tail_that_goes_back_or_passes_the_writer_drops_the_reader),
 	  unit_with_fixture(what_a_peer_wrote_before_it_left_arrives_and_what_it_left_unread_fails),
 	  unit_with_fixture(a_record_that_shows_just_as_its_reader_goes_to_sleep_wakes_it),
+	  unit_with_fixture(a_ring_that_rests_is_read_before_its_reader_sleeps),
 	  unit_with_fixture(a_writer_that_died_while_it_rang_does_not_silence_the_next),
 	  unit_with_fixture(a_call_that_could_not_be_sent_is_made_again),
 	  unit_with_fixture(a_target_is_called_at_once_only_while_it_is_not_polling),
