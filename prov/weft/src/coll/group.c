@@ -141,7 +141,7 @@ static void take_step(struct weft_group *group)
 	if (op->len && group->next_step && current_step(group)->sum && !group->err)
 		weft_arith_combine(op->datatype, op->op, current_step(group)->sum,
 				   current_step(group)->in,
-				   op->len / weft_arith_size(op->datatype));
+				   op->len / weft_datatypes[op->datatype].size);
 	if (group->next_step < schedule->count) {
 		start_step(group, &schedule->steps[group->next_step++], op->len);
 		return;

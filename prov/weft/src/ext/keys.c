@@ -150,7 +150,7 @@ static int revoke_key(struct weft_ep *ep, uint64_t key, void *context, uint64_t 
 	weft_hash_remove(&ep->lender->loans, &loan->node);
 	if (loan->window)
 		loan->window->watcher = NULL;
-	if (reachable && !loan->window->revoked &&
+	if (reachable && loan->window && !loan->window->revoked &&
 	    !routed->transport->revoke_window(routed, loan->window, revoke_done, loan,
 					      flags | FI_FENCE))
 		return 0;

@@ -85,7 +85,7 @@ WEFT_INLINE bool granted(struct weft_domain *domain, const struct request *reque
 WEFT_INLINE void apply(const struct request *request, uint8_t *result)
 {
 	const struct weft_packet *packet = request->packet;
-	size_t size = weft_arith_size(request->datatype), offset = 0;
+	size_t size = weft_datatypes[request->datatype].size, offset = 0;
 	bool compares = request->form == WEFT_ATOMIC_COMPARE;
 
 	for (size_t i = 0; i < packet->segment_count; i++) {

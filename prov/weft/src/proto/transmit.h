@@ -98,12 +98,13 @@ WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmi
 
 WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx *tx)
 {
+	const enum weft_path path = WEFT_TX_PATH;
 	uint8_t *start = tx->start, *body = start + weft_send_header_size(send);
 	unsigned flags = weft_packet_flags_of(send->flags) |
 			 (weft_send_wants_reply(send) ? WEFT_PACKET_WANTS_REPLY : 0);
 
 	/* The header comes last for a local peer, which may be polling its cache line. */
-	if (WEFT_TX_PATH == WEFT_PATH_DEVICE)
+	if (path == WEFT_PATH_DEVICE)
 		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
 	if (send->buffers)
 		weft_tx_gather(tx, body, send->buffers, 0, send->len);
@@ -111,7 +112,7 @@ WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx
 		WEFT_TX_COPY(body, send->buf, send->len);
 	else
 		weft_copy_brief(body, send->buf, send->len);
-	if (WEFT_TX_PATH != WEFT_PATH_DEVICE)
+	if (path != WEFT_PATH_DEVICE)
 		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
 }
 
