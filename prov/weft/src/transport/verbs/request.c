@@ -96,7 +96,6 @@ static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr,
 	const struct weft_sge *buffer = request->sges;
 	size_t most_inline = request->opcode == WEFT_WRITE ? qp->channel.caps.inline_size : 0;
 	size_t len = weft_min(buffer->len, weft_nic_limits(qp->engine->nic)->max_message);
-	size_t staged = weft_min(len, qp->staging->longest);
 	struct ibv_sge *sge = wr->sg_list;
 	int err;
 
@@ -105,14 +104,17 @@ static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr,
 		sge->lkey = buffer->region->lkey;
 		return 0;
 	}
-	err = len > most_inline ? take_stage(qp, staged, stage) : -FI_ENOBUFS;
+	/* A plain pair has no staging, but its buffers always have regions. */
+	if (len > most_inline)
+		len = weft_min(len, qp->staging->longest);
+	err = len > most_inline ? take_stage(qp, len, stage) : -FI_ENOBUFS;
 	if (err == -FI_ENOBUFS && most_inline) {
 		sge->length = (uint32_t)weft_min(len, most_inline);
 		wr->send_flags = IBV_SEND_INLINE;
 		return 0;
 	}
 	if (!err)
-		*sge = weft_verbs_stand_in(*stage, request->opcode, buffer->addr, staged);
+		*sge = weft_verbs_stand_in(*stage, request->opcode, buffer->addr, len);
 	return err;
 }
 
