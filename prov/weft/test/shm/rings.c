@@ -445,8 +445,10 @@ static void a_ring_that_rests_is_read_before_its_reader_sleeps(void **state)
 {
 	while (shm_of(&b)->heat != WEFT_SHM_HOT)
 		send_and_deliver(&a, 1024);
-	send_and_deliver(&a, 1024);
-	assert_true(shm_of(&b)->rest_until);
+	shm_of(&b)->rest_until = 0;
+	assert_int_equal(rig_send(&a, buffer, 1024, NULL, 0), 0);
+	weft_loop_poll(b.loop);
+	assert_true(has_all(&b) && shm_of(&b)->rest_until);
 	shm_of(&b)->rest_until = INT64_MAX;
 	assert_int_equal(rig_send(&a, buffer, 1024, NULL, 0), 0);
 	weft_loop_poll(b.loop);
