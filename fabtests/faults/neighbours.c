@@ -130,6 +130,8 @@ static void write_nonsense(struct peer *parent, void *arg)
 
 	peer_connect(parent, node);
 	recv_pattern(node, 8, 1);
+	/* A message can come before the connection is up here, and the inject would then wait. */
+	WAIT_UNTIL(node_stats(node).connects);
 	peer_sync(parent);
 	spoil_rings();
 	/* This replaces one line, and rings the bell. */
