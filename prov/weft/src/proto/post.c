@@ -162,18 +162,6 @@ int weft_post_step_control(struct weft_op *op)
 	return weft_post_finish(op, &tx, 0);
 }
 
-void weft_post_control(struct weft_conn *conn, enum weft_packet_type type, uint32_t number,
-		       uint64_t word)
-{
-	struct weft_op *op = weft_op_control(conn, weft_post_step_control, WEFT_OWED);
-
-	if (!op)
-		return;
-	op->control = (struct weft_packet){ .type = type, .number = number, .word = word };
-	op->xfer.local.len = 0;
-	weft_op_urge(op);
-}
-
 int weft_post_outcome_error(uint64_t outcome)
 {
 	static const int errors[] = {

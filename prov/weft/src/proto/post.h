@@ -25,10 +25,6 @@ int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint6
 int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
 		    uint64_t last_flags);
 
-/* Sends a control packet with no body, now or as soon as it can. */
-void weft_post_control(struct weft_conn *conn, enum weft_packet_type type, uint32_t number,
-		       uint64_t word);
-
 /* The step of a control operation whose packet is op->control and whose body is xfer.local. */
 weft_step weft_post_step_control;
 
