@@ -24,6 +24,8 @@ struct weft_limits {
 	bool datagrams;
 	bool send_immediate;
 	bool resizes_cqs; /* safely */
+	bool rnr_retry; /* a send that finds no receive posted is repeated until it does */
+	bool iwarp;
 	bool soft_roce;
 	bool mlx5; /* libmlx5 drives it */
 	bool direct_queues; /* weft may write its rings itself */

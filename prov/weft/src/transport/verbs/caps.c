@@ -54,6 +54,7 @@ static void take_reported(struct trial *trial)
 	const struct ibv_device_attr *attr = &trial->device_attr;
 	size_t half_cq = weft_max(positive(attr->max_cqe) / 2, 4) - 2;
 	size_t blocks = blocks_per_request(attr);
+	bool iwarp = trial->context->device->transport_type == IBV_TRANSPORT_IWARP;
 
 	trial->limits = (struct weft_limits){
 		.max_qp = positive(attr->max_qp),
@@ -71,6 +72,8 @@ static void take_reported(struct trial *trial)
 		.queue_pairs = true,
 		/* bnxt_re waits for a resize in steps of 100 ms, and frees the ring if it fails. */
 		.resizes_cqs = attr->vendor_id != VENDOR_BROADCOM,
+		.rnr_retry = !iwarp,
+		.iwarp = iwarp,
 		.soft_roce = attr->vendor_id == VENDOR_SOFT_ROCE,
 		.mlx5 = weft_mlx5_drives(trial->context->device),
 	};
