@@ -144,6 +144,14 @@ test_line_gives_a_job_for_each_place_with_its_settings() {
 	drive 2 'trial verbs,nowhere 20 main true'
 }
 
+test_job_for_siw_gets_a_guest_with_that_device() {
+	fake_guest
+	sed -i '1a export options="$*"' util/run/weft-run
+	drive 0 'trial verbs,siw 20 main echo "$FI_WEFT_SHM $options"'
+	expect_match test-results/main/trial.siw/log '^no .*--device siw '
+	if grep -e --device test-results/main/trial.verbs/log; then fail "that one is for Soft-RoCE"; fi
+}
+
 if [[ ${1-} == --without-guests ]]; then
 	mapfile -t names < <(compgen -A function test_ | cut -c6- | grep -v kernel_panic)
 	set -- "${names[@]}"

@@ -48,7 +48,7 @@ guest_write_job() {
 			;;
 		esac
 	done
-	declare -p guests cpus shares >"$job/settings"
+	declare -p guests device cpus shares >"$job/settings"
 	(
 		guest_set_environment
 		export -p

@@ -1,8 +1,9 @@
-# shellcheck shell=bash disable=SC2154 # script_dir is weft-run's.
+# shellcheck shell=bash disable=SC2154 # script_dir and device are weft-run's.
 # Makes the guest's kernel and initramfs from Debian's kernel package, once, and caches them.
 
 image_modules=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay dummy veth bridge
 	sch_netem crc32_generic rdma_rxe rdma_ucm ib_uverbs)
+image_apt=() # The options with which apt has found the kernel.
 
 # Name the Debian package of each missing program; arguments are PROGRAM:PACKAGE.
 image_need() {
@@ -19,6 +20,7 @@ image_need() {
 image_try_download() {
 	local meta package
 
+	image_apt=("$@")
 	for meta in linux-image-6.12-amd64 linux-image-amd64; do
 		package=$(LC_ALL=C apt-cache "$@" depends "$meta" |
 			awk '/Depends: linux-image/ && !found++ { print $2 }') || continue
@@ -85,6 +87,7 @@ image_build() (
 	local stage=$1.new release
 
 	image_need apt-get:apt busybox:busybox-static depmod:kmod cpio:cpio xz:xz-utils
+	[[ $device != siw ]] || siw_need
 	! ldd "$(type -P busybox)" &>/dev/null ||
 		die "the guest needs a static busybox: apt-get install busybox-static"
 	rm -rf "$stage"
@@ -94,6 +97,10 @@ image_build() (
 	image_download_kernel
 	release=$(ls kernel/lib/modules)
 	image_unpack_kernel "kernel/boot/vmlinuz-$release" image/kernel
+	if [[ $device == siw ]]; then
+		siw_build "$release" "$(dpkg -f linux-image-*.deb Version)"
+		image_modules+=(crc32c_generic siw)
+	fi
 	image_pack_initramfs "$release" image/initramfs
 	mv image "$1"
 )
@@ -101,13 +108,15 @@ image_build() (
 # Set $image to the folder that holds "kernel" and "initramfs". Its name follows its recipe.
 image_find() {
 	local cache=${WEFT_RUN_CACHE:-${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/weft} recipe lock
+	local steps=(image.sh guest-init)
 
-	recipe=$(cat "$script_dir/image.sh" "$script_dir/guest-init" | cksum)
-	image=$(realpath -m "$cache/guest-${recipe%% *}")
+	[[ $device != siw ]] || steps+=(siw.sh)
+	recipe=$(cat "${steps[@]/#/$script_dir/}" | cksum)
+	image=$(realpath -m "$cache/guest-$device-${recipe%% *}")
 	[[ ! -d $image ]] || return 0
 	mkdir -p "$cache" 2>/dev/null || true
 	[[ -w $cache ]] || die "cannot write to $cache; name another folder in WEFT_RUN_CACHE"
-	exec {lock}>"$cache/lock"
+	exec {lock}>"$cache/lock-$device"
 	flock "$lock"
 	[[ -d $image ]] || image_build "$image"
 	exec {lock}>&-

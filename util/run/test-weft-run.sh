@@ -15,6 +15,10 @@ test_bad_usage_gets_one_clear_line() {
 	expect_match err 'unknown option --timeuot'
 	expect_status 125 weft-run --guests=3 true
 	expect_match err "from 1 to 2, not '3'"
+	expect_status 125 weft-run --device mlx5_0 true
+	expect_match err "takes rxe or siw, not 'mlx5_0'"
+	expect_status 125 weft-run --local --device=siw true
+	expect_match err "can't go with .*--device"
 	expect_status 125 weft-run -t
 	expect_match err 'needs a value'
 	expect_status 125 weft-run -d nowhere true
@@ -135,6 +139,20 @@ test_guest_passes_on_streams_files_and_status() {
 	[[ $(<'a, b/here') == $'two\nlines it\'s $x' ]]
 }
 
+test_siw_names_the_tools_that_its_build_lacks() {
+	local program
+
+	mkdir bin
+	for program in bash cat cksum flock mkdir realpath uname qemu-system-x86_64 apt-get busybox cpio \
+		xz ldd; do
+		ln -s "$(type -P "$program")" bin
+	done
+	ln -s "$(PATH=$PATH:/usr/sbin:/sbin type -P rdma)" bin
+	expect_status 125 env PATH="$PWD/bin" WEFT_RUN_CACHE="$PWD/cache" "$(type -P weft-run)" \
+		--device siw cat
+	expect_match err 'apt-get install make gcc binutils$'
+}
+
 test_ctrl_c_reaches_the_command() {
 	local status=0 job
 
@@ -160,6 +178,13 @@ test_device_is_used_without_a_guest() {
 	expect_status 0 weft-run bash -c 'echo "$PPID"; fi_info'
 	expect_match out "^$BASHPID\$"
 	[[ ! -s err && $(grep '^provider:' out | sort -u) == 'provider: weft' ]]
+}
+
+# This one needs a guest of weft-run --device siw.
+test_soft_iwarp_is_the_only_device() {
+	[[ $(ls /sys/class/infiniband) == siw0 ]]
+	expect_status 0 weft-run fi_info
+	[[ $(awk '$1 == "domain:" { print $2 }' out | sort -u) == siw0 ]]
 }
 
 test_job_that_cannot_use_weft_fails() {
@@ -217,7 +242,7 @@ case ${1-} in
 	open_mpi_4_opens_btl_ofi_only_when_asked mpich_without_libfabric_is_refused \
 	guest_that_dies_in_booting_boots_again_and_loses_no_input guest_that_never_boots_is_given_up \
 	guest_passes_on_streams_files_and_status ctrl_c_reaches_the_command \
-	time_limit_stops_the_command ;;
+	time_limit_stops_the_command siw_names_the_tools_that_its_build_lacks ;;
 --device) set -- device_is_used_without_a_guest job_that_cannot_use_weft_fails ;;
 --two-guests) set -- open_mpi_runs_across_two_guests open_mpi_5_runs_across_two_guests \
 	mpich_runs_across_two_guests intel_mpi_runs_across_two_guests ;;
