@@ -23,6 +23,61 @@ on_ports() {
 		sh -c 'mount --bind conf /proc/sys/net/ipv4/conf && exec env "$@"' sh "${@:2}"
 }
 
+# expect_order DEVICE_NUMBERS [NAME=VALUE]... fi_info [OPTION]...
+expect_order() {
+	local order
+
+	on_ports 2 "${@:2}" -p weft -t FI_EP_RDM -a FI_SOCKADDR_IN
+	order=$(sed -n 's/^ *domain: mlx5_//p' out | tr -d '\n')
+	[[ $order == "$1" ]] || fail "the order is $order, not $1, for: ${*:2}"
+}
+
+test_ranks_are_spread_once_the_host_is_set_up() {
+	configure ib0 1 1 2 0
+	configure ib1 0 0 0 0
+	expect_order 01 MPI_LOCALRANKID=1 fi_info
+	expect_order 10 MPI_LOCALRANKID=1 FI_WEFT_NEAR=cpu fi_info
+	configure ib1 1 1 2 0
+	expect_order 01 MPI_LOCALRANKID=0 fi_info
+	expect_order 10 MPI_LOCALRANKID=1 fi_info
+	expect_order 01 MPI_LOCALRANKID=1 FI_WEFT_NEAR=none fi_info
+}
+
+test_processes_with_no_rank_are_spread_too() {
+	configure ib0 1 1 2 0
+	configure ib1 1 1 2 0
+	# shellcheck disable=SC2016 # For the inner shell.
+	on_ports 2 sh -c 'for try in $(seq 100); do
+		fi_info -p weft | grep -m 1 domain: >>firsts
+		[ "$(sort -u firsts | wc -l)" != 2 ] || exit 0
+	done; exit 1'
+}
+
+test_an_address_or_a_service_keeps_the_order() {
+	configure ib0 1 1 2 0
+	configure ib1 1 1 2 0
+	expect_order 01 MPI_LOCALRANKID=1 fi_info -P 7000
+	expect_order 01 MPI_LOCALRANKID=1 fi_info -n 127.0.0.1
+	expect_order 01 MPI_LOCALRANKID=1 fi_info -s 0.0.0.0 -P 7000
+}
+
+test_open_mpi_is_left_to_spread_its_ranks() {
+	configure ib0 1 1 2 0
+	configure ib1 1 1 2 0
+	cp "$build/fabtests/admin/.libs/host_shim.so" libopen-pal.so
+	# shellcheck disable=SC2016 # For the inner shell.
+	expect_order 01 OMPI_COMM_WORLD_LOCAL_RANK=1 \
+		sh -c 'LD_PRELOAD="$LD_PRELOAD ./libopen-pal.so" exec "$@"' sh fi_info
+	expect_order 10 OMPI_COMM_WORLD_LOCAL_RANK=1 fi_info
+}
+
+test_a_device_that_is_not_there_is_named() {
+	configure ib0 1 1 2 0
+	configure ib1 1 1 2 0
+	expect_order 10 MPI_LOCALRANKID=1 FI_WEFT_NEAR=ffff:ff:1f.7 FI_LOG_LEVEL=warn fi_info
+	expect_match err 'no PCI device ffff:ff:1f.7'
+}
+
 doctor() {
 	on_ports "$1" PATH=/nonexistent "$build/util/doctor/weft-doctor"
 	grep -A1 -E '^[a-z]+ +subnet ' out >found || true

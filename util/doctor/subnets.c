@@ -1,7 +1,7 @@
 /* Checks the kernel's settings for each port that shares its IPv4 subnet with another. */
+#include "api/info/sysctl.h"
 #include "checks.h"
 #include "report.h"
-#include "sysctl.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -59,12 +59,12 @@ static bool was_checked(const struct member *member)
 }
 
 /* The names have slashes, because sysctl would take the dot in eth0.100 for one. */
-static void give_cure(const struct sysctl *sysctl, const char *iface)
+static void give_cure(const struct weft_sysctl *sysctl, const char *iface)
 {
-	int all = sysctl_read(sysctl, "all");
+	int all = weft_sysctl_read("", sysctl, "all");
 	char also[64] = "";
 
-	if (all > sysctl->advised && !sysctl_allows(sysctl, all))
+	if (all > sysctl->advised && !weft_sysctl_allows(sysctl, all))
 		snprintf(also, sizeof(also), " net/ipv4/conf/all/%s=0", sysctl->name);
 	report_cure(
 		"run 'sysctl -w net/ipv4/conf/%s/%s=%d%s' as root, and keep it in /etc/sysctl.d",
@@ -75,9 +75,9 @@ static void check_interface(const char *iface, const char *neighbour)
 {
 	size_t mark = report_mark();
 
-	for (const struct sysctl *sysctl = subnet_settings;
-	     sysctl < subnet_settings + SUBNET_SETTINGS; sysctl++) {
-		int value = sysctl_read(sysctl, iface);
+	for (const struct weft_sysctl *sysctl = weft_sysctls; sysctl < weft_sysctls + WEFT_SYSCTLS;
+	     sysctl++) {
+		int value = weft_sysctl_read("", sysctl, iface);
 
 		if (value < 0) {
 			report(STATUS_SKIPPED, "subnet",
@@ -85,7 +85,7 @@ static void check_interface(const char *iface, const char *neighbour)
 			       neighbour, sysctl->name);
 			return;
 		}
-		if (sysctl_allows(sysctl, value))
+		if (weft_sysctl_allows(sysctl, value))
 			continue;
 		report(STATUS_WARNING, "subnet", "%s shares a subnet with %s, and its %s is %d: %s",
 		       iface, neighbour, sysctl->name, value, sysctl->otherwise);

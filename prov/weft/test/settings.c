@@ -178,7 +178,30 @@ static void names_are_lists_that_outlive_the_environment(void **state)
 	assert_false(weft_spelling_lists(weft_settings.iface, "eth0"));
 }
 
-UNIT_MAIN(cmocka_unit_test(defaults_hold_when_nothing_is_set),
+static void a_place_is_a_word_or_a_pci_address(void **state)
+{
+	static const char *const good[] = { "3b:1f.7", "0000:3b:1f.7", "'00000000:3B:1F.7'" };
+	static const char *const bad[] = { "3b:20.0", "3b:00", "3b:00.0x", "10000:3b:00.0",
+					   ":0.0" };
+
+	for (size_t i = 0; i < weft_count(good); i++) {
+		load("FI_WEFT_NEAR", good[i]);
+		assert_int_equal(weft_settings.near.kind, WEFT_NEAR_DEVICE);
+		assert_int_equal(weft_settings.near.pci.bus_id, 0x3b);
+		assert_int_equal(weft_settings.near.pci.device_id, 31);
+		assert_int_equal(weft_settings.near.pci.function_id, 7);
+	}
+	for (size_t i = 0; i < weft_count(bad); i++) {
+		load("FI_WEFT_NEAR", bad[i]);
+		assert_int_equal(weft_settings.near.kind, WEFT_NEAR_AUTO);
+		assert_logged("a PCI address");
+	}
+	load("FI_WEFT_NEAR", "Off");
+	assert_int_equal(weft_settings.near.kind, WEFT_NEAR_NOTHING);
+}
+
+UNIT_MAIN(cmocka_unit_test(a_place_is_a_word_or_a_pci_address),
+	  cmocka_unit_test(defaults_hold_when_nothing_is_set),
 	  cmocka_unit_test(sizes_take_every_usual_spelling),
 	  cmocka_unit_test(pasted_and_quoted_values_read_like_clean_ones),
 	  cmocka_unit_test(a_comma_that_could_be_either_is_not_guessed_at),

@@ -31,7 +31,7 @@ enum { VALUE_SIZE = 256 };
 static const struct weft_settings defaults = DEFAULTS;
 struct weft_settings weft_settings = DEFAULTS;
 
-enum kind { NAMES, CHOICE, COUNT, BYTES, SECONDS, SWITCH };
+enum kind { NAMES, PLACE, CHOICE, COUNT, BYTES, SECONDS, SWITCH };
 
 struct setting {
 	const char *name;
@@ -46,6 +46,7 @@ struct setting {
 static const struct setting table[] = {
 	{ FIELD(device), NAMES, 0, 0, "Use only these RDMA devices, or shm for none" },
 	{ FIELD(iface), NAMES, 0, 0, "Use only the addresses of these network interfaces" },
+	{ FIELD(near), PLACE, 0, 0, "List first the port that is nearest to this" },
 	{ FIELD(gid_index), CHOICE, 0, 255, "Use only the address that has this GID index" },
 	{ FIELD(tclass), CHOICE, 0, 255, "IP traffic class byte, in place of the application's" },
 	{ FIELD(tx_size), COUNT, 1, MIB,
@@ -88,6 +89,19 @@ static bool store_names(const struct setting *setting, const char *text)
 	return true;
 }
 
+static bool store_place(struct weft_near *near, const char *text)
+{
+	if (weft_spelling_lists("cpu,process,yes,on,true,1", text))
+		near->kind = WEFT_NEAR_PROCESS;
+	else if (weft_spelling_lists("none,nothing,no,off,false,0", text))
+		near->kind = WEFT_NEAR_NOTHING;
+	else if (weft_spelling_pci(text, &near->pci))
+		near->kind = WEFT_NEAR_DEVICE;
+	else
+		return weft_spelling_lists("auto", text);
+	return true;
+}
+
 static bool store_switch(bool *field, const char *text)
 {
 	bool on = weft_spelling_lists("1,y,yes,on,t,true,enable,enabled", text);
@@ -124,6 +138,8 @@ static bool store(const struct setting *setting, const char *typed)
 		return true;
 	if (setting->kind == NAMES)
 		return store_names(setting, text);
+	if (setting->kind == PLACE)
+		return store_place(field, text);
 	if (setting->kind == SWITCH)
 		return store_switch(field, text);
 	if (setting->kind == CHOICE && weft_spelling_lists("-1,any,auto,none", text))
@@ -164,6 +180,8 @@ static struct words range(const struct setting *setting)
 		return (struct words){
 			"names with commas between, to 255 characters; default: all"
 		};
+	if (setting->kind == PLACE)
+		return (struct words){ "auto, cpu, none or a PCI address; default: auto" };
 	if (setting->kind == SWITCH)
 		return *(const bool *)field ? (struct words){ "yes or no; default: yes" } :
 					      (struct words){ "yes or no; default: no" };

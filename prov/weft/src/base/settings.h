@@ -6,9 +6,23 @@
 
 enum { WEFT_INLINE_SIZE_MAX = 1024 };
 
+enum weft_near_kind {
+	WEFT_NEAR_AUTO, /* the process, if the host is set up for several ports on a subnet */
+	WEFT_NEAR_PROCESS,
+	WEFT_NEAR_DEVICE,
+	WEFT_NEAR_NOTHING,
+};
+
+/* What the port that is listed first should be near. */
+struct weft_near {
+	enum weft_near_kind kind;
+	struct fi_pci_attr pci; /* of the device */
+};
+
 struct weft_settings {
 	const char *device; /* a list, for weft_spelling_lists; NULL: any */
 	const char *iface; /* likewise */
+	struct weft_near near;
 	int64_t gid_index; /* -1: any */
 	int64_t tclass; /* the IP traffic class byte; -1: as the endpoint's tclass says */
 	size_t tx_size; /* default depths of plain MSG and DGRAM endpoints */

@@ -161,3 +161,29 @@ bool weft_spelling_seconds(const char *text, uint64_t *value)
 	*value = ms / MS_PER_SECOND + (ms > MS_PER_SECOND && ms % MS_PER_SECOND >= 500);
 	return true;
 }
+
+/* Reads hexadecimal digits, and then the character `after`. */
+static bool take_hex(const char **text, unsigned long most, char after, unsigned long *value)
+{
+	char *end;
+
+	if (!isxdigit((unsigned char)**text))
+		return false;
+	*value = strtoul(*text, &end, 16);
+	*text = end + 1;
+	return *end == after && *value <= most;
+}
+
+bool weft_spelling_pci(const char *text, struct fi_pci_attr *pci)
+{
+	unsigned long domain = 0, bus, device, function;
+	bool has_domain = strchr(text, ':') != strrchr(text, ':');
+
+	if ((has_domain && !take_hex(&text, UINT16_MAX, ':', &domain)) ||
+	    !take_hex(&text, UINT8_MAX, ':', &bus) || !take_hex(&text, 31, '.', &device) ||
+	    !take_hex(&text, 7, '\0', &function))
+		return false;
+	*pci = (struct fi_pci_attr){ (uint16_t)domain, (uint8_t)bus, (uint8_t)device,
+				     (uint8_t)function };
+	return true;
+}

@@ -20,4 +20,7 @@ bool weft_spelling_lists(const char *list, const char *word);
 bool weft_spelling_size(const char *text, uint64_t *value);
 bool weft_spelling_seconds(const char *text, uint64_t *value);
 
+/* Reads a PCI address as lspci or nvidia-smi prints it: "3b:00.0" or "00000000:3B:00.0". */
+bool weft_spelling_pci(const char *text, struct fi_pci_attr *pci);
+
 #endif

@@ -4,6 +4,7 @@
 #include "api/av/av_source.h"
 #include "api/av/av_table.h"
 #include "api/domain/unsupported.h"
+#include "api/info/siblings.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include <ctype.h>
@@ -97,10 +98,8 @@ static int insert(struct weft_av *av, union weft_addr addr, const fi_addr_t *id,
 			  weft_addr_str(&addr));
 		return -FI_EADDRNOTAVAIL;
 	}
-	if (weft_addr_is_loopback(&addr)) {
-		addr = *own_addr(av);
-		weft_addr_set_port(&addr, port);
-	}
+	if (weft_addr_is_loopback(&addr))
+		addr = weft_siblings_resolve(own_addr(av), port);
 	return weft_av_source_insert(av, &addr, id, index);
 }
 

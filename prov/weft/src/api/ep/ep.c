@@ -3,6 +3,8 @@
 #include "api/completion/trigger.h"
 #include "api/ep/bind.h"
 #include "api/ep/features.h"
+#include "api/ep/naming.h"
+#include "api/info/siblings.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include <stdlib.h>
@@ -172,6 +174,7 @@ int weft_ep_choose_name(const struct weft_ep *ep, const void *addr, size_t len,
 
 void weft_ep_destroy(struct weft_ep *ep)
 {
+	weft_siblings_sign(ep, NULL);
 	weft_collectives.close(ep);
 	for (const struct weft_extension *extension = weft_extensions; extension->name; extension++)
 		if (extension->close)
@@ -289,7 +292,12 @@ int weft_ep_enable(struct weft_ep *ep)
 	if (err)
 		return err;
 	ep->dormant = ep->class->lazy;
-	return ep->dormant ? 0 : bring_up(ep);
+	if (ep->dormant)
+		return 0;
+	err = bring_up(ep);
+	if (!err)
+		weft_naming_sign(ep);
+	return err;
 }
 
 int weft_ep_wake(struct weft_ep *ep)

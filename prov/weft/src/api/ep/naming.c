@@ -1,6 +1,7 @@
 /* The calls of struct fi_ops_cm on any handle, which go on to the endpoint's class. */
 #include "api/ep/naming.h"
 #include "api/ep/features.h"
+#include "api/info/siblings.h"
 
 #define FORWARD(ep, call, ...) \
 	((ep)->class->cm && (ep)->class->cm->call ? (ep)->class->cm->call(__VA_ARGS__) : -FI_ENOSYS)
@@ -11,6 +12,16 @@ void weft_naming_default_eq(struct weft_ep *ep)
 
 	if (!ep->eq && eq)
 		weft_ep_bind(ep, &eq->fid.fid, 0);
+}
+
+void weft_naming_sign(struct weft_ep *ep)
+{
+	union weft_addr name = { 0 };
+	size_t len = sizeof(name);
+
+	if (weft_siblings_exist() && ep->info->ep_attr->type != FI_EP_MSG &&
+	    !FORWARD(ep, getname, &ep->handle.fid.fid, &name, &len))
+		weft_siblings_sign(ep, &name);
 }
 
 static int cm_setname(struct fid *fid, void *addr, size_t len)
@@ -24,6 +35,7 @@ static int cm_getname(struct fid *fid, void *addr, size_t *len)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
+	weft_naming_sign(ep);
 	return FORWARD(ep, getname, &ep->handle.fid.fid, addr, len);
 }
 

@@ -3,6 +3,8 @@
 #include "api/domain/mr.h"
 #include "api/info/adapter.h"
 #include "api/info/hints.h"
+#include "api/info/nearest.h"
+#include "api/info/siblings.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -145,9 +147,11 @@ static int list_attrs(struct query *query, const struct path *path, const struct
 	if (!info->nic)
 		return -FI_ENOMEM;
 	err = give_address(&info->src_addr, &info->src_addrlen, &path->source, &host);
-	if (!err && path->has_dest)
-		err = give_address(&info->dest_addr, &info->dest_addrlen, &path->dest, &port->addr);
-	return err;
+	if (err || !path->has_dest)
+		return err;
+	if (means_here(&path->dest))
+		host = weft_siblings_resolve(&port->addr, weft_addr_port(&path->dest));
+	return give_address(&info->dest_addr, &info->dest_addrlen, &path->dest, &host);
 }
 
 static int list_port(struct query *query, const struct path *path, const struct weft_port *port)
@@ -291,6 +295,13 @@ int weft_info_list(const struct weft_port *ports, size_t count, uint32_t version
 	return query.first ? 0 : -FI_ENODATA;
 }
 
+/* Whoever gives an address or a service may be counting on a peer to find the same port. */
+static bool leaves_port_open(const char *node, const char *service, const struct fi_info *hints)
+{
+	return !node && !service && !named_device(hints) &&
+	       !(hints && (hints->src_addr || hints->dest_addr));
+}
+
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		 const struct fi_info *hints, struct fi_info **info)
 {
@@ -305,6 +316,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 	count = weft_port_list(&ports, named_device(hints));
 	if (count <= 0)
 		return count ? count : -FI_ENODATA;
+	weft_nearest_arrange(ports, (size_t)count, leaves_port_open(node, service, hints));
 	err = weft_info_list(ports, (size_t)count, version, node, service, flags, hints, info);
 	free(ports);
 	return err;

@@ -1,5 +1,6 @@
 /* A connected endpoint's connection: names, connect, accept, shutdown, and the events of each. */
 #include "api/ep/naming.h"
+#include "api/info/siblings.h"
 #include "base/log.h"
 #include "endpoint/handshake.h"
 #include "endpoint/msg/passive.h"
@@ -295,12 +296,8 @@ static int read_destination(const struct weft_msg *msg, const void *addr, union 
 		weft_warn("fi_connect needs an IPv4 or IPv6 socket address");
 		return -FI_EINVAL;
 	}
-	if (weft_addr_is_any(dest) || weft_addr_is_loopback(dest)) {
-		uint16_t service = weft_addr_port(dest);
-
-		*dest = msg->name;
-		weft_addr_set_port(dest, service);
-	}
+	if (weft_addr_is_any(dest) || weft_addr_is_loopback(dest))
+		*dest = weft_siblings_resolve(&msg->name, weft_addr_port(dest));
 	return 0;
 }
 

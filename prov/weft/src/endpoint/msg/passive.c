@@ -4,6 +4,7 @@
 #include "api/ep/options.h"
 #include "api/info/adapter.h"
 #include "api/info/hints.h"
+#include "api/info/siblings.h"
 #include "base/log.h"
 #include "endpoint/handshake.h"
 #include "endpoint/msg/msg.h"
@@ -298,6 +299,8 @@ static int start_listening(struct passive *pep)
 	pep->cm.tclass = weft_info_tclass(pep->info);
 	err = weft_cm_listen(&pep->cm, pep->backlog);
 	pep->listening = !err;
+	if (!err)
+		weft_siblings_sign(pep, &pep->name);
 	return err;
 }
 
@@ -383,6 +386,7 @@ static int passive_close(struct fid *fid)
 	weft_list_remove(&pep->link);
 	weft_cm_close(&pep->cm);
 	weft_lock_leave(&weft_listen_lock);
+	weft_siblings_sign(pep, NULL);
 	if (pep->eq) {
 		weft_eq_withdraw(pep->eq, fid, reject_unread);
 		pep->eq->users--;
