@@ -73,15 +73,17 @@ TEST(without_send_with_immediate_cq_data_works_or_is_not_offered, .kinds = EVERY
 		CHECK_EQ(nodes_first()->info->domain_attr->cq_data_size, 8);
 }
 
-TEST(without_an_srq_what_is_offered_works, .kinds = EVERY_KIND)
+TEST(every_kind_works_without_an_srq, .kinds = EVERY_KIND)
+{
+	workout_under("no-srq");
+}
+
+TEST(without_an_srq_only_datagrams_cannot_share_a_context, .kinds = EVERY_KIND)
 {
 	shim_imitate("no-srq");
-	if (offered((struct setup){ .shared_rx = true }))
+	CHECK_EQ(offered((struct setup){ .shared_rx = true }), test_kind != DGRAM);
+	if (test_kind != DGRAM)
 		workout(PAIR(.shared_rx = true));
-	if (offered((struct setup){ 0 }))
-		workout(PAIR());
-	else
-		CHECK(test_kind & MATCHING);
 }
 
 TEST(without_ud_datagrams_are_not_offered)

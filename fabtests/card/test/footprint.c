@@ -85,6 +85,43 @@ TEST(statistics_count_the_queues_of_every_kind_of_endpoint, .env = DIRECT)
 	}
 }
 
+TEST(without_an_srq_a_peer_pins_at_most_96_kibibytes, .env = DIRECT)
+{
+	struct peer *child;
+	struct node *node;
+	size_t before;
+
+	ON_CARD("--no-srq");
+	child = peer_fork(be_a_crowd, NULL);
+	node = NODE();
+	before = pinned_now();
+	for (size_t i = 0; i < PEERS; i++) {
+		peer_connect(child, node);
+		send_pattern(node, 8, i);
+		CHECK_LE(pinned_now(), before + (i + 1) * 96 * KIB);
+	}
+	check_statistics(node);
+	peer_sync(child);
+	peer_join(child);
+	WAIT_UNTIL(node_stats(node).pinned_bytes <= before);
+}
+
+TEST(without_an_srq_a_framed_connection_pins_at_most_96_kibibytes, .env = DIRECT, .kinds = FRAMED)
+{
+	struct pair pair;
+	size_t before;
+
+	ON_CARD("--no-srq");
+	pair.a = NODE(.shared_rx = true);
+	pair.b = NODE(.shared_rx = true, .beside = pair.a);
+	node_connect(pair.a, pair.b);
+	before = pinned_now();
+	pair.a = NODE(.shared_rx = true, .beside = pair.a);
+	pair.b = NODE(.shared_rx = true, .beside = pair.a);
+	node_connect(pair.a, pair.b);
+	CHECK_LE(pinned_now(), before + 2 * (96 * KIB));
+}
+
 /* Returns two nodes whose connection is shallow at the first. */
 static struct pair shallow_pair(void)
 {

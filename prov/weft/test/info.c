@@ -241,12 +241,12 @@ static void what_the_device_lacks_is_not_offered(void **state)
 	ports[0].limits.datagrams = false;
 	ports[0].limits.atomics = false;
 	ports[0].limits.send_immediate = false;
-	assert_kinds("P");
-	assert_logged("the device has no shared receive queues");
-	assert_lacks(found->caps, FI_ATOMIC);
-	assert_int_equal(found->domain_attr->cq_data_size, 0);
+	assert_kinds("RPF");
+	assert_logged("the device has no unreliable datagrams");
+	assert_lacks(found->next->caps, FI_ATOMIC);
+	assert_int_equal(found->next->domain_attr->cq_data_size, 0);
 	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-	assert_kinds("");
+	assert_kinds("RF");
 }
 
 static void only_rdm_is_scalable(void **state)

@@ -39,6 +39,8 @@ static void each_kind_has_its_bytes(void **state)
 		    .params = { 8192, 65536, 258, .closes = true, .resumes = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 }, .user = "\x80",
 		    .user_len = 2);
+	CHECK_BYTES("w\x11\x02\x00" PARAMS "\x40\x30", .kind = WEFT_HANDSHAKE_FRAMED,
+		    .params = { 8192, 65536, 258, .buffers = 8, .counts_buffers = true });
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
@@ -87,7 +89,7 @@ static bool accepted_with(size_t offset, uint8_t byte)
 static void a_later_release_is_understood_while_it_speaks_our_version(void **state)
 {
 	assert_true(accepted_with(1, 0x1f));
-	assert_true(accepted_with(15, 0x80)); /* a flag that we don't know */
+	assert_true(accepted_with(15, 0x08)); /* a flag that we don't know */
 	assert_true(accepted_with(3, 4)); /* more fields, as user data */
 	assert_false(accepted_with(1, 0x2f));
 }
@@ -95,9 +97,9 @@ static void a_later_release_is_understood_while_it_speaks_our_version(void **sta
 static void each_field_out_of_range_is_refused(void **state)
 {
 	static const uint8_t faults[][2] = {
-		{ 0, 'x' },   { 1, 0x01 }, { 1, 0x10 },	 { 2, 0 },    { 2, 6 },
-		{ 2, 7 },     { 3, 25 },   { 5, 0x1f },	 { 6, 0x10 }, { 10, 0 },
-		{ 10, 0x05 }, { 13, 0 },   { 13, 0x80 },
+		{ 0, 'x' },   { 1, 0x01 }, { 1, 0x10 },	 { 2, 0 },     { 2, 6 },
+		{ 2, 7 },     { 3, 25 },   { 5, 0x1f },	 { 6, 0x10 },  { 10, 0 },
+		{ 10, 0x05 }, { 13, 0 },   { 13, 0x80 }, { 15, 0x10 },
 	};
 
 	for (size_t i = 0; i < weft_count(faults); i++)

@@ -68,6 +68,7 @@ static const struct golden {
 	    .segments = &segment },
 	  TEXT("\x03\x80\x01\0" U32("\x07") U64("\0") U64("\x08") SEGMENT_BYTES),
 	  0 },
+	{ { WEFT_PACKET_REPOSTED, .number = 3 }, TEXT("\x0c\0\0\0" U32("\x03") U64("\0")), 0 },
 };
 
 enum {
@@ -139,7 +140,7 @@ static void each_fault_is_refused(void **state)
 		int more; /* bytes of length */
 	} faults[] = {
 		{ CREDIT, 0, 0, 0 }, /* types */
-		{ CREDIT, 0, 12, 0 },
+		{ CREDIT, 0, 100, 0 },
 		{ CLOSE, 4, 0, 0 }, /* steps of closing */
 		{ CLOSE, 4, 5, 0 },
 		{ PLAIN_EAGER, 1, 0x03, 0 }, /* flags */

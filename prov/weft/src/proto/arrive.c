@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "proto/atomic.h"
+#include "proto/buffer_credits.h"
 #include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/receive.h"
@@ -176,6 +177,7 @@ static const struct handler {
 	[WEFT_PACKET_NOTICE] = { weft_rma_on_notice, true },
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 	[WEFT_PACKET_CLOSE] = { weft_closing_on_packet, false },
+	[WEFT_PACKET_REPOSTED] = { weft_buffer_credits_on_packet, false },
 };
 
 void weft_arrive_one(const struct weft_arrival *arrival)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "proto/arrive.h"
+#include "proto/buffer_credits.h"
 #include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/framed.h"
@@ -18,7 +19,8 @@ static bool awaits_peer(const struct weft_conn *conn)
 	/* With no credit, an inject is refused, and so leaves nothing else to wait for. */
 	return conn->unfinished || !conn->credits || conn->input == WEFT_INPUT_ASSEMBLING ||
 	       !weft_list_empty(&conn->streams) || conn->fence.asking ||
-	       weft_closing_has_begun(conn);
+	       weft_closing_has_begun(conn) ||
+	       !weft_buffer_credits_allow(conn, WEFT_SENDER_APPLICATION);
 }
 
 static void watch(struct weft_work *work)
@@ -38,7 +40,7 @@ static void watch(struct weft_work *work)
 int weft_conn_open(struct weft_conn *conn, struct weft_ep *ep, struct weft_rx *rx,
 		   const union weft_addr *name)
 {
-	*conn = (struct weft_conn){ .ep = ep, .rx = rx };
+	*conn = (struct weft_conn){ .ep = ep, .rx = rx, .packet_limit = INT64_MAX };
 	weft_list_init(&conn->urgent);
 	weft_list_init(&conn->backlog);
 	weft_list_init(&conn->replies);
@@ -60,6 +62,7 @@ struct weft_channel_attr weft_conn_channel_attr(struct weft_conn *conn,
 		.user = conn,
 		.report = weft_report_slots,
 		.failed = failed,
+		.reposted = weft_buffer_credits_repay,
 		.tclass = weft_info_tclass(conn->ep->info),
 	};
 }
@@ -162,6 +165,8 @@ struct weft_params weft_conn_params(const struct weft_conn *conn)
 		.packet_size = (uint32_t)conn->channel->caps.packet_size,
 		.eager_size = (uint32_t)weft_settings.eager_size,
 		.credits = WEFT_CREDITS,
+		.buffers = (uint16_t)conn->channel->caps.buffers,
+		.counts_buffers = true,
 		.joins_replies = true,
 		.device_atomics = conn->rx->domain->device_atomics,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
@@ -180,6 +185,7 @@ void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params)
 	conn->params.revokes = params->revokes && conn->channel->caps.revokes;
 	conn->params.closes = params->closes && conn->closing.wake;
 	conn->fence.credits = conn->credits = params->credits;
+	weft_buffer_credits_start(conn);
 	weft_closing_start(conn, params->resumes);
 	weft_conn_tune(conn);
 }

@@ -69,6 +69,7 @@ struct weft_conn {
 	struct weft_shortcuts shortcuts[WEFT_PATHS];
 
 	struct weft_params params; /* the peer's, narrowed to what we can send */
+	int64_t packet_limit; /* for the channel's `packets`: see proto/buffer_credits.h */
 	struct weft_list urgent; /* operations that answer the peer, and so need no credit */
 	struct weft_list backlog; /* the application's, in order */
 	struct weft_list replies; /* operations that await a reply, in order */

@@ -128,7 +128,7 @@ static void dequeue(struct weft_op *op, bool backlogged, int err)
 static int step_all(struct weft_conn *conn)
 {
 	while (weft_conn_up(conn)) {
-		bool backlogged = conn->binding || weft_list_empty(&conn->urgent);
+		bool backlogged = weft_op_backlog_is_next(conn);
 		struct weft_list *queue = backlogged ? &conn->backlog : &conn->urgent;
 		struct weft_op *op;
 		int result;

@@ -123,6 +123,12 @@ struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len,
 				enum weft_pin_use use);
 void weft_op_unpin(struct weft_op *op, size_t from_index);
 
+/* Whether the operation to be stepped next, or being stepped, is one of the application's. */
+static inline bool weft_op_backlog_is_next(const struct weft_conn *conn)
+{
+	return conn->binding || weft_list_empty(&conn->urgent);
+}
+
 static inline bool weft_op_queued(const struct weft_op *op)
 {
 	return !weft_list_empty(&op->link);

@@ -1,5 +1,6 @@
 /* Builds packets, posts requests, and passes their completions to what they were part of. */
 #include "proto/post.h"
+#include "proto/buffer_credits.h"
 
 /* The protocol can't go on with a request missing, even if the channel could. */
 void weft_post_control_done(struct weft_slot *slot, const struct weft_status *status, int err)
@@ -54,6 +55,12 @@ ssize_t weft_post_access(struct weft_op *op, struct weft_request *request)
 
 static int reserve(struct weft_conn *conn, struct weft_tx *tx, size_t size, size_t least)
 {
+	if (unlikely(!weft_buffer_credits_allow(conn, WEFT_SENDER_APPLICATION)) &&
+	    (weft_op_backlog_is_next(conn) ||
+	     !weft_buffer_credits_allow(conn, WEFT_SENDER_ANSWERS))) {
+		weft_conn_watch(conn);
+		return -FI_EAGAIN;
+	}
 	tx->size = size;
 	tx->shared = false;
 	return weft_post_result(conn, conn->channel->transport->reserve(conn->channel, tx, least));

@@ -42,6 +42,13 @@ void weft_conn_tune(struct weft_conn *conn)
 		.atomics = is_bare(conn) && conn->params.device_atomics && channel->caps.atomics &&
 			   weft_min(ep->max_message, ep->inject_size) >= sizeof(uint64_t),
 	};
+	struct weft_shortcuts inlined = shortcuts;
 
-	conn->shortcuts[channel->transport->path] = conn->shortcuts[WEFT_PATH_GENERAL] = shortcuts;
+	/* The inlined posts don't count packets. */
+	if (conn->params.buffers) {
+		inlined.any.send = inlined.injected.send = 0;
+		inlined.any.long_send = inlined.injected.long_send = 0;
+	}
+	conn->shortcuts[channel->transport->path] = inlined;
+	conn->shortcuts[WEFT_PATH_GENERAL] = shortcuts;
 }

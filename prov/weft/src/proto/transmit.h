@@ -6,6 +6,7 @@
 #ifndef WEFT_PROTO_TRANSMIT_H
 #define WEFT_PROTO_TRANSMIT_H
 
+#include "proto/buffer_credits.h"
 #include "proto/flow.h"
 #include "proto/post.h"
 #include "proto/receive.h"
@@ -43,6 +44,17 @@ WEFT_INLINE const struct weft_region *weft_transmit_region(const struct weft_con
 		      conn->rx->domain->trust_desc && transmit->channel->caps.pins;
 
 	return usable ? transmit->desc : NULL;
+}
+
+/* Only the general copy sends packets to a peer whose buffers are counted. */
+WEFT_INLINE bool weft_transmit_reserve(struct weft_conn *conn, const struct weft_transmit *transmit,
+				       struct weft_tx *tx, size_t size)
+{
+	const enum weft_path path = WEFT_TX_PATH;
+
+	return (path != WEFT_PATH_GENERAL ||
+		weft_buffer_credits_allow(conn, WEFT_SENDER_APPLICATION)) &&
+	       weft_tx_reserve(transmit->channel, tx, size, transmit->way);
 }
 
 /* Commits the packet of a transmit that the next reply will end, so that its slot has no part. */
@@ -93,7 +105,7 @@ WEFT_INLINE bool weft_may_send(struct weft_conn *conn, const struct weft_transmi
 
 	return likely(weft_send_is_one_copy(conn, send) && conn->credits >= weft_send_cost(send) &&
 		      (!weft_send_wants_reply(send) || weft_reply_may_await(conn)) &&
-		      weft_tx_reserve(send->channel, tx, header + send->len, send->way));
+		      weft_transmit_reserve(conn, send, tx, header + send->len));
 }
 
 WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx *tx)

@@ -59,10 +59,9 @@ WEFT_INLINE bool weft_may_target_atomic(struct weft_conn *conn,
 	size_t copies = weft_atomic_has_operands(atomic) + (atomic->form == WEFT_ATOMIC_COMPARE);
 	size_t size = WEFT_SEGMENT_BYTES + copies * transmit->len;
 
-	return likely(
-		size < weft_transmit_sizes(conn, transmit)->send && conn->credits &&
-		weft_reply_may_await(conn) &&
-		weft_tx_reserve(transmit->channel, tx, WEFT_HEADER_BYTES + size, transmit->way));
+	return likely(size < weft_transmit_sizes(conn, transmit)->send && conn->credits &&
+		      weft_reply_may_await(conn) &&
+		      weft_transmit_reserve(conn, transmit, tx, WEFT_HEADER_BYTES + size));
 }
 
 WEFT_INLINE int weft_target_atomic_now(struct weft_conn *conn, const struct weft_transmit *transmit,

@@ -25,6 +25,7 @@ int weft_channel_init(struct weft_channel *channel, struct weft_rail *rail, size
 		.on_event = attr->on_event,
 	};
 	weft_work_init(&channel->on_failure, attr->failed);
+	weft_work_init(&channel->on_repost, attr->reposted);
 	weft_channel_hold(channel, WEFT_HOLD_DOWN, true);
 	if (!slots)
 		return -FI_ENOMEM;
@@ -42,6 +43,7 @@ void weft_channel_destroy(struct weft_channel *channel)
 		return;
 	weft_assert(weft_channel_idle(channel));
 	weft_work_cancel(&channel->on_failure);
+	weft_work_cancel(&channel->on_repost);
 	free(channel->slots);
 	channel->slots = NULL;
 }
@@ -68,6 +70,12 @@ void weft_channel_give_up(struct weft_channel *channel, int err)
 {
 	channel->sound |= !channel->error;
 	weft_channel_fail(channel, err);
+}
+
+void weft_channel_reposted(struct weft_channel *channel, size_t count)
+{
+	channel->reposted += count;
+	weft_loop_defer(channel->loop, &channel->on_repost);
 }
 
 void weft_channel_complete(struct weft_channel *channel, size_t count)

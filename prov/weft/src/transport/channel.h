@@ -26,6 +26,12 @@ struct weft_channel_caps {
 	size_t inline_size; /* the longest packet, or write with FI_INJECT, that needs no buffer */
 	size_t copy_size; /* up to this length, copying costs less than registering */
 	size_t sges, read_sges; /* the most buffers in one write, and in one read */
+	/*
+	 * If not 0, it has only this many buffers for packets, a power of two, and a packet that
+	 * finds none may end it. Each is handed back through weft_channel_reposted, in the
+	 * end even if the application never polls.
+	 */
+	size_t buffers;
 	bool pins; /* it works from registered memory; if not, a request's regions may be NULL */
 	bool windows, atomics;
 	bool revokes; /* a packet can end the key of one of its receiver's windows */
@@ -43,6 +49,8 @@ struct weft_channel_attr {
 	void (*report)(struct weft_channel *channel, size_t count);
 	/* Deferred, once, when it fails. It should stop the channel. */
 	void (*failed)(struct weft_work *on_failure);
+	/* With caps.buffers: deferred whenever the channel's `reposted` has grown. */
+	void (*reposted)(struct weft_work *on_repost);
 	/* Tells how connecting went, and that the peer has hung up. On the service thread. */
 	void (*on_event)(struct weft_channel *channel, const struct weft_cm_event *event);
 	int tclass; /* the traffic class byte, or -1 */
@@ -67,13 +75,15 @@ struct weft_channel {
 	bool sound; /* it has failed, but not in the transport, which can finish what it has */
 	size_t loans; /* keys that the application has lent through it */
 	int64_t checked_at; /* for weft_channel_watch */
-	struct weft_work on_failure;
+	int64_t packets; /* ever committed through the table of a transport with caps.buffers */
+	size_t reposted; /* buffers that have been posted again since its owner last zeroed this */
+	struct weft_work on_failure, on_repost;
 	void (*on_event)(struct weft_channel *channel, const struct weft_cm_event *event);
 };
 
 /*
  * For transports. It starts down, with `depth` slots and one spare, and with its caps to be set.
- * Destroying cancels `on_failure`, and is harmless on a zeroed one.
+ * Destroying cancels its deferred work, and is harmless on a zeroed one.
  */
 int weft_channel_init(struct weft_channel *channel, struct weft_rail *rail, size_t depth,
 		      const struct weft_channel_attr *attr);
@@ -86,6 +96,9 @@ void weft_channel_fail(struct weft_channel *channel, int err);
 void weft_channel_give_up(struct weft_channel *channel, int err);
 
 void weft_channel_hold(struct weft_channel *channel, enum weft_hold reason, bool held);
+
+/* For transports with caps.buffers: so many more can take packets again. */
+void weft_channel_reposted(struct weft_channel *channel, size_t count);
 
 /* Ends the `count` oldest requests as successes. */
 void weft_channel_complete(struct weft_channel *channel, size_t count);

@@ -12,7 +12,7 @@ struct weft_limits {
 	size_t max_qp, max_cq, max_mr;
 	size_t max_cqe;
 	size_t max_send_wr, max_recv_wr; /* small enough that one of each fits a hardware CQ */
-	size_t max_srq_wr; /* likewise; 0 without SRQs */
+	size_t max_srq_wr; /* likewise; 0 without SRQs, or without the RNR retry that they need */
 	size_t max_sge; /* for sends, writes and receives, on SRQs too */
 	size_t max_sge_rd;
 	size_t max_inline; /* no more than FI_WEFT_INLINE_SIZE */

@@ -11,6 +11,8 @@ enum {
 	CLOSES = 1 << 3,
 	JOINS_REPLIES = 1 << 4,
 	RESUMES = 1 << 5,
+	COUNTS_BUFFERS = 1 << 6,
+	BUFFERS_SHIFT = 12, /* the bits from here up hold the logarithm of `buffers`, or 0 */
 };
 
 /* The kind of an RDM handshake whose identity is followed by its context index's high byte. */
@@ -36,6 +38,20 @@ size_t weft_handshake_room(enum weft_handshake_kind kind)
 	return WEFT_REQUEST_MAX - fixed_size(kind);
 }
 
+static unsigned flags_of(const struct weft_params *params)
+{
+	unsigned flags = params->buffers ? __builtin_ctz(params->buffers) << BUFFERS_SHIFT : 0;
+
+	flags |= params->device_atomics ? DEVICE_ATOMICS : 0;
+	flags |= params->rma_events ? RMA_EVENTS : 0;
+	flags |= params->revokes ? REVOKES : 0;
+	flags |= params->closes ? CLOSES : 0;
+	flags |= params->joins_replies ? JOINS_REPLIES : 0;
+	flags |= params->resumes ? RESUMES : 0;
+	flags |= params->counts_buffers ? COUNTS_BUFFERS : 0;
+	return flags;
+}
+
 size_t weft_handshake_encode(const struct weft_handshake *handshake,
 			     uint8_t out[WEFT_HANDSHAKE_MAX])
 {
@@ -54,13 +70,7 @@ size_t weft_handshake_encode(const struct weft_handshake *handshake,
 		weft_put(&at, params->packet_size, 4);
 		weft_put(&at, params->eager_size, 4);
 		weft_put(&at, params->credits, 2);
-		weft_put(&at,
-			 (params->device_atomics ? DEVICE_ATOMICS : 0) |
-				 (params->rma_events ? RMA_EVENTS : 0) |
-				 (params->joins_replies ? JOINS_REPLIES : 0) |
-				 (params->revokes ? REVOKES : 0) | (params->closes ? CLOSES : 0) |
-				 (params->resumes ? RESUMES : 0),
-			 2);
+		weft_put(&at, flags_of(params), 2);
 	}
 	if (handshake->kind == WEFT_HANDSHAKE_RDM) {
 		weft_put(&at, identity->instance, 8);
@@ -94,12 +104,16 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	params->revokes = flags & REVOKES;
 	params->closes = flags & CLOSES;
 	params->resumes = flags & RESUMES;
+	params->counts_buffers = flags & COUNTS_BUFFERS;
+	params->buffers = flags >> BUFFERS_SHIFT ? (uint16_t)(1 << (flags >> BUFFERS_SHIFT)) : 0;
 	if (params->packet_size < WEFT_PACKET_MIN || params->packet_size > WEFT_PACKET_MAX)
 		return "a packet size out of range";
 	if (params->eager_size < WEFT_EAGER_MIN || params->eager_size > WEFT_EAGER_MAX)
 		return "an eager size out of range";
 	if (params->credits < WEFT_CREDITS_MIN || params->credits > WEFT_CREDITS_MAX)
 		return "a number of credits out of range";
+	if (params->buffers && params->buffers < WEFT_BUFFERS_MIN)
+		return "too few buffers";
 	return NULL;
 }
 

@@ -27,6 +27,7 @@ enum {
 	WEFT_EAGER_MAX = 256 << 10,
 	WEFT_CREDITS_MIN = 128,
 	WEFT_CREDITS_MAX = 32767,
+	WEFT_BUFFERS_MIN = 4,
 };
 
 enum weft_handshake_kind {
@@ -56,6 +57,8 @@ struct weft_params {
 	uint32_t packet_size;
 	uint32_t eager_size;
 	uint16_t credits;
+	uint16_t buffers; /* for this connection alone, a power of two; 0 if they are shared */
+	bool counts_buffers; /* it keeps to its peer's `buffers`, and takes REPOSTED packets */
 	bool device_atomics; /* its 64-bit integers are the device's to change */
 	bool rma_events; /* it wants to hear of each remote access */
 	bool revokes; /* its DONE can end the key of an offer */

@@ -28,6 +28,7 @@ static const struct shape {
 				 .most_segments = WEFT_SEGMENTS_MAX },
 	[WEFT_PACKET_CREDIT] = { 0 },
 	[WEFT_PACKET_CLOSE] = { 0 },
+	[WEFT_PACKET_REPOSTED] = { 0 },
 };
 
 size_t weft_packet_size(const struct weft_packet *packet)

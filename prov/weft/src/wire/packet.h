@@ -18,6 +18,7 @@ enum weft_packet_type {
 	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
 	WEFT_PACKET_CREDIT, /* number: how many */
 	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */
+	WEFT_PACKET_REPOSTED, /* number: how many of the connection's own buffers */
 };
 
 enum weft_close_step {

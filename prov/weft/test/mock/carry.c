@@ -112,6 +112,9 @@ static int carry_out(struct mock_channel *channel, const struct mock_request *re
 		return access_memory(channel->peer, request);
 	if (request->revokes)
 		mock_window_revoke_from_afar(channel->peer, (uint32_t)request->access.key);
+	mock_require(!channel->peer->channel.caps.buffers ||
+			     channel->peer->filled++ < channel->peer->channel.caps.buffers,
+		     "a packet found no buffer");
 	send_packet(channel->peer, request->data, request->len, request->access.flags);
 	return 0;
 }

@@ -41,7 +41,7 @@ struct mock {
 	size_t most_pairs[MOCK_NODES]; /* of the device's channels, that it has memory for; 0: any
 					*/
 	bool no_pairs[MOCK_NODES]; /* it has memory for none */
-	bool phantoms; /* a name with no listener accepts, and swallows all that it is sent */
+	bool phantoms; /* see mock_allow_phantoms */
 	bool opening; /* meanwhile pinning doesn't fail, and the trace has no log */
 	/* Told of each packet just before the provider is. */
 	void (*on_packet)(int from, int to, const uint8_t *data, size_t len);
@@ -76,6 +76,9 @@ void mock_seed(unsigned long seed);
 void mock_start(void);
 void mock_add_local(void);
 void mock_finish(void); /* checks that everything was closed and given back */
+
+/* Before opening a node: a name with no listener accepts, and swallows all that it is sent. */
+void mock_allow_phantoms(void);
 
 uint64_t mock_random(uint64_t bound);
 #define mock_chance(percent) (mock_random(100) < (percent))

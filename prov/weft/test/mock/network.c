@@ -88,6 +88,7 @@ static void draw_traits(struct mock_traits *traits)
 	traits->depth = MOCK_PICK(2, 5, 16, 62);
 	traits->chains = mock_chance(70);
 	traits->lazy = mock_chance(70);
+	traits->caps.buffers = MOCK_PICK(0, 0, 0, 4, 8);
 }
 
 /* Each kind of trouble is absent from some runs, so that the fast paths get long stretches. */
@@ -136,8 +137,16 @@ void mock_add_local(void)
 
 	draw_traits(traits);
 	traits->caps.pins = traits->caps.revokes = false;
+	traits->caps.buffers = 0;
 	traits->caps.windows = traits->caps.atomics = true;
 	weft_transports.local = &mock_transports[MOCK_LOCAL];
+}
+
+/* A phantom echoes its caller's params, but would never give buffers back. */
+void mock_allow_phantoms(void)
+{
+	mock.phantoms = true;
+	mock.traits[MOCK_DEVICE].caps.buffers = 0;
 }
 
 void mock_finish(void)

@@ -59,6 +59,7 @@ struct mock_channel {
 	struct weft_work transmit, notify, chain;
 	struct mock_request *reserved;
 	size_t unsignalled;
+	size_t filled; /* of its caps.buffers */
 	unsigned stalled, stops_left; /* turns of `transmit`, and calls of stop, still to pass */
 	bool established, phantom, probing, stopping, stopped;
 	bool broken; /* a request has failed, so no later one is carried out */

@@ -61,6 +61,7 @@ void mock_post(struct mock_channel *own, struct mock_request *request, weft_done
 		own->unsignalled = 0;
 	weft_list_append(&own->requests, &request->link);
 	weft_channel_take(&own->channel, done, context, flags);
+	own->channel.packets += request->post == MOCK_PACKET;
 	if (!loop->chain)
 		weft_loop_start_chain(loop, &own->chain);
 	if (!traits->chains || !(flags & FI_MORE))

@@ -81,8 +81,15 @@ static size_t deliver(struct mock_rail *rail, struct batch *batch)
 {
 	if (batch->count)
 		rail->rail.deliver(batch->arrivals, batch->count);
-	for (size_t i = 0; i < batch->count; i++)
+	for (size_t i = 0; i < batch->count; i++) {
+		struct weft_channel *channel = batch->arrivals[i].channel;
+
+		if (channel->caps.buffers && !batch->packets[i]->forged) {
+			mock_channel_of(channel)->filled--;
+			weft_channel_reposted(channel, 1);
+		}
 		mock_free(batch->packets[i]);
+	}
 	mock_require(!mock_network.forgeries, "a forged packet was taken for a sound one");
 	return batch->count;
 }
@@ -166,7 +173,7 @@ void mock_rail_news(struct mock_channel *channel, bool urgent)
 
 	if (weft_list_empty(&channel->news_link))
 		weft_list_append(&rail->news, &channel->news_link);
-	if (urgent || rail->rail.poller.loop->automatic)
+	if (urgent || rail->rail.poller.loop->automatic || channel->filled > 1)
 		mock_schedule(&rail->wake);
 }
 

@@ -21,6 +21,7 @@ void forge_packet(int from, int to)
 		{ .type = WEFT_PACKET_REPLY, .body_len = 3 },
 		{ .type = WEFT_PACKET_CREDIT, .number = WEFT_CREDITS + 1 },
 		{ .type = WEFT_PACKET_CLOSE },
+		{ .type = WEFT_PACKET_REPOSTED, .number = UINT16_MAX },
 	};
 	const struct weft_packet *packet = &packets[mock_random(weft_count(packets))];
 	uint8_t bytes[WEFT_HEADER_BYTES + WEFT_SEGMENT_BYTES] = { 0 };

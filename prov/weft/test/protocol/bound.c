@@ -221,6 +221,7 @@ SEEDED(senders_that_are_held_back_connect_again_only_at_ticks, 10)
 
 SEEDED(a_stopped_peer_keeps_its_connection_and_holds_up_no_other, 50)
 {
+	mock.traits[MOCK_DEVICE].caps.buffers = 0; /* a stopped peer would give none back */
 	open_bounded(MOCK_NODES, 1);
 	world_connect(0, 1);
 	mock.stopped[1] = mock.frozen[1] = world.nodes[1].computing = true;
@@ -268,7 +269,7 @@ SEEDED(a_storm_has_few_requests_in_flight_and_goes_over_the_bound_if_it_must, 3)
 	struct node *node = &world.nodes[0];
 	size_t waits = 0;
 
-	mock.phantoms = true;
+	mock_allow_phantoms();
 	open_bounded(1, (int64_t)MOCK_PICK(4, 1024));
 	for (size_t i = 0; i < PEERS; i++) {
 		fi_addr_t addr = insert_stranger(node, i);

@@ -27,7 +27,7 @@ static uint64_t steps_beside(size_t others, void (*work)(void))
 	mock_seed(1);
 	mock_start();
 	mock.odds = (struct mock_odds){ 0 };
-	mock.phantoms = true;
+	mock_allow_phantoms();
 	mock.traits[MOCK_DEVICE].lazy = false;
 	world_open(2);
 	for (size_t i = 0; i < others; i++)

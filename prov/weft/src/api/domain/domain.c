@@ -120,6 +120,7 @@ static int domain_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struc
 			  void *context)
 {
 	struct weft_domain *domain = domain_of(fid);
+	enum weft_flavor flavor = weft_info_flavor(domain->info);
 	struct fi_info info = *domain->info;
 	int err;
 
@@ -128,8 +129,12 @@ static int domain_srx_ctx(struct fid_domain *fid, struct fi_rx_attr *attr, struc
 	err = srx ? weft_domain_check(domain, &info) : -FI_EINVAL;
 	if (err)
 		return err;
-	if (!domain->port.limits.max_srq_wr) {
-		weft_warn("%s has no shared receive queues", domain->port.device);
+	if (!domain->port.limits.max_srq_wr && (flavor == WEFT_MSG_PLAIN || flavor == WEFT_DGRAM)) {
+		weft_warn(
+			"%s has no shared receive queues, so only RDM and framed MSG endpoints can "
+			"share a context; ask fi_getinfo for rx_ctx_cnt = FI_SHARED_CONTEXT at "
+			"both ends",
+			domain->port.device);
 		return -FI_ENOSYS;
 	}
 	return weft_constructors.shared_rx(domain, info.rx_attr, srx, context);

@@ -25,7 +25,7 @@ static void attrs_common(struct weft_attrs *attrs, const struct weft_limits *lim
 		.max_ep_tx_ctx = 1,
 		.max_ep_rx_ctx = 1,
 		.max_ep_stx_ctx = limits->max_qp,
-		.max_ep_srx_ctx = limits->max_srq_wr ? limits->max_qp : 0,
+		.max_ep_srx_ctx = limits->max_qp,
 		.cntr_cnt = INT_MAX,
 		.mr_iov_limit = 1,
 		.max_err_data = WEFT_ERR_DATA_MAX,
@@ -37,8 +37,6 @@ static void attrs_common(struct weft_attrs *attrs, const struct weft_limits *lim
 static void attrs_framed(struct weft_attrs *attrs, const struct weft_limits *limits)
 {
 	attrs->name = "framed MSG";
-	if (limits->queue_pairs && !limits->max_srq_wr)
-		attrs->lacks = "shared receive queues";
 	attrs->info.caps = MESSAGES | FI_TAGGED | FI_RMA | FI_ATOMIC | WEFT_MEMORY_MODIFIERS |
 			   FI_MULTI_RECV | FI_RMA_EVENT | FI_FENCE;
 	attrs->costly_orders = WEFT_ATOMIC_ORDERS;
@@ -79,6 +77,7 @@ static void attrs_direct(struct weft_attrs *attrs, const struct weft_limits *lim
 	attrs->shared_rx_size = weft_min(limits->max_srq_wr, attrs->rx.size);
 	attrs->tx_default = weft_min(weft_settings.tx_size, attrs->tx.size);
 	attrs->rx_default = weft_min(weft_settings.rx_size, attrs->rx.size);
+	attrs->domain.max_ep_srx_ctx = limits->max_srq_wr ? limits->max_qp : 0;
 	attrs->domain.mr_mode = FI_MR_LOCAL;
 	attrs->domain.cq_data_size = limits->send_immediate ? sizeof(uint32_t) : 0;
 }

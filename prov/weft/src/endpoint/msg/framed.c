@@ -3,6 +3,7 @@
 #include "endpoint/fast/fast.h"
 #include "endpoint/msg/class.h"
 #include "proto/arrive.h"
+#include "transport/verbs/packet_qp.h"
 
 /* One peer needs fewer buffers than all of an RDM endpoint's do. */
 enum { BUFFERS_MAX = 40 };
@@ -22,17 +23,26 @@ static void on_failure(struct weft_work *work)
 	weft_msg_ended(msg, msg->qp.channel.error);
 }
 
+static bool has_srqs(const struct weft_ep *ep)
+{
+	return ep->domain->port.limits.max_srq_wr;
+}
+
 static int open_queues(struct weft_msg *msg)
 {
 	struct weft_ep *ep = &msg->ep;
-	struct weft_packets *packets = ep->srx ? &weft_engine_on(ep->loop)->packets : &msg->packets;
+	struct weft_engine *engine = weft_engine_on(ep->loop);
 	struct weft_channel_attr attr;
 	int err = weft_conn_open(&msg->conn, ep, msg->framed.rx, &msg->peer);
 
 	if (err)
 		return err;
 	attr = weft_conn_channel_attr(&msg->conn, on_failure);
-	err = weft_qp_open_framed(&msg->qp, packets, &attr);
+	if (has_srqs(ep))
+		err = weft_qp_open_framed(&msg->qp, ep->srx ? &engine->packets : &msg->packets,
+					  &attr);
+	else
+		err = weft_qp_open_peer(&msg->qp, engine, &attr);
 	if (!err)
 		weft_conn_use(&msg->conn, &msg->qp.channel);
 	return err;
@@ -50,6 +60,15 @@ static void stop(struct weft_msg *msg)
 	weft_packets_close(&msg->packets);
 }
 
+static int open_buffers(struct weft_msg *msg, struct weft_engine *engine)
+{
+	if (!has_srqs(&msg->ep))
+		return weft_own_recvqs_start(engine, weft_arrive);
+	msg->packets = (struct weft_packets){ .deliver = weft_arrive, .counts = &msg->counts };
+	return weft_packets_open(&msg->packets, engine,
+				 weft_min(weft_settings.rx_buffers, BUFFERS_MAX));
+}
+
 static int start_alone(struct weft_msg *msg)
 {
 	struct weft_loop *loop;
@@ -58,9 +77,7 @@ static int start_alone(struct weft_msg *msg)
 
 	if (err)
 		return err;
-	msg->packets = (struct weft_packets){ .deliver = weft_arrive, .counts = &msg->counts };
-	err = weft_packets_open(&msg->packets, weft_engine_on(loop),
-				weft_min(weft_settings.rx_buffers, BUFFERS_MAX));
+	err = open_buffers(msg, weft_engine_on(loop));
 	if (!err)
 		err = weft_rx_open_on(&rx, msg->ep.domain, loop, &msg->counts);
 	if (!err)

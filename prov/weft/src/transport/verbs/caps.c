@@ -55,6 +55,8 @@ static void take_reported(struct trial *trial)
 	size_t half_cq = weft_max(positive(attr->max_cqe) / 2, 4) - 2;
 	size_t blocks = blocks_per_request(attr);
 	bool iwarp = trial->context->device->transport_type == IBV_TRANSPORT_IWARP;
+	/* Without RNR retry a sender must know of a buffer, and an SRQ's may go to any sender. */
+	bool srqs = attr->max_srq > 0 && !iwarp;
 
 	trial->limits = (struct weft_limits){
 		.max_qp = positive(attr->max_qp),
@@ -63,7 +65,7 @@ static void take_reported(struct trial *trial)
 		.max_cqe = positive(attr->max_cqe),
 		.max_send_wr = weft_min(positive(attr->max_qp_wr) / blocks, half_cq),
 		.max_recv_wr = weft_min(positive(attr->max_qp_wr), half_cq),
-		.max_srq_wr = attr->max_srq > 0 ? weft_min(positive(attr->max_srq_wr), half_cq) : 0,
+		.max_srq_wr = srqs ? weft_min(positive(attr->max_srq_wr), half_cq) : 0,
 		.max_sge = positive(attr->max_sge),
 		.max_sge_rd = weft_max(positive(attr->max_sge_rd), 1),
 		.max_message = trial->port_attr.max_msg_sz,

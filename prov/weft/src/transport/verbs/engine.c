@@ -5,7 +5,7 @@
 #include "transport/verbs/cm/early.h"
 #include "transport/verbs/footprint.h"
 #include "transport/verbs/mlx5/poll.h"
-#include "transport/verbs/qp.h"
+#include "transport/verbs/packet_qp.h"
 #include "transport/verbs/status.h"
 #include <fcntl.h>
 #include <stdlib.h>
@@ -106,6 +106,7 @@ static void close_engine(struct weft_poller *poller)
 	weft_cm_channel_close(&engine->cm);
 	weft_packets_close(&engine->packets);
 	weft_supply_close(&engine->supply);
+	weft_own_recvqs_close(&engine->own);
 	weft_work_cancel(&engine->tick);
 	weft_hwcq_close_all(engine);
 	if (engine->events)
@@ -186,6 +187,8 @@ int weft_engine_start(struct weft_rail *rail)
 
 	rail->channel_bytes = weft_qp_peer_footprint(engine->nic);
 	rail->pin_limit = weft_footprint_limit();
+	if (!weft_nic_limits(engine->nic)->max_srq_wr)
+		return weft_own_recvqs_start(engine, rail->deliver);
 	engine->packets.deliver = rail->deliver;
 	engine->packets.counts = &rail->counts;
 	return weft_packets_open(&engine->packets, engine, engine->srq_depth);

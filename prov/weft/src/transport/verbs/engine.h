@@ -8,6 +8,7 @@
 #include "transport/verbs/cm/router.h"
 #include "transport/verbs/hwcq.h"
 #include "transport/verbs/nic.h"
+#include "transport/verbs/own_recvq.h"
 #include "transport/verbs/packets.h"
 #include "transport/verbs/supply.h"
 #include "transport/verbs/window.h"
@@ -37,6 +38,7 @@ struct weft_engine {
 	struct weft_list accepted; /* identifiers that await ESTABLISHED */
 	struct weft_packets packets; /* once it has been started */
 	struct weft_supply supply; /* likewise */
+	struct weft_own_recvqs own; /* in place of those two, on a device with no SRQ */
 	struct ibv_wc batch[WEFT_POLL_BATCH]; /* being handled; polls never nest */
 };
 

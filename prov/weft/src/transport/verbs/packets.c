@@ -134,24 +134,6 @@ static int pin_as_many(struct weft_packets *packets, struct weft_pd *pd, size_t 
 	return err;
 }
 
-void weft_packets_post(struct weft_packets *packets, const struct weft_region *buffers,
-		       size_t count)
-{
-	struct weft_recvq *queue = &packets->recvq;
-	size_t size = weft_settings.buffer_size;
-
-	for (size_t i = 0; i < count; i++) {
-		struct weft_recv *recv = weft_recvq_take(queue);
-		uintptr_t buffer = buffers->start + i * size;
-
-		recv->slot.context = (void *)buffer;
-		recv->sge[0] = (struct ibv_sge){ buffer, (uint32_t)size, buffers->lkey };
-		recv->wr.num_sge = 1;
-		weft_recvq_chain(queue, recv);
-	}
-	weft_recvq_flush(queue);
-}
-
 static void sweep(struct weft_work *work)
 {
 	weft_staging_sweep(&weft_container(work, struct weft_packets, sweep)->staging);
@@ -170,7 +152,8 @@ static int fill(struct weft_packets *packets, struct weft_engine *engine, size_t
 	if (err)
 		return err;
 	weft_recvq_reap_with(&packets->recvq, reap_received);
-	weft_packets_post(packets, &packets->buffers, count);
+	weft_recvq_post_buffers(&packets->recvq, &packets->buffers, count,
+				weft_settings.buffer_size);
 	packets->refill_batch = weft_max(1, count / REFILLS_PER_ROUND);
 	packets->counts->low_water = count;
 	weft_work_init(&packets->sweep, sweep);

@@ -36,13 +36,9 @@ int weft_packets_open(struct weft_packets *packets, struct weft_engine *engine, 
 void weft_packets_close(struct weft_packets *packets);
 
 /* Call when the pair of that number has been destroyed, and its last completion taken. */
-static inline void weft_packets_forget(struct weft_recvq *queue, uint32_t number)
+static inline void weft_packets_forget(struct weft_packets *packets, uint32_t number)
 {
-	weft_container(queue, struct weft_packets, recvq)->recent.pairs[(uint8_t)number] = 0;
+	packets->recent.pairs[(uint8_t)number] = 0;
 }
-
-/* Under the lock: posts the `count` buffers in a region, for which the queue has free entries. */
-void weft_packets_post(struct weft_packets *packets, const struct weft_region *buffers,
-		       size_t count);
 
 #endif

@@ -14,10 +14,6 @@ enum {
 	RNR_DELAY_160_US = 8, /* about as long as the service thread takes to post buffers again */
 	RNR_DELAY_1280_US = 14, /* Soft-RoCE's retries take the processor from that thread */
 	ACK_TIMEOUT_537_MS = 17,
-	/* Devices allocate in powers of two. One slot is for stopping, and some keep a spare. */
-	FRAMED_DEPTH = 62,
-	SHALLOW_DEPTH = 30,
-	DEEP_PAIRS = 16,
 };
 
 int weft_qp_modify(struct weft_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -154,15 +150,15 @@ static int try_open(struct weft_qp *qp, struct weft_engine *engine, const struct
 }
 
 /* Most devices pin their queues, under the same limit as the cache. */
-static int open_or_trim(struct weft_qp *qp, struct weft_engine *engine,
-			const struct weft_qp_attr *attr, bool slim)
+int weft_qp_open_quietly(struct weft_qp *qp, struct weft_engine *engine,
+			 const struct weft_qp_attr *attr, bool slim)
 {
 	int err = try_open(qp, engine, attr, slim);
 
 	return err == -FI_ENOMEM && weft_cache_trim() ? try_open(qp, engine, attr, slim) : err;
 }
 
-static void explain_shortage(struct weft_nic *nic, size_t depth)
+void weft_qp_explain_shortage(struct weft_nic *nic, size_t depth)
 {
 	size_t limit = weft_footprint_limit();
 
@@ -178,82 +174,11 @@ static void explain_shortage(struct weft_nic *nic, size_t depth)
 
 int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr)
 {
-	int err = open_or_trim(qp, engine, attr, false);
+	int err = weft_qp_open_quietly(qp, engine, attr, false);
 
 	if (err == -FI_ENOMEM)
-		explain_shortage(engine->nic, attr->depth);
+		weft_qp_explain_shortage(engine->nic, attr->depth);
 	return err;
-}
-
-static struct weft_qp_attr framed_attr(struct weft_packets *packets,
-				       const struct weft_channel_attr *channel)
-{
-	const struct weft_limits *limits = weft_nic_limits(packets->recvq.engine->nic);
-
-	return (struct weft_qp_attr){
-		.channel = *channel,
-		.depth = weft_min(FRAMED_DEPTH, limits->max_send_wr - 1),
-		.max_sge = weft_min(WEFT_SEND_SGES, limits->max_sge),
-		.max_inline = weft_min(WEFT_TX_SPACE, limits->max_inline),
-		.recvq = &packets->recvq,
-	};
-}
-
-int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
-			const struct weft_channel_attr *channel)
-{
-	struct weft_qp_attr attr = framed_attr(packets, channel);
-	int err = weft_qp_open(qp, packets->recvq.engine, &attr);
-
-	qp->staging = &packets->staging;
-	return err;
-}
-
-/*
- * A stream to one peer needs depth, and many peers make up for it. A slim request is as long as
- * BlueFlame takes whole.
- */
-int weft_qp_open_peer(struct weft_qp *qp, struct weft_engine *engine,
-		      const struct weft_channel_attr *channel)
-{
-	const struct weft_limits *limits = weft_nic_limits(engine->nic);
-	struct weft_qp_attr attr = framed_attr(&engine->packets, channel);
-	bool deep = limits->soft_roce || engine->deep_pairs < DEEP_PAIRS;
-	int err;
-
-	if (!deep)
-		attr.depth = weft_min(attr.depth, SHALLOW_DEPTH + limits->mlx5);
-	if (limits->mlx5) {
-		attr.max_sge = weft_min(attr.max_sge, WEFT_MLX5_SLIM_SGES);
-		attr.max_inline = weft_min(attr.max_inline, WEFT_MLX5_SLIM_INLINE);
-	}
-	err = open_or_trim(qp, engine, &attr, limits->mlx5);
-	/* The endpoint makes room and tries again, perhaps for each of thousands of peers. */
-	if (err == -FI_ENOMEM && !engine->was_short) {
-		engine->was_short = true;
-		explain_shortage(engine->nic, attr.depth);
-	}
-	if (err)
-		return err;
-	qp->staging = &engine->packets.staging;
-	qp->deep = deep;
-	engine->deep_pairs += deep;
-	return 0;
-}
-
-size_t weft_qp_peer_footprint(const struct weft_nic *nic)
-{
-	const struct weft_limits *limits = weft_nic_limits(nic);
-	struct ibv_qp_init_attr attr = {
-		.qp_type = IBV_QPT_RC,
-		.cap = { .max_send_wr = SHALLOW_DEPTH + 2,
-			 .max_send_sge = (uint32_t)weft_min(WEFT_SEND_SGES, limits->max_sge),
-			 .max_inline_data = (uint32_t)limits->max_inline },
-	};
-
-	/* CQs double as they grow, so half of their entries may be spare. */
-	return weft_footprint_qp(nic, &attr, limits->mlx5) +
-	       weft_footprint_cq(nic, 2 * attr.cap.max_send_wr - 1);
 }
 
 /*

@@ -35,6 +35,7 @@ struct weft_qp {
 	struct weft_chain *chain; /* the engine's */
 	struct weft_work post_chain; /* the loop's `chain` while that holds our requests */
 	struct weft_staging *staging; /* if it carries packets */
+	struct weft_packets *packets; /* if those arrive in shared buffers */
 	size_t staged; /* slots that hold a stage */
 	bool keepalive_out;
 	bool may_stall; /* a send may wait without end for the application at the other end */
@@ -44,6 +45,7 @@ struct weft_qp {
 	struct weft_engine *engine;
 	struct weft_hash_node node;
 	struct weft_recvq *recvq;
+	struct weft_own_recvq *own_recvq; /* if its packets arrive in buffers of its own */
 	struct weft_hwcq *hwcq;
 	size_t reserved, pinned;
 	bool datagram;
@@ -80,19 +82,13 @@ struct weft_qp_attr {
 /* An RC pair can take receives on return. A UD pair is ready for all, with rdma_cm's Q_Key. */
 int weft_qp_open(struct weft_qp *qp, struct weft_engine *engine, const struct weft_qp_attr *attr);
 
-/* The same for one that carries packets. */
-int weft_qp_open_framed(struct weft_qp *qp, struct weft_packets *packets,
-			const struct weft_channel_attr *attr);
-
 /*
- * The same for one of an RDM endpoint's many, on the engine's own packets. On a card it is smaller,
- * and only an engine's first few have the full depth.
+ * For packet_qp.c: the same, with no log line for -FI_ENOMEM; and that line. A slim pair's requests
+ * are as long as BlueFlame takes whole.
  */
-int weft_qp_open_peer(struct weft_qp *qp, struct weft_engine *engine,
-		      const struct weft_channel_attr *attr);
-
-/* What such a pair pins once the deep ones are taken, with its share of the CQs. */
-size_t weft_qp_peer_footprint(const struct weft_nic *nic);
+int weft_qp_open_quietly(struct weft_qp *qp, struct weft_engine *engine,
+			 const struct weft_qp_attr *attr, bool slim);
+void weft_qp_explain_shortage(struct weft_nic *nic, size_t depth);
 
 /* For cm.c: takes an RC pair to ready-to-send. */
 int weft_qp_connect(struct weft_qp *qp, struct rdma_cm_id *id, uint8_t reads_in, uint8_t reads_out);

@@ -243,6 +243,21 @@ int weft_recvq_post(struct weft_recvq *queue, struct weft_recv *recv, uint64_t f
 	return 0;
 }
 
+void weft_recvq_post_buffers(struct weft_recvq *queue, const struct weft_region *buffers,
+			     size_t count, size_t size)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct weft_recv *recv = weft_recvq_take(queue);
+		uintptr_t buffer = buffers->start + i * size;
+
+		recv->slot.context = (void *)buffer;
+		recv->sge[0] = (struct ibv_sge){ buffer, (uint32_t)size, buffers->lkey };
+		recv->wr.num_sge = 1;
+		weft_recvq_chain(queue, recv);
+	}
+	weft_recvq_flush(queue);
+}
+
 /* Programs cancel in the order of posting, or against it, so look both ways from the last one. */
 bool weft_recvq_holds(struct weft_recvq *queue, const void *context)
 {

@@ -80,6 +80,10 @@ void weft_recvq_reap_with(struct weft_recvq *queue, weft_reap *reap);
 /* Posts the chain. Entries that the device refuses end in errors. */
 void weft_recvq_flush(struct weft_recvq *queue);
 
+/* Posts `count` buffers of `size` bytes, which fill a region. Each is its entry's context. */
+void weft_recvq_post_buffers(struct weft_recvq *queue, const struct weft_region *buffers,
+			     size_t count, size_t size);
+
 /* Whether the device holds an entry with this context. */
 bool weft_recvq_holds(struct weft_recvq *queue, const void *context);
 

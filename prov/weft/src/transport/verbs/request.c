@@ -34,6 +34,15 @@ int weft_verbs_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t 
 	return 0;
 }
 
+WEFT_INLINE int post_packet(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+			    weft_done *done, void *context, uint64_t flags)
+{
+	int err = weft_sendq_post_staged(qp, wr, stage, done, context, flags);
+
+	qp->channel.packets += !err;
+	return err;
+}
+
 /* `wr` has its opcode, and what goes with that. */
 WEFT_INLINE int commit(struct weft_channel *channel, struct weft_tx *tx, struct ibv_send_wr *wr,
 		       weft_done *done, void *context, uint64_t flags)
@@ -46,7 +55,7 @@ WEFT_INLINE int commit(struct weft_channel *channel, struct weft_tx *tx, struct 
 	wr->num_sge = 1;
 	wr->send_flags =
 		(bounce ? 0 : IBV_SEND_INLINE) | (flags & WEFT_URGENT ? IBV_SEND_SOLICITED : 0);
-	return weft_sendq_post_staged(weft_qp_of(channel), wr, bounce, done, context, flags);
+	return post_packet(weft_qp_of(channel), wr, bounce, done, context, flags);
 }
 
 int weft_verbs_commit(struct weft_channel *channel, struct weft_tx *tx, weft_done *done,
@@ -86,7 +95,7 @@ int weft_verbs_commit_from(struct weft_channel *channel, struct weft_tx *tx,
 	sges[0] = (struct ibv_sge){ (uintptr_t)stage->data, (uint32_t)tx->size, stage->lkey };
 	sges[1] =
 		(struct ibv_sge){ (uintptr_t)rest->addr, (uint32_t)rest->len, rest->region->lkey };
-	return weft_sendq_post_staged(qp, &wr, stage, done, context, flags);
+	return post_packet(qp, &wr, stage, done, context, flags);
 }
 
 /* Fills in the one SGE of an access, with as much of its buffer as can go now. */

@@ -130,8 +130,8 @@ static void destroy(struct weft_qp *qp)
 	if (qp->channel.live)
 		weft_engine_drain(engine);
 	weft_hash_remove(&engine->qps, &qp->node);
-	if (qp->staging)
-		weft_packets_forget(qp->recvq, (uint32_t)qp->node.key);
+	if (qp->packets)
+		weft_packets_forget(qp->packets, (uint32_t)qp->node.key);
 	weft_loop_set_polled(&engine->rail.poller, engine->qps.count);
 	weft_sendq_abandon(qp);
 	if (!qp->recvq->srq) {
@@ -181,5 +181,6 @@ void weft_qp_close(struct weft_qp *qp)
 	if (!weft_qp_stop(&qp->channel))
 		weft_assert(!"closed while still stopping");
 	weft_window_free_all(qp);
+	weft_own_recvq_close(qp->own_recvq);
 	weft_channel_destroy(&qp->channel);
 }

@@ -83,7 +83,7 @@ static void grow(struct weft_engine *engine)
 	slab->next = supply->slabs;
 	supply->slabs = slab;
 	weft_recvq_extend(queue, count);
-	weft_packets_post(&engine->packets, &slab->buffers, count);
+	weft_recvq_post_buffers(queue, &slab->buffers, count, weft_settings.buffer_size);
 }
 
 static void take_in(struct weft_engine *engine)

@@ -1,7 +1,7 @@
 /* Pairs a queue pair with its rdma_cm identifier, and passes their events on. */
 #include "transport/verbs/cm/channel.h"
 #include "transport/verbs/cm/wait.h"
-#include "transport/verbs/qp.h"
+#include "transport/verbs/packet_qp.h"
 #include "transport/verbs/verbs.h"
 #include <stdlib.h>
 

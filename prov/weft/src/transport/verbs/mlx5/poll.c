@@ -122,8 +122,8 @@ WEFT_INLINE struct weft_channel *sender_of(struct weft_packets *packets,
 WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 				const struct mlx5_cqe64 *end)
 {
-	struct weft_recvq *queue = qp->recvq;
-	struct weft_packets *packets = weft_container(queue, struct weft_packets, recvq);
+	struct weft_packets *packets = qp->packets;
+	struct weft_recvq *queue = &packets->recvq;
 	struct weft_arrival arrivals[WEFT_POLL_BATCH], *next = arrivals;
 	uint8_t kind = weft_mlx5_cq_kind(cq, MLX5_CQE_RESP_SEND);
 	const struct mlx5_cqe64 *cqe = cq->next;
@@ -156,7 +156,8 @@ WEFT_INLINE size_t take_packets(struct weft_mlx5_cq *cq, struct weft_qp *qp,
 WEFT_NOINLINE static size_t take_revoking_packet(struct weft_mlx5_cq *cq, struct weft_qp *qp)
 {
 	weft_windows_note_revoked(&qp->engine->windows, be32toh(cq->next->imm_inval_pkey));
-	return take_packets(cq, qp, cq->next + 1);
+	return qp->packets ? take_packets(cq, qp, cq->next + 1) :
+			     take_receives(cq, qp, cq->next + 1);
 }
 
 WEFT_INLINE size_t take_any(struct weft_engine *engine, struct weft_mlx5_cq *cq,
@@ -167,7 +168,7 @@ WEFT_INLINE size_t take_any(struct weft_engine *engine, struct weft_mlx5_cq *cq,
 
 	if (unlikely(!qp))
 		return take_stray(engine, cq, NULL);
-	if (opcode == MLX5_CQE_RESP_SEND && qp->staging)
+	if (opcode == MLX5_CQE_RESP_SEND && qp->packets)
 		return take_packets(cq, qp, end);
 	if (opcode == MLX5_CQE_REQ)
 		return take_sends(cq, qp, end);
