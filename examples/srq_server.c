@@ -135,6 +135,9 @@ int main(void)
 
 	/* With FI_MR_LOCAL, weft posts the application's own buffers to the device. */
 	info = find_weft(FI_EP_MSG, FI_MSG, FI_MR_LOCAL);
+	/* Without it weft shares them in software, which a device with no SRQs needs. */
+	if (!info->domain_attr->max_ep_srx_ctx)
+		info = find_weft(FI_EP_MSG, FI_MSG, 0);
 	CHECK(pipe(address_pipe));
 	for (uint32_t client = 0; client < CLIENTS; client++) {
 		if (!fork_child())

@@ -183,6 +183,7 @@ static void break_receive_chain(void)
 
 TEST(a_part_failed_receive_chain_keeps_its_head, .kinds = PLAIN, .env = PORTABLE)
 {
+	require_srqs();
 	for_each_convention(break_receive_chain);
 }
 

@@ -78,12 +78,21 @@ TEST(every_kind_works_without_an_srq, .kinds = EVERY_KIND)
 	workout_under("no-srq");
 }
 
-TEST(without_an_srq_only_datagrams_cannot_share_a_context, .kinds = EVERY_KIND)
+TEST(shared_contexts_work_without_an_srq, .kinds = MATCHING)
 {
 	shim_imitate("no-srq");
-	CHECK_EQ(offered((struct setup){ .shared_rx = true }), test_kind != DGRAM);
-	if (test_kind != DGRAM)
-		workout(PAIR(.shared_rx = true));
+	workout(PAIR(.shared_rx = true));
+}
+
+TEST(without_an_srq_a_context_of_device_buffers_is_refused_with_the_cure, .kinds = PLAIN | DGRAM)
+{
+	struct fid_ep *srx;
+
+	shim_imitate("no-srq");
+	CHECK_EQ(offered((struct setup){ .shared_rx = true }), test_kind == PLAIN); /* as framed */
+	log_capture();
+	CHECK_ERR(fi_srx_context(NODE()->domain, NULL, &srx, NULL), FI_ENOSYS);
+	CHECK_LOGGED("FI_SHARED_CONTEXT");
 }
 
 TEST(without_ud_datagrams_are_not_offered)

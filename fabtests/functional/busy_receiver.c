@@ -23,7 +23,7 @@ TEST(sends_complete_while_the_receiver_computes, .kinds = RDM, .over = VERBS, .e
 				   i);
 	for (size_t i = 0; i < SENDERS; i++)
 		expect_many(senders[i]->tx_cq, EACH);
-	CHECK_GE(node_stats(node).pinned_bytes, before + SLAB);
+	CHECK_GE(node_stats(node).pinned_bytes, before + (device_has_srqs() ? SLAB : 0));
 	CHECK_LE(node_stats(node).pinned_bytes, before + (size_t)(SENDERS - 1) * SLAB);
 
 	node->paused = false;

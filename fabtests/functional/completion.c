@@ -222,7 +222,9 @@ TEST(delivery_complete_waits_for_the_target, .kinds = MATCHING)
 		post_recv(pair.b, in);
 		pair.b->paused = true;
 		post_send(pair.a, out);
-		expect_quiet(pair.a->tx_cq);
+		/* With no SRQ, the target's service thread may deliver it. */
+		if (!node_is_on_the_device(pair.b) || device_has_srqs())
+			expect_quiet(pair.a->tx_cq);
 		pair.b->paused = false;
 		expect_done(pair.a->tx_cq, out);
 		CHECK_PATTERN(in->data, len, 1);

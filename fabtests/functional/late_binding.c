@@ -77,6 +77,8 @@ TEST(shared_receive_context_cannot_come_late, .kinds = EVERY_KIND)
 	struct pair pair = PAIR();
 	struct fid_ep *srx;
 
+	if (!pair.b->info->domain_attr->max_ep_srx_ctx)
+		require_srqs();
 	CHECK_OK(fi_srx_context(pair.b->domain, NULL, &srx, NULL));
 	node_own(pair.b, &srx->fid);
 	CHECK_ERR(fi_ep_bind(pair.b->ep, &srx->fid, 0), FI_EOPBADSTATE);

@@ -130,7 +130,8 @@ TEST(thirty_two_peers_pin_at_most_four_mebibytes, .kinds = RDM, .over = VERBS)
 	}
 	CHECK_LE(process_memory("VmPin"), 4 * MIB);
 	if (memory_is_measurable())
-		CHECK_LE(process_memory("VmRSS"), resident + PEERS / 2 * (64 * KIB));
+		CHECK_LE(process_memory("VmRSS"),
+			 resident + PEERS / 2 * ((device_has_srqs() ? 64 : 128) * KIB));
 	CHECK_EQ(node_stats(node).connects, PEERS);
 	peer_sync(child);
 }

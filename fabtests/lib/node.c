@@ -44,11 +44,45 @@ struct fi_info *setup_hints(const struct setup *setup)
 	return hints;
 }
 
+/* Only the device's own SRQs give datagram endpoints a shared context. */
+bool device_has_srqs(void)
+{
+	struct fi_info *hints = setup_hints(&(struct setup){ .kind = DGRAM, .shared_rx = true });
+	struct fi_info *info = NULL;
+	int ret = fi_getinfo(test_api_version(), NULL, NULL, 0, hints, &info);
+
+	fi_freeinfo(hints);
+	fi_freeinfo(info);
+	return !ret;
+}
+
+void require_srqs(void)
+{
+	if (!device_has_srqs())
+		test_skip("the device has no SRQs that weft can use");
+}
+
+static bool lacks_shared_contexts(const struct setup *setup)
+{
+	struct fi_info *hints = setup_hints(setup), *info = NULL;
+	bool lacks;
+
+	hints->ep_attr->rx_ctx_cnt = 0;
+	lacks = !fi_getinfo(test_api_version(), NULL, NULL, 0, hints, &info) &&
+		!info->domain_attr->max_ep_srx_ctx;
+	fi_freeinfo(hints);
+	fi_freeinfo(info);
+	return lacks;
+}
+
 static struct fi_info *find_info(const struct setup *setup)
 {
 	const char *address = setup->address ?: getenv("WEFT_TEST_ADDRESS");
 	struct fi_info *hints = setup_hints(setup), *info;
 
+	if (setup->shared_rx && (setup->kind ?: test_kind) & (PLAIN | DGRAM) &&
+	    lacks_shared_contexts(setup))
+		require_srqs();
 	CHECK_OK(fi_getinfo(test_api_version(), address, setup->service,
 			    address || setup->service ? FI_SOURCE : 0, hints, &info));
 	if (strcmp(info->fabric_attr->prov_name, test_provider()) != 0)

@@ -82,6 +82,10 @@ struct pair {
 
 /* The newest API version that both the headers and the library know. */
 uint32_t test_api_version(void);
+
+/* The second skips the case unless the first is true. Both are false with no device. */
+bool device_has_srqs(void);
+void require_srqs(void);
 /* "weft", unless $WEFT_TEST_PROVIDER names another provider to compare with. */
 const char *test_provider(void);
 /* The hints that node_open would use; the caller frees them. */

@@ -2,13 +2,17 @@
 #include "transport/dynamic.h"
 
 #include "proto/atomic.h"
+#include "proto/buffer_credits.h"
 #include "proto/framed.h"
 #include "proto/rma.h"
 #include "proto/send.h"
 #include "proto/transmit_atomic.h"
 
-/* So that a first contact needs no progress, while what closing must deliver stays bounded. */
-enum { INJECTS_WHILE_CONNECTING = 32 };
+/*
+ * So that neither a first contact nor a burst to a peer with few buffers needs progress, while what
+ * closing must deliver stays bounded.
+ */
+enum { INJECTS_WAITING = 32 };
 
 WEFT_INLINE struct weft_transmit describe(const struct weft_conn *conn,
 					  const struct weft_xfer *xfer, unsigned way)
@@ -102,13 +106,13 @@ static uint64_t *obstacle(struct weft_conn *conn, const struct weft_xfer *xfer)
 	if (conn->unfinished < conn->ep->info->tx_attr->size && !owed)
 		return NULL;
 	if (!weft_conn_up(conn))
-		return owed && conn->backlogged < INJECTS_WHILE_CONNECTING ?
-			       NULL :
-			       &stats->again_connecting;
+		return owed && conn->backlogged < INJECTS_WAITING ? NULL : &stats->again_connecting;
 	if (!conn->credits && (conn->backlogged || !(xfer->flags & FI_RMA))) {
 		weft_conn_watch(conn);
 		return &stats->again_credit;
 	}
+	if (owed && !weft_buffer_credits_allow(conn, WEFT_SENDER_APPLICATION))
+		return conn->backlogged < INJECTS_WAITING ? NULL : &stats->again_credit;
 	return owed && !conn->backlogged ? NULL : &stats->again_send_queue;
 }
 

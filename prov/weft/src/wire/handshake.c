@@ -174,7 +174,7 @@ const char *weft_refusal_text(enum weft_refusal reason)
 		return "it did not understand us; install releases of weft that share a protocol";
 	case WEFT_REFUSED_KIND:
 		return "it is another kind of endpoint; give both ends the same type, caps and "
-		       "mr_mode";
+		       "mr_mode, and on a device with no SRQs the same rx_ctx_cnt";
 	case WEFT_REFUSED_NO_CONTEXT:
 		return "it has no such receive context; check the index given to fi_rx_addr";
 	case WEFT_REFUSED_CROSSED:

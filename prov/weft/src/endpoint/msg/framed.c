@@ -79,7 +79,9 @@ static int start_alone(struct weft_msg *msg)
 		return err;
 	err = open_buffers(msg, weft_engine_on(loop));
 	if (!err)
-		err = weft_rx_open_on(&rx, msg->ep.domain, loop, &msg->counts);
+		err = weft_rx_open_on(&rx, msg->ep.domain, loop,
+				      has_srqs(&msg->ep) ? &msg->counts :
+							   &weft_loop_rail(loop)->counts);
 	if (!err)
 		err = weft_framed_start_with(&msg->framed, rx);
 	if (err)
@@ -112,6 +114,7 @@ const struct weft_ep_class weft_msg_framed_class = {
 	.cancel = weft_framed_cancel,
 	.route = weft_framed_route,
 	.admits = weft_framed_admits,
+	.run_errand = weft_framed_run_errand,
 	.room = weft_framed_room,
 	.count = weft_framed_count,
 	.enable = enable,

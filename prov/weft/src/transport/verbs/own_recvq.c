@@ -44,6 +44,7 @@ static int start(struct weft_engine *engine, weft_deliver *deliver)
 		return err;
 	}
 	engine->rail.deliver = deliver;
+	engine->rail.counts.low_water = WEFT_OWN_BUFFERS;
 	weft_work_init(&all->standby, NULL);
 	weft_work_init(&all->tick, on_tick);
 	weft_loop_tick(weft_engine_loop(engine), &all->tick);
@@ -73,20 +74,25 @@ void weft_own_recvqs_close(struct weft_own_recvqs *all)
 static void repost(struct weft_work *work)
 {
 	struct weft_own_recvq *own = weft_container(work, struct weft_own_recvq, repost);
+	struct weft_rail_counts *counts = &own->channel->rail->counts;
 	size_t count = own->recvq.chained;
 
-	own->channel->rail->counts.refills++;
+	counts->refills++;
+	counts->low_water = weft_min(counts->low_water, WEFT_OWN_BUFFERS - count);
 	weft_recvq_flush(&own->recvq);
-	weft_channel_reposted(own->channel, count);
+	/* Those that the device has refused are chained again. */
+	weft_channel_reposted(own->channel, count - own->recvq.chained);
 }
 
 static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
 	struct weft_own_recvq *own = recv->slot.owner;
 	struct weft_channel *channel = own->channel;
+	bool refused = err && wc->status == IBV_WC_SUCCESS;
 
 	if (unlikely(err)) {
-		weft_channel_fail(channel, err);
+		if (!refused)
+			weft_channel_fail(channel, err);
 	} else {
 		struct weft_arrival arrival = { recv->slot.context,
 						wc->opcode == IBV_WC_RECV ? wc->byte_len : 0,
@@ -100,7 +106,10 @@ static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 		return;
 	}
 	weft_recvq_recycle(&own->recvq, recv);
-	weft_loop_defer(channel->loop, &own->repost);
+	if (unlikely(refused))
+		weft_loop_retry(channel->loop, &own->repost);
+	else
+		weft_loop_defer(channel->loop, &own->repost);
 }
 
 int weft_own_recvq_open(struct weft_own_recvq **opened, struct weft_engine *engine)
@@ -128,6 +137,8 @@ int weft_own_recvq_fill(struct weft_own_recvq *own, struct weft_channel *channel
 {
 	own->channel = channel;
 	weft_recvq_post_buffers(&own->recvq, &own->buffers, WEFT_OWN_BUFFERS, WEFT_OWN_BUFFER_SIZE);
+	if (own->recvq.chained)
+		weft_channel_fail(channel, -FI_ENOBUFS);
 	return channel->error;
 }
 
