@@ -39,7 +39,7 @@ TEST(alias_is_listed_for_its_own_names_only)
 
 TEST(settings_and_log_are_wefts_even_where_weft_is_not_listed,
      .env = UNDER_ALIAS " FI_PROVIDER=" ALIAS " FI_LOG_LEVEL=warn FI_WEFT_EAGER_SIZE=4k "
-			"FI_WEFT_STATS=yes")
+			"FI_WEFT_COPY_SIZE=0 FI_WEFT_STATS=yes")
 {
 	struct pair pair = PAIR();
 

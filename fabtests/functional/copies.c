@@ -90,7 +90,7 @@ TEST(a_buffer_in_the_cache_is_sent_in_place)
 }
 
 /* The sender posts a bind and an offer. Revoking the key again would crash Soft-RoCE's kernel. */
-TEST(a_rendezvous_needs_no_request_to_revoke_its_key)
+TEST(a_rendezvous_needs_no_request_to_revoke_its_key, .env = "FI_WEFT_COPY_SIZE=0")
 {
 	struct pair pair = PAIR(.descriptors = true);
 	struct buffer *out = buffer_new(pair.a, RENDEZVOUS);

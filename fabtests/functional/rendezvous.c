@@ -4,6 +4,12 @@
 
 #include "support.h"
 
+/* Without memory windows, weft may find it cheaper to copy them. */
+static uint64_t long_messages_sent(struct node *node)
+{
+	return node_stats(node).rendezvous.messages + node_stats(node).copied.messages;
+}
+
 TEST(long_messages_cross_in_both_directions_at_once, .kinds = MATCHING)
 {
 	enum { COUNT = 6 };
@@ -18,7 +24,7 @@ TEST(long_messages_cross_in_both_directions_at_once, .kinds = MATCHING)
 	for (size_t i = 0; i < COUNT_OF(ends); i++) {
 		expect_many(ends[i]->rx_cq, COUNT / 2);
 		expect_many(ends[i]->tx_cq, COUNT / 2);
-		CHECK_EQ(node_stats(ends[i]).rendezvous.messages, COUNT / 2);
+		CHECK_EQ(long_messages_sent(ends[i]), COUNT / 2);
 	}
 	for (size_t i = 0; i < COUNT; i++)
 		CHECK_PATTERN(in[i]->data, in[i]->len, i);
@@ -46,7 +52,8 @@ TEST(unmatched_long_message_blocks_nothing, .kinds = MATCHING)
 	CHECK_PATTERN(in->data, in->len, 1);
 }
 
-TEST(many_long_messages_can_be_in_flight, .kinds = MATCHING, .env = "FI_WEFT_EAGER_SIZE=8k")
+TEST(many_long_messages_can_be_in_flight, .kinds = MATCHING,
+     .env = "FI_WEFT_EAGER_SIZE=8k FI_WEFT_COPY_SIZE=0")
 {
 	enum { COUNT = 200, SIZE = 9000 };
 	struct pair pair = PAIR(.tx_size = COUNT, .rx_size = COUNT);

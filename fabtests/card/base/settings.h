@@ -11,7 +11,7 @@ struct settings {
 	unsigned int ece_hosts; /* the first so many have ECE */
 	unsigned int seed;
 	bool few_registers, deaf_registers; /* for thread domains */
-	bool lose_rtu, no_srq, no_windows, reorder, trace;
+	bool lose_rtu, no_srq, no_windows, no_last_request, reorder, trace;
 };
 
 extern struct settings settings;

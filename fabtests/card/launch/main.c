@@ -17,6 +17,7 @@ static const char usage[] =
 	"  --ports N            give each host N ports (1)\n"
 	"  --no-srq             have no shared receive queues\n"
 	"  --no-windows         have no memory windows\n"
+	"  --no-last-request    never say that a queue pair has done with its SRQ\n"
 	"  --few-registers      have doorbell registers for only two thread domains\n"
 	"  --deaf-registers     ignore the doorbells of thread domains\n"
 	"  --ece N              give the cards of the first N hosts ECE (0)\n"
@@ -35,16 +36,27 @@ static const char usage[] =
 	"  --counts[=PID]       print the card's counts, and the memory pinned (by PID)\n";
 
 static const struct option options[] = {
-	{ "hosts", required_argument, NULL, 'H' },   { "ports", required_argument, NULL, 'p' },
-	{ "no-srq", no_argument, NULL, 'q' },	     { "no-windows", no_argument, NULL, 'w' },
-	{ "reorder", no_argument, NULL, 'o' },	     { "lose", required_argument, NULL, 'l' },
-	{ "lose-rtu", no_argument, NULL, 'r' },	     { "resend-ms", required_argument, NULL, 'm' },
-	{ "seed", required_argument, NULL, 's' },    { "trace", no_argument, NULL, 't' },
-	{ "host", required_argument, NULL, 'n' },    { "link-down", required_argument, NULL, 'd' },
-	{ "link-up", required_argument, NULL, 'u' }, { "counts", optional_argument, NULL, 'c' },
-	{ "few-registers", no_argument, NULL, 'f' }, { "deaf-registers", no_argument, NULL, 'e' },
-	{ "ece", required_argument, NULL, 'E' },     { "reroute", required_argument, NULL, 'R' },
-	{ "help", no_argument, NULL, 'h' },	     { 0 },
+	{ "hosts", required_argument, NULL, 'H' },
+	{ "ports", required_argument, NULL, 'p' },
+	{ "no-srq", no_argument, NULL, 'q' },
+	{ "no-windows", no_argument, NULL, 'w' },
+	{ "reorder", no_argument, NULL, 'o' },
+	{ "lose", required_argument, NULL, 'l' },
+	{ "lose-rtu", no_argument, NULL, 'r' },
+	{ "resend-ms", required_argument, NULL, 'm' },
+	{ "seed", required_argument, NULL, 's' },
+	{ "trace", no_argument, NULL, 't' },
+	{ "host", required_argument, NULL, 'n' },
+	{ "link-down", required_argument, NULL, 'd' },
+	{ "link-up", required_argument, NULL, 'u' },
+	{ "counts", optional_argument, NULL, 'c' },
+	{ "few-registers", no_argument, NULL, 'f' },
+	{ "deaf-registers", no_argument, NULL, 'e' },
+	{ "ece", required_argument, NULL, 'E' },
+	{ "reroute", required_argument, NULL, 'R' },
+	{ "no-last-request", no_argument, NULL, 'L' },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
 };
 
 struct settings settings = { .hosts = 1, .host_ports = 1, .resend_ms = 4300, .seed = 1 };
@@ -109,6 +121,9 @@ static void take_option(int option, const char *name)
 		break;
 	case 'w':
 		settings.no_windows = true;
+		break;
+	case 'L':
+		settings.no_last_request = true;
 		break;
 	case 'f':
 		settings.few_registers = true;

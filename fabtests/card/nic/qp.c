@@ -99,7 +99,8 @@ static void flush_receives(struct qp *qp)
 	receive_flush(qp);
 	if (qp->srq && !qp->has_left_srq) {
 		qp->has_left_srq = true;
-		object_raise(&qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
+		if (!settings.no_last_request)
+			object_raise(&qp->object, IBV_EVENT_QP_LAST_WQE_REACHED);
 	} else if (qp->rq.size) {
 		qp_pause(qp, FLUSH_INTERVAL);
 	}

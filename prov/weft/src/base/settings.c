@@ -24,8 +24,8 @@ enum { VALUE_SIZE = 256 };
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, .connect_timeout = 3600, .max_connections = -1, .shm = true, \
-		.mlx5 = ON_X86_64, \
+		.peer_timeout = 15, .connect_timeout = 3600, .max_connections = -1, \
+		.copy_size = -1, .shm = true, .mlx5 = ON_X86_64, \
 	}
 
 static const struct weft_settings defaults = DEFAULTS;
@@ -57,6 +57,9 @@ static const struct setting table[] = {
 	{ FIELD(rx_buffers), COUNT, 16, 64 * KIB, "Receive buffers of an RDM or framed endpoint" },
 	{ FIELD(buffer_size), BYTES, 8 * KIB, MIB, "Size of each of those buffers" },
 	{ FIELD(eager_size), BYTES, 4 * KIB, 256 * KIB, "Longest message sent without rendezvous" },
+	{ FIELD(copy_size), CHOICE, 0, GIB,
+	  "Without memory windows, the longest buffer that is copied, and not registered for its "
+	  "transfer; if unset, it is measured" },
 	{ FIELD(unexpected_max), BYTES, 0, ANY_SIZE,
 	  "Memory for an endpoint's unexpected messages, past which senders are held back" },
 	{ FIELD(mr_cache_size), BYTES, 0, ANY_SIZE,

@@ -31,6 +31,7 @@ struct weft_settings {
 	size_t rx_buffers; /* at least 16 */
 	size_t buffer_size; /* 8 KiB to 1 MiB */
 	size_t eager_size; /* 4 KiB to 256 KiB */
+	int64_t copy_size; /* the longest buffer copied where there are no windows; -1: measured */
 	size_t unexpected_max;
 	size_t mr_cache_size;
 	size_t mr_cache_count;

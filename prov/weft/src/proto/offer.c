@@ -1,8 +1,11 @@
 /* The sending side of a rendezvous. */
+#include "base/settings.h"
+#include "mem/break_even.h"
 #include "proto/flow.h"
 #include "proto/post.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
+#include "proto/send.h"
 
 static void put_windows(struct weft_op *op, bool revoked)
 {
@@ -18,6 +21,7 @@ static void put_windows(struct weft_op *op, bool revoked)
 
 static void end(struct weft_op *op)
 {
+	weft_work_cancel(&op->offer.standby);
 	put_windows(op, !op->err);
 	/* A peer that has the message may close at once, which revokes the keys just as well. */
 	if (op->offer.taken)
@@ -57,12 +61,32 @@ static bool lend(struct weft_op *op, size_t index)
 	return region != NULL;
 }
 
+/* Without windows, each buffer would have to be registered for this one transfer. */
+static bool is_cheaper_copied(const struct weft_op *op)
+{
+	const struct weft_channel_caps *caps = &op->conn->channel->caps;
+	struct weft_rx *rx = op->conn->rx;
+
+	if (caps->windows || !caps->pins)
+		return false;
+	if (!rx->copy_size_known)
+		rx->copy_size = weft_settings.copy_size >= 0 ?
+					(size_t)weft_settings.copy_size :
+					weft_break_even_measure(&rx->domain->device->pd);
+	rx->copy_size_known = true;
+	return op->xfer.local.len <= rx->copy_size * op->xfer.local.count;
+}
+
 static void lend_all(struct weft_op *op)
 {
 	/* A short message is offered only to learn of its match, and isn't worth pinning. */
 	size_t count = op->xfer.local.len > op->conn->params.eager_size ? op->xfer.local.count : 0;
 
 	op->xfer.remote_count = 0;
+	if (count && is_cheaper_copied(op)) {
+		weft_send_find_region(op);
+		return;
+	}
 	for (size_t i = 0; i < count; i++) {
 		if (!lend(op, i)) {
 			put_windows(op, false);
@@ -127,6 +151,9 @@ static int step_offer(struct weft_op *op)
 	weft_flow_spend(conn, 1);
 	weft_hash_insert(&rx->offers, &op->offer.node, packet.number);
 	weft_op_await(op, &conn->offers);
+	/* Its receiver can't read it, and must not have to wait for our application's next call. */
+	if (!xfer->remote_count && xfer->local.len > conn->params.eager_size)
+		weft_loop_park(rx->loop, &op->offer.standby);
 	weft_traffic_add(xfer->remote_count ? &conn->ep->stats.rendezvous : &conn->ep->stats.copied,
 			 xfer->local.len);
 	return 0;
@@ -139,6 +166,7 @@ int weft_rendezvous_step(struct weft_op *op)
 	op->offer.window_count = 0;
 	op->offer.wanted = 0;
 	op->offer.taken = false;
+	weft_work_init(&op->offer.standby, NULL);
 	op->end = end;
 	op->step = step_offer;
 	lend_all(op);
@@ -186,6 +214,7 @@ const char *weft_rendezvous_on_pull(struct weft_conn *conn, const struct weft_pa
 		return "a pull of nothing that we offered so";
 	if (!packet->word || packet->word > op->xfer.local.len)
 		return "a pull of the wrong length";
+	weft_work_cancel(&op->offer.standby);
 	op->offer.wanted = packet->word;
 	op->offset = 0;
 	op->step = step_chunks;

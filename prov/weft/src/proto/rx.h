@@ -28,6 +28,8 @@ struct weft_rx {
 	struct weft_multimap backlogged; /* transmits that wait their turn, by context */
 	struct weft_hash offers; /* ours, by number */
 	uint32_t next_offer;
+	size_t copy_size; /* the longest buffer that is copied, where there are no windows */
+	bool copy_size_known;
 	size_t unexpected_messages, unexpected_bytes;
 	size_t peak_messages, peak_bytes;
 	const struct weft_rail_counts *counts;

@@ -37,7 +37,7 @@ static int step_rest(struct weft_op *op)
 }
 
 /* A hit in the cache costs about as much as copying one packet, and registering far more. */
-static void find_region(struct weft_op *op)
+void weft_send_find_region(struct weft_op *op)
 {
 	const struct weft_channel_caps *caps = &op->conn->channel->caps;
 	const struct weft_buffers *local = &op->xfer.local;
@@ -61,7 +61,7 @@ int weft_send_step(struct weft_op *op)
 		return WEFT_AWAIT_PEER;
 	if (op->xfer.flags & FI_DELIVERY_COMPLETE)
 		packet.flags |= WEFT_PACKET_WANTS_REPLY;
-	find_region(op);
+	weft_send_find_region(op);
 	err = send_piece(op, &packet);
 	if (err)
 		return err;

@@ -103,6 +103,7 @@ void world_open(int count)
 	memset(world.tainted, 0, sizeof(world.tainted));
 	memset(world.garbled, 0, sizeof(world.garbled));
 	weft_settings.eager_size = MOCK_PICK(EAGER_LEAST, 20000);
+	weft_settings.copy_size = MOCK_PICK(0, 30000);
 	weft_settings.buffer_size = mock.traits[MOCK_DEVICE].caps.packet_size;
 	mock.on_packet = matcher_on_packet;
 	mock.on_sleep = poll_open_nodes;
