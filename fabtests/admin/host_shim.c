@@ -53,8 +53,8 @@ struct ibv_device **(ibv_get_device_list)(int *count)
 {
 	struct ibv_device **list = REAL(ibv_get_device_list)(count);
 
-	for (size_t i = 0; has("iwarp") && list && list[i]; i++)
-		list[i]->transport_type = IBV_TRANSPORT_IWARP;
+	for (size_t i = 0; has("usnic") && list && list[i]; i++)
+		list[i]->transport_type = IBV_TRANSPORT_USNIC;
 	return list;
 }
 

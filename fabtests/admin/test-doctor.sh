@@ -150,8 +150,8 @@ test_no_device() {
 test_no_driver_or_wrong_kind_of_device() {
 	covered 1 /etc/libibverbs.d
 	expect_finding problem device 'libibverbs has no driver' ibverbs-providers
-	shimmed 1 iwarp
-	expect_finding problem device 'rxe0 is an iWARP device' RoCE
+	shimmed 1 usnic
+	expect_finding problem device 'rxe0 is neither InfiniBand, RoCE nor iWARP' 'another provider'
 }
 
 test_device_files_missing() {

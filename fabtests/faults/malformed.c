@@ -133,7 +133,7 @@ TEST(a_bad_packet_drops_that_connection_alone, .kinds = MATCHING)
 	}
 }
 
-TEST(a_write_with_immediate_data_is_not_taken_for_a_packet)
+TEST(a_write_with_immediate_data_is_not_taken_for_a_packet, .not_on_iwarp = RDM)
 {
 	struct scene scene = set_scene();
 
@@ -254,7 +254,7 @@ TEST(an_offer_with_a_wrong_key_fails_its_receive, .kinds = MATCHING)
 						 .segments = 1,
 						 .total = MIB,
 						 .segment = { 4096, MIB, 0x123456 } });
-	expect_error(scene.victim->rx_cq, in, FI_EACCES);
+	expect_error(scene.victim->rx_cq, in, device_denial());
 	rogue_expect(scene.rogue, RDMA_CM_EVENT_DISCONNECTED);
 	CHECK_ZEROS(in->data, in->len);
 	dismiss_rogue(&scene);

@@ -102,12 +102,12 @@ TEST(without_ud_datagrams_are_not_offered)
 	workout(PAIR());
 }
 
-TEST(an_iwarp_device_is_skipped_with_a_log_line)
+TEST(a_device_of_another_kind_is_skipped_with_a_log_line)
 {
-	shim_imitate("iwarp");
+	shim_imitate("usnic");
 	log_capture();
 	CHECK(!offered((struct setup){ 0 }));
-	CHECK_LOGGED("iWARP");
+	CHECK_LOGGED("neither");
 }
 
 static void send_at_once(struct peer *parent, void *arg)

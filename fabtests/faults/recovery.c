@@ -160,7 +160,7 @@ TEST(a_wrong_key_fails_one_operation_and_the_next_send_works)
 		else
 			POST(fi_atomic(pair.a->ep, local->data, 1, local->desc, pair.a->peer,
 				       wrong.addr, wrong.key, FI_UINT64, FI_SUM, local));
-		expect_error(pair.a->tx_cq, local, FI_EACCES);
+		expect_error(pair.a->tx_cq, local, device_denial());
 		transfer(pair.a, pair.b, round % 2 ? 8 : 200 * KIB);
 		transfer(pair.b, pair.a, 8);
 	}

@@ -304,7 +304,7 @@ TEST(target_atomics_respect_keys_bounds_and_access, .kinds = MATCHING)
 	expect_denials(FI_UINT32);
 }
 
-TEST(misaligned_target_is_an_error_on_the_device, .kinds = PLAIN)
+TEST(misaligned_target_is_an_error_on_the_device, .kinds = PLAIN, .not_on_iwarp = PLAIN)
 {
 	struct trial t = trial_open(0, SPACE);
 	ssize_t ret = try_fetch_add(t.pair.a, t.operand, t.target, OP(.remote_offset = 4));

@@ -97,7 +97,8 @@ TEST(tagged_burst_keeps_tags_data_and_lengths, .kinds = MATCHING)
 	expect_many(pair.a->tx_cq, COUNT / 2);
 }
 
-TEST(writes_and_fetches_complete_in_order, .kinds = RELIABLE)
+/* Only plain MSG promises that where the target's CPU does the atomics. */
+TEST(writes_and_fetches_complete_in_order, .kinds = RELIABLE, .not_on_iwarp = MATCHING)
 {
 	struct pair pair = PAIR(.caps = FI_RMA | FI_ATOMIC, .threading = FI_THREAD_DOMAIN);
 	struct buffer *target = buffer_exposed(pair.b, (size_t)2 * COUNT * 8, ACCESS_ALL);
@@ -159,7 +160,8 @@ TEST(random_chains_report_just_what_was_asked_in_order, .kinds = RELIABLE)
 	expect_quiet(pair.a->tx_cq);
 }
 
-TEST(error_keeps_its_place_among_the_completions, .kinds = RELIABLE)
+/* iWARP may end the connection before it has acknowledged the good ones. */
+TEST(error_keeps_its_place_among_the_completions, .kinds = RELIABLE, .not_on_iwarp = RELIABLE)
 {
 	enum { GOOD = 10 };
 	struct pair pair = PAIR(.caps = FI_RMA, .threading = FI_THREAD_DOMAIN);

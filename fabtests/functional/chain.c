@@ -6,7 +6,8 @@ static uint64_t posts_by(struct node *node)
 	return node_stats(node).posts;
 }
 
-TEST(mixed_chain_goes_down_in_one_post, .kinds = RELIABLE, .over = VERBS)
+/* On iWARP its atomics would be packets too, and more than the peer has buffers for. */
+TEST(mixed_chain_goes_down_in_one_post, .kinds = RELIABLE, .over = VERBS, .not_on_iwarp = RELIABLE)
 {
 	enum { ROUNDS = 4, SIZE = 16 };
 	struct pair pair = PAIR(.caps = FI_RMA | FI_ATOMIC);
@@ -214,7 +215,7 @@ TEST(full_send_queue_returns_eagain_and_recovers, .kinds = RELIABLE)
 	transfer(pair.a, pair.b, 8);
 }
 
-TEST(full_receive_queue_returns_eagain_and_recovers, .kinds = PLAIN | DGRAM)
+TEST(full_receive_queue_returns_eagain_and_recovers, .kinds = PLAIN | DGRAM, .not_on_iwarp = PLAIN)
 {
 	struct pair pair = PAIR(.rx_size = 16);
 	struct buffer *in = buffer_new(pair.b, 8);

@@ -150,6 +150,7 @@ TEST(error_entry_explains_itself, .kinds = RELIABLE)
 	struct buffer *local = post_doomed_write(pair);
 	struct fi_cq_err_entry error = { 0 };
 	struct fi_cq_tagged_entry entry;
+	const char *cause = device_denial() == FI_EACCES ? "access" : "flush";
 	char text[200], clipped[8];
 
 	CHECK_ERR(RETRY(fi_cq_read(pair.a->tx_cq, &entry, 1)), FI_EAVAIL);
@@ -157,11 +158,11 @@ TEST(error_entry_explains_itself, .kinds = RELIABLE)
 	CHECK_EQ(fi_cq_readerr(pair.a->tx_cq, &error, 0), 1);
 	CHECK_EQ(error.op_context, local);
 	CHECK_EQ(error.flags, FI_RMA | FI_WRITE);
-	CHECK_EQ(error.err, FI_EACCES);
+	CHECK_EQ(error.err, device_denial());
 	CHECK_NE(error.prov_errno, 0);
 	fi_cq_strerror(pair.a->tx_cq, error.prov_errno, error.err_data, text, sizeof(text));
-	CHECK_MENTIONS(text, "access");
-	CHECK_MENTIONS(fi_cq_strerror(pair.a->tx_cq, error.prov_errno, NULL, NULL, 0), "access");
+	CHECK_MENTIONS(text, cause);
+	CHECK_MENTIONS(fi_cq_strerror(pair.a->tx_cq, error.prov_errno, NULL, NULL, 0), cause);
 	fi_cq_strerror(pair.a->tx_cq, error.prov_errno, error.err_data, clipped, sizeof(clipped));
 	CHECK(memchr(clipped, 0, sizeof(clipped)));
 	CHECK_ERR(fi_cq_read(pair.a->tx_cq, &entry, 1), FI_EAGAIN);
@@ -172,7 +173,7 @@ TEST(failure_is_reported_though_no_completion_was_asked, .kinds = RELIABLE)
 	struct pair pair = PAIR(.caps = FI_RMA, .selective = true, .counters = true);
 	struct buffer *local = post_doomed_write(pair);
 
-	expect_error(pair.a->tx_cq, local, FI_EACCES);
+	expect_error(pair.a->tx_cq, local, device_denial());
 	CHECK_EQ(fi_cntr_readerr(pair.a->tx_cntr), 1);
 	CHECK_EQ(fi_cntr_read(pair.a->tx_cntr), 0);
 }
@@ -183,7 +184,7 @@ TEST(failed_inject_is_reported, .kinds = RELIABLE)
 	struct buffer *remote = buffer_exposed(pair.b, 8, ACCESS_ALL);
 
 	POST(fi_inject_write(pair.a->ep, "x", 1, pair.a->peer, remote->addr, remote->key ^ 0x55));
-	CHECK_EQ(next_entry(pair.a->tx_cq).err, FI_EACCES);
+	CHECK_EQ(next_entry(pair.a->tx_cq).err, device_denial());
 }
 
 TEST(every_level_completes_and_frees_the_buffer, .kinds = RELIABLE)

@@ -307,7 +307,7 @@ TEST(failed_queue_pair_gives_one_shutdown_event, .kinds = CONNECTED)
 	post_many_receives(pair.b);
 	remote.key ^= 0x55;
 	post_write(pair.a, local, &remote);
-	expect_error(pair.a->tx_cq, local, FI_EACCES);
+	expect_error(pair.a->tx_cq, local, device_denial());
 	expect_one_shutdown(pair.a);
 	expect_one_shutdown(pair.b);
 }

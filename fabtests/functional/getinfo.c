@@ -65,7 +65,7 @@ TEST(native_rdm_is_listed_first, .env = "FI_PROVIDER=weft", .over = WITH_DEVICE)
 		CHECK(!strcmp(info->fabric_attr->prov_name, "weft"));
 		types |= 1U << info->ep_attr->type;
 	}
-	CHECK_EQ(types, 1U << FI_EP_RDM | 1U << FI_EP_MSG | 1U << FI_EP_DGRAM);
+	CHECK_EQ(types, 1U << FI_EP_RDM | 1U << FI_EP_MSG | !device_is_iwarp() << FI_EP_DGRAM);
 	fi_freeinfo(list);
 }
 

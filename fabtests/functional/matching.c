@@ -228,7 +228,7 @@ TEST(cancelled_receive_is_reported_and_matches_no_more, .kinds = MATCHING)
 	expect_quiet(pair.b->rx_cq);
 }
 
-TEST(receive_held_by_the_device_cannot_be_cancelled, .kinds = PLAIN | DGRAM)
+TEST(receive_held_by_the_device_cannot_be_cancelled, .kinds = PLAIN | DGRAM, .not_on_iwarp = PLAIN)
 {
 	struct pair pair = PAIR();
 	struct buffer *in = buffer_new(pair.b, 8);

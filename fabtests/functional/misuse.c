@@ -158,7 +158,8 @@ TEST(sizes_and_counts_past_the_limits_are_refused, .kinds = EVERY_KIND)
 	expect_quiet(pair.a->tx_cq);
 }
 
-TEST(missing_descriptor_is_refused_where_one_is_needed, .kinds = PLAIN | DGRAM)
+TEST(missing_descriptor_is_refused_where_one_is_needed, .kinds = PLAIN | DGRAM,
+     .not_on_iwarp = PLAIN)
 {
 	struct pair pair = PAIR();
 	struct buffer unregistered = *buffer_new(pair.a, ONE_PIECE);

@@ -266,7 +266,7 @@ TEST(wrong_key_fails_the_whole_chain_once, .kinds = RELIABLE)
 
 	store.msg.key ^= 0x55;
 	POST(store.ops->write(store.pair.a->ep, &store.msg, 0));
-	CHECK_NE(expect_error(store.pair.a->tx_cq, store.data, FI_EACCES).prov_errno, 0);
+	CHECK_NE(expect_error(store.pair.a->tx_cq, store.data, device_denial()).prov_errno, 0);
 	expect_quiet(store.pair.a->tx_cq);
 	CHECK_ZEROS(store.disk->data, store.disk->len);
 }

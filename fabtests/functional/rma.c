@@ -243,7 +243,7 @@ static void offend(enum offence offence, uint64_t direction)
 	if (offence == CLOSED_REGION)
 		node_drop(pair.b, &region->mr->fid);
 	(direction == FI_WRITE ? post_write : post_read)(pair.a, local, &remote);
-	CHECK_HAS(expect_error(pair.a->tx_cq, local, FI_EACCES).flags, FI_RMA | direction);
+	CHECK_HAS(expect_error(pair.a->tx_cq, local, device_denial()).flags, FI_RMA | direction);
 	CHECK_ZEROS(region->data, region->len);
 	CHECK_PATTERN(local->data, local->len, 1);
 	if (test_kind == RDM)

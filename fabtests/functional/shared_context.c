@@ -127,12 +127,12 @@ TEST(one_failed_connection_leaves_the_others_working, .kinds = RELIABLE)
 	struct buffer *local = buffer_new(group.members[1], 8);
 
 	post_write(group.members[1], local, forbidden);
-	expect_error(group.members[1]->tx_cq, local, FI_EACCES);
+	expect_error(group.members[1]->tx_cq, local, device_denial());
 	stream(group.clients[0], group.members[0], 100, SIZE);
 	stream(group.members[2], group.clients[2], 100, SIZE);
 }
 
-TEST(full_srq_returns_eagain_and_recovers, .kinds = PLAIN | DGRAM)
+TEST(full_srq_returns_eagain_and_recovers, .kinds = PLAIN | DGRAM, .not_on_iwarp = PLAIN)
 {
 	struct group group = GROUP(.shared_rx = true, .rx_size = 16);
 	struct node *node = group.members[0];

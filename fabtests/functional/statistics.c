@@ -62,8 +62,8 @@ TEST(one_sided_operations_are_counted, .kinds = RELIABLE)
 	stats = node_stats(pair.a);
 	CHECK_TRAFFIC(stats.write, 2, 9010);
 	CHECK_TRAFFIC(stats.read, 1, 300);
-	CHECK_TRAFFIC(stats.device_atomic, 1, 8);
-	CHECK_TRAFFIC(stats.target_atomic, 0, 0);
+	CHECK_TRAFFIC(device_is_iwarp() ? stats.target_atomic : stats.device_atomic, 1, 8);
+	CHECK_EQ(stats.target_atomic.messages + stats.device_atomic.messages, 1);
 	CHECK_TRAFFIC(stats.eager, 0, 0);
 }
 
@@ -127,7 +127,7 @@ TEST(errors_and_reconnects_are_counted, .kinds = RDM)
 	stats = node_stats(pair.a);
 	CHECK(stats.connects == 1 && !stats.reconnects);
 	post_write(pair.a, local, buffer_exposed(pair.b, 8, ACCESS_LOCAL));
-	expect_error(pair.a->tx_cq, local, FI_EACCES);
+	expect_error(pair.a->tx_cq, local, device_denial());
 	transfer(pair.a, pair.b, 8);
 	stats = node_stats(pair.a);
 	CHECK_EQ(stats.errors, 1);

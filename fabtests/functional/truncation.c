@@ -60,7 +60,7 @@ TEST(short_vector_gets_the_prefix, .kinds = MATCHING)
 	}
 }
 
-TEST(short_buffer_on_a_plain_connection_fails_both_ends, .kinds = PLAIN)
+TEST(short_buffer_on_a_plain_connection_fails_both_ends, .kinds = PLAIN, .not_on_iwarp = PLAIN)
 {
 	struct pair pair = PAIR();
 	struct buffer *out = buffer_new(pair.a, 2000), *in = buffer_new(pair.b, 100);

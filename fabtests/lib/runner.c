@@ -124,6 +124,8 @@ static void add_runs(const struct test_case *test, enum kind kind, const char *s
 		run.transport = VERBS;
 	if (!(test->over & run.transport) || (run.transport == SHM && kind != RDM))
 		return;
+	if (device_is_iwarp() ? kind & (test->not_on_iwarp | DGRAM) : test->only_on_iwarp)
+		return;
 	snprintf(run.name, sizeof(run.name), "%.*s/%s%s", (int)strcspn(file, "."), file, test->name,
 		 suffix);
 	run.threading = threading_of(&run);

@@ -31,6 +31,9 @@ struct test_case {
 	 * itself.
 	 */
 	unsigned int over;
+	/* The kinds on which it is not listed for an iWARP device. DGRAM never is. */
+	unsigned int not_on_iwarp;
+	bool only_on_iwarp;
 	unsigned int seconds; /* the time limit; 120 by default */
 	/*
 	 * Settings, as "NAME=VALUE NAME=VALUE". With any string here, even "", the case starts

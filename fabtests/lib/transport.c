@@ -1,4 +1,7 @@
 /* Reads the transport from weft's settings, and checks it in an endpoint's statistics. */
+#include <glob.h>
+#include <stdio.h>
+
 #include "harness.h"
 
 enum transport test_transport, test_carrier;
@@ -13,6 +16,38 @@ enum transport transport_of_settings(void)
 	if (setting_is("FI_WEFT_DEVICE", "shm"))
 		return SHM;
 	return setting_is("FI_WEFT_SHM", "no") ? VERBS : BOTH;
+}
+
+/* The machine's first device decides, and is asked through sysfs so that no library is started. */
+static bool first_device_is_iwarp(void)
+{
+	char type[32] = "";
+	glob_t found;
+	FILE *file;
+
+	if (glob("/sys/class/infiniband/*/node_type", 0, NULL, &found))
+		return false;
+	file = fopen(found.gl_pathv[0], "r");
+	globfree(&found);
+	CHECK(file && fgets(type, sizeof(type), file));
+	fclose(file);
+	return strstr(type, "RNIC");
+}
+
+bool device_is_iwarp(void)
+{
+	static int answer = -1;
+
+	if (answer < 0)
+		answer = transport_of_settings() != SHM && first_device_is_iwarp();
+	return answer;
+}
+
+int device_denial(void)
+{
+	bool on_device = test_kind != RDM || test_carrier == VERBS;
+
+	return on_device && device_is_iwarp() ? FI_ECONNRESET : FI_EACCES;
 }
 
 void transport_check(struct fid_ep *ep, enum transport carrier)

@@ -3,6 +3,7 @@
 #define HARNESS_TRANSPORT_H
 
 #include <rdma/fi_endpoint.h>
+#include <stdbool.h>
 
 /* What weft's settings give to RDM peers on one host. */
 enum transport {
@@ -26,6 +27,12 @@ extern enum transport test_transport;
 extern enum transport test_carrier;
 
 enum transport transport_of_settings(void);
+
+/* Whether the cases run on an iWARP device, which has no datagrams, atomics or windows. */
+bool device_is_iwarp(void);
+
+/* The error of an access that the device denies. iWARP just ends the connection. */
+int device_denial(void);
 
 /* Fails if the endpoint's statistics show any other carrier. */
 void transport_check(struct fid_ep *ep, enum transport carrier);

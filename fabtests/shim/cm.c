@@ -1,5 +1,5 @@
 /* Counts and fails the provider's rdma_cm calls, and delays ESTABLISHED. */
-#include "internal.h"
+#include "queues.h"
 
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
@@ -61,8 +61,13 @@ SHIM_FALLIBLE(rdma_resolve_addr,
 	      (struct rdma_cm_id * id, struct sockaddr *from, struct sockaddr *to, int timeout), id,
 	      from, to, timeout)
 SHIM_FALLIBLE(rdma_resolve_route, (struct rdma_cm_id * id, int timeout), id, timeout)
-SHIM_FALLIBLE(rdma_connect, (struct rdma_cm_id * id, struct rdma_conn_param *param), id,
-	      checked(param))
+
+static int shim_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *param)
+{
+	shim_qp_dialled(param->qp_num);
+	return shim_inject(SHIM_CALL, "rdma_connect") ? -1 : rdma_connect(id, checked(param));
+}
+
 SHIM_FALLIBLE(rdma_accept, (struct rdma_cm_id * id, struct rdma_conn_param *param), id,
 	      checked(param))
 SHIM_FALLIBLE(rdma_establish, (struct rdma_cm_id * id), id)

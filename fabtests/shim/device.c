@@ -145,9 +145,9 @@ static struct ibv_context *shim_ibv_open_device(struct ibv_device *device)
 
 void shim_disguise(struct ibv_device *device)
 {
-	if (shim_quirks.iwarp) {
-		device->transport_type = IBV_TRANSPORT_IWARP;
-		device->node_type = IBV_NODE_RNIC;
+	if (shim_quirks.usnic) {
+		device->transport_type = IBV_TRANSPORT_USNIC;
+		device->node_type = IBV_NODE_USNIC;
 	}
 }
 
@@ -211,15 +211,24 @@ CREATOR(SHIM_AH, 0, struct ibv_ah *, ibv_create_ah, (struct ibv_pd * pd, struct 
 CREATOR(SHIM_AH, 0, struct ibv_ah *, ibv_create_ah_from_wc,
 	(struct ibv_pd * pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port), pd, wc, grh,
 	port)
-CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr,
-	(struct ibv_pd * pd, void *address, size_t size, unsigned int access), pd, address, size,
-	checked_access(access, size))
-CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr_iova,
-	(struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
-	address, size, iova, checked_access(access, size))
-CREATOR(SHIM_MR, size, struct ibv_mr *, ibv_reg_mr_iova2,
-	(struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
-	address, size, iova, checked_access(access, size))
+
+#define REGISTRAR(name, parameters, ...) \
+	static struct ibv_mr *shim_##name parameters \
+	{ \
+		if (shim_inject(SHIM_CALL, #name)) \
+			return NULL; \
+		return shim_iwarp_registered(shim_born(SHIM_MR, (name)(__VA_ARGS__), size), \
+					     access); \
+	}
+
+REGISTRAR(ibv_reg_mr, (struct ibv_pd * pd, void *address, size_t size, unsigned int access), pd,
+	  address, size, checked_access(access, size))
+REGISTRAR(ibv_reg_mr_iova,
+	  (struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
+	  address, size, iova, checked_access(access, size))
+REGISTRAR(ibv_reg_mr_iova2,
+	  (struct ibv_pd * pd, void *address, size_t size, uint64_t iova, unsigned int access), pd,
+	  address, size, iova, checked_access(access, size))
 
 SHIM_DESTROYER(SHIM_CONTEXT, struct ibv_context *, ibv_close_device)
 SHIM_DESTROYER(SHIM_COMP_CHANNEL, struct ibv_comp_channel *, ibv_destroy_comp_channel)
@@ -236,9 +245,11 @@ static int shim_ibv_dealloc_pd(struct ibv_pd *pd)
 static int shim_ibv_dereg_mr(struct ibv_mr *mr)
 {
 	size_t bytes = shim_gone(SHIM_MR, mr);
-	int result = ibv_dereg_mr(mr);
 	struct shim_census census;
+	int result;
 
+	shim_iwarp_forget(mr->lkey);
+	result = ibv_dereg_mr(mr);
 	shim_census(&census);
 	if (!result || !census.count[SHIM_MW])
 		return shim_destroyed("ibv_dereg_mr", result);

@@ -13,7 +13,7 @@ struct shim_quirks {
 	unsigned long slots, negative_errno, minus_one, no_bad_wr;
 	unsigned long no_srq, no_atomics, no_windows, no_ud, no_send_imm;
 	unsigned long erase, bad_opcode, late_established, zero_sge, tail_first;
-	unsigned long big_endian_atomics, iwarp;
+	unsigned long big_endian_atomics, usnic;
 	unsigned long inline_size, sge, sge_rd, read_depth, queue_depth, cq_depth, message_size;
 	unsigned long fail_allocation, fail_call;
 };
@@ -77,6 +77,10 @@ int shim_destroyed(const char *name, int result);
 	{ \
 		return shim_inject(SHIM_CALL, #name) ? -1 : (name)(__VA_ARGS__); \
 	}
+
+/* For the keys that iWARP reads may use. The first returns `mr`, which may be NULL. */
+struct ibv_mr *shim_iwarp_registered(struct ibv_mr *mr, unsigned int access);
+void shim_iwarp_forget(uint32_t lkey);
 
 /* Makes a device that the provider is about to see look like the kind being imitated. */
 void shim_disguise(struct ibv_device *device);

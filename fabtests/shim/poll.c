@@ -58,6 +58,7 @@ static bool translate(const struct shim_cq *cq, struct ibv_wc *wc)
 		shim_violation("a completion from unknown queue pair %u", wc->qp_num);
 	if (sent && !retire_sends(qp, wc))
 		return false;
+	qp->may_send |= !sent && !wc->status;
 	if (!sent && !qp->shared_receives) {
 		qp->receives--;
 		qp->recv_cq->owed--;

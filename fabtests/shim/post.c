@@ -95,6 +95,7 @@ static int post_one_send(struct shim_qp *qp, const struct ibv_send_wr *wr)
 	if (shim_quirks.no_send_imm && wr->opcode == IBV_WR_SEND_WITH_IMM)
 		return EINVAL;
 	check_send(qp, wr);
+	shim_iwarp_check_send(qp, wr);
 	send->wr_id = wr->wr_id;
 	send->atomic_result = is_atomic(wr) ? (void *)(uintptr_t)wr->sg_list->addr : NULL;
 	copy.next = NULL;

@@ -50,6 +50,14 @@ struct shim_qp *shim_qp_find(const struct ibv_context *context, uint32_t number)
 	return *qp_link(context, number);
 }
 
+void shim_qp_dialled(uint32_t number)
+{
+	shim_lock();
+	for (struct shim_qp *qp = qps[number % QP_BUCKETS]; qp; qp = qp->next)
+		qp->may_send |= qp->number == number;
+	shim_unlock();
+}
+
 static struct ibv_cq *shim_ibv_create_cq(struct ibv_context *context, int depth, void *user,
 					 struct ibv_comp_channel *channel, int vector)
 {

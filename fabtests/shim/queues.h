@@ -33,6 +33,7 @@ struct shim_qp {
 	struct shim_cq *send_cq, *recv_cq;
 	struct ibv_qp_cap cap;
 	bool shared_receives, dying;
+	bool may_send; /* it has asked to connect, or has received */
 	size_t receives;
 	uint64_t posted, retired;
 	enum ibv_wc_status tail_status; /* of a failed extra request, owed to the write itself */
@@ -42,6 +43,11 @@ struct shim_qp {
 
 struct shim_cq *shim_cq_find(const struct ibv_cq *cq);
 struct shim_qp *shim_qp_find(const struct ibv_context *context, uint32_t number);
+
+/* Takes the lock itself. A number is enough, since no harm comes of marking another device's. */
+void shim_qp_dialled(uint32_t number);
+
+void shim_iwarp_check_send(const struct shim_qp *qp, const struct ibv_send_wr *wr);
 
 /* Move what the device's queue holds to the backlog, dropping the entries of `erased`, if set. */
 void shim_cq_drain(struct shim_cq *cq, const struct shim_qp *erased);

@@ -33,7 +33,8 @@ static const struct {
 	/* The last byte of a write lands before the others. */
 	{ "tail-first", &shim_quirks.tail_first },
 	{ "big-endian-atomics", &shim_quirks.big_endian_atomics },
-	{ "iwarp", &shim_quirks.iwarp },
+	/* A transport that is neither InfiniBand's nor iWARP. */
+	{ "usnic", &shim_quirks.usnic },
 	/* Smaller limits. */
 	{ "inline", &shim_quirks.inline_size },
 	{ "sge", &shim_quirks.sge },

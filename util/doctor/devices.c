@@ -85,12 +85,10 @@ static bool check_device(struct ibv_device *device)
 	struct ibv_context *context;
 	bool usable;
 
-	if (device->transport_type != IBV_TRANSPORT_IB) {
-		report(STATUS_PROBLEM, "device", "%s is %s, which weft does not support", name,
-		       device->transport_type == IBV_TRANSPORT_IWARP ?
-			       "an iWARP device" :
-			       "neither InfiniBand nor RoCE");
-		report_cure("switch the card to RoCE if it can, or use another provider for it");
+	if (device->transport_type != IBV_TRANSPORT_IB &&
+	    device->transport_type != IBV_TRANSPORT_IWARP) {
+		report(STATUS_PROBLEM, "device", "%s is neither InfiniBand, RoCE nor iWARP", name);
+		report_cure("use another provider for it");
 		return false;
 	}
 	if (!check_file(device->dev_name, "ib_uverbs"))

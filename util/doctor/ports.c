@@ -18,31 +18,43 @@ struct port {
 	char name[PORT_NAME_SIZE];
 };
 
-static bool is_roce(const struct port *port)
+static bool is_iwarp(const struct port *port)
+{
+	return port->device->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+static bool is_ethernet(const struct port *port)
 {
 	return port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+static const char *kind_of(const struct port *port)
+{
+	if (is_iwarp(port))
+		return "iWARP";
+	return is_ethernet(port) ? "RoCE" : "InfiniBand";
 }
 
 static bool check_state(const struct port *port)
 {
 	if (port->attr.state == IBV_PORT_ACTIVE) {
-		report(STATUS_OK, "port", "%s is active: %s, MTU %d", port->name,
-		       is_roce(port) ? "RoCE" : "InfiniBand", 128 << port->attr.active_mtu);
+		report(STATUS_OK, "port", "%s is active: %s, MTU %d", port->name, kind_of(port),
+		       128 << port->attr.active_mtu);
 		return true;
 	}
-	if (port->attr.state != IBV_PORT_DOWN && !is_roce(port)) {
+	if (port->attr.state != IBV_PORT_DOWN && !is_ethernet(port)) {
 		report(STATUS_PROBLEM, "port", "%s has a link but is not active (%s)", port->name,
 		       ibv_port_state_str(port->attr.state));
 		report_cure("start a subnet manager (opensm) on one host or switch of the fabric");
 	} else {
 		report(STATUS_PROBLEM, "port", "%s is down", port->name);
-		report_cure("check the cable and the switch; 'rdma link' names a RoCE port's "
+		report_cure("check the cable and the switch; 'rdma link' names an Ethernet port's "
 			    "interface, and 'ip link set INTERFACE up' raises it");
 	}
 	return false;
 }
 
-/* Only rdma_cm knows which port an address belongs to, on InfiniBand and RoCE alike. */
+/* Only rdma_cm knows which port an address belongs to, on every kind of device. */
 static bool owns_address(const struct port *port, struct sockaddr *address)
 {
 	struct rdma_cm_id *id;
@@ -88,8 +100,9 @@ static bool check_addresses(const struct port *port)
 		report(STATUS_PROBLEM, "address", "%s has no IP address, link-local ones aside",
 		       port->name);
 		report_cure("%s: 'ip addr add ADDRESS/PREFIX dev INTERFACE'",
-			    is_roce(port) ? "give the interface that 'rdma link' names an address" :
-					    "run 'modprobe ib_ipoib' and address its interface");
+			    is_ethernet(port) ?
+				    "give the interface that 'rdma link' names an address" :
+				    "run 'modprobe ib_ipoib' and address its interface");
 	}
 	return found;
 }
@@ -105,8 +118,9 @@ static int find_routable_gid(const struct port *port, struct ibv_gid_entry *entr
 	for (int index = 0; index < port->attr.gid_tbl_len; index++) {
 		if (!read_gid(port, index, entry))
 			continue;
-		if (!is_roce(port) || (entry->gid_type == IBV_GID_TYPE_ROCE_V2 &&
-				       !IN6_IS_ADDR_LINKLOCAL((struct in6_addr *)entry->gid.raw)))
+		if (!is_ethernet(port) ||
+		    (entry->gid_type == IBV_GID_TYPE_ROCE_V2 &&
+		     !IN6_IS_ADDR_LINKLOCAL((struct in6_addr *)entry->gid.raw)))
 			return index;
 	}
 	return -1;
@@ -161,5 +175,6 @@ bool check_port(struct ibv_context *device, unsigned int number)
 	if (!check_state(&port))
 		return false;
 	addressed = check_addresses(&port);
-	return check_gids(&port) && addressed;
+	/* iWARP finds its peers by their IP addresses alone. */
+	return (is_iwarp(&port) || check_gids(&port)) && addressed;
 }

@@ -45,6 +45,25 @@ struct bytes rogue_greeting(void)
 	return bytes;
 }
 
+static struct window beacon_in(const struct rdma_conn_param *param)
+{
+	struct bytes bytes = { .len = param->private_data_len };
+
+	memcpy(bytes.data, param->private_data, bytes.len);
+	return (struct window){ bytes_get(&bytes, bytes.len - 12, 8),
+				bytes_get(&bytes, bytes.len - 4, 4) };
+}
+
+static void add_beacon(struct rogue *rogue, struct bytes *greeting)
+{
+	uint8_t *byte = &rogue->memory[ROGUE_RECEIVES][ROGUE_BUFFER - 1];
+
+	rogue->beacon = ibv_reg_mr(rogue->pd, byte, 1, IBV_ACCESS_REMOTE_READ);
+	CHECK(rogue->beacon);
+	bytes_add(greeting, (uintptr_t)byte, 8);
+	bytes_add(greeting, rogue->beacon->rkey, 4);
+}
+
 void rogue_expect(struct rogue *rogue, enum rdma_cm_event_type type)
 {
 	struct rdma_cm_event *event;
@@ -55,6 +74,8 @@ void rogue_expect(struct rogue *rogue, enum rdma_cm_event_type type)
 	    (type != RDMA_CM_EVENT_DISCONNECTED || event->event != RDMA_CM_EVENT_REJECTED))
 		FAIL("the rogue got %s, not %s", rdma_event_str(event->event),
 		     rdma_event_str(type));
+	if (type == RDMA_CM_EVENT_ESTABLISHED && device_is_iwarp())
+		rogue->their_beacon = beacon_in(&event->param.conn);
 	rdma_ack_cm_event(event);
 }
 
@@ -90,8 +111,8 @@ static void make_queues(struct rogue *rogue)
 
 struct rogue *rogue_ask(struct node *victim, const struct bytes *greeting)
 {
-	struct rdma_conn_param param = { .private_data = greeting->data,
-					 .private_data_len = (uint8_t)greeting->len,
+	struct bytes data = *greeting;
+	struct rdma_conn_param param = { .private_data = data.data,
 					 .responder_resources = 1,
 					 .initiator_depth = 1,
 					 .retry_count = 3,
@@ -113,6 +134,9 @@ struct rogue *rogue_ask(struct node *victim, const struct bytes *greeting)
 	CHECK_EQ(rdma_resolve_route(rogue->id, 30000), 0);
 	rogue_expect(rogue, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	make_queues(rogue);
+	if (device_is_iwarp())
+		add_beacon(rogue, &data);
+	param.private_data_len = (uint8_t)data.len;
 	CHECK_EQ(rdma_connect(rogue->id, &param), 0);
 	return rogue;
 }
@@ -135,6 +159,8 @@ struct rogue *rogue_connect(struct node *node)
 	if (node_is(node, CONNECTED))
 		accept_request(node);
 	rogue_expect(rogue, RDMA_CM_EVENT_ESTABLISHED);
+	if (device_is_iwarp())
+		CHECK(rogue_send(rogue, (struct packet){ .type = READY }));
 	if (node_is(node, CONNECTED)) {
 		expect_event(node, FI_CONNECTED);
 	} else {
@@ -148,6 +174,8 @@ void rogue_close(struct rogue *rogue)
 {
 	rdma_destroy_qp(rogue->id);
 	ibv_dereg_mr(rogue->mr);
+	if (rogue->beacon)
+		ibv_dereg_mr(rogue->beacon);
 	ibv_destroy_cq(rogue->send_cq);
 	ibv_destroy_cq(rogue->recv_cq);
 	ibv_dealloc_pd(rogue->pd);
@@ -157,7 +185,17 @@ void rogue_close(struct rogue *rogue)
 	free(rogue);
 }
 
-bool rogue_post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, struct window window)
+/* Soft-iWARP flushes nothing that is posted after that. */
+static bool has_failed_iwarp(struct rogue *rogue)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	return device_is_iwarp() && !ibv_query_qp(rogue->id->qp, &attr, IBV_QP_STATE, &init) &&
+	       attr.qp_state != IBV_QPS_RTS;
+}
+
+static bool post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, struct window window)
 {
 	struct ibv_sge sge = { (uintptr_t)rogue->memory[0], (uint32_t)len, rogue->mr->lkey };
 	struct ibv_send_wr *bad, wr = { .opcode = opcode,
@@ -165,10 +203,22 @@ bool rogue_post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, stru
 					.num_sge = len != 0,
 					.wr.rdma = { window.addr, (uint32_t)window.key } };
 	struct ibv_wc wc;
+	int polled;
 
-	CHECK_EQ(ibv_post_send(rogue->id->qp, &wr, &bad), 0);
-	WAIT_UNTIL(ibv_poll_cq(rogue->send_cq, 1, &wc) == 1);
-	return wc.status == IBV_WC_SUCCESS;
+	if (ibv_post_send(rogue->id->qp, &wr, &bad)) {
+		CHECK(device_is_iwarp());
+		return false;
+	}
+	WAIT_UNTIL((polled = ibv_poll_cq(rogue->send_cq, 1, &wc)) || has_failed_iwarp(rogue));
+	return (polled || ibv_poll_cq(rogue->send_cq, 1, &wc)) && wc.status == IBV_WC_SUCCESS;
+}
+
+/* On iWARP only a read is acknowledged. */
+bool rogue_post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, struct window window)
+{
+	return post(rogue, opcode, len, window) &&
+	       (!device_is_iwarp() || opcode == IBV_WR_RDMA_READ ||
+		post(rogue, IBV_WR_RDMA_READ, 1, rogue->their_beacon));
 }
 
 bool rogue_send(struct rogue *rogue, struct packet packet)

@@ -9,7 +9,7 @@
 
 #include "support.h"
 
-enum { EAGER = 1, MORE, OFFER, PULL, CHUNK, DONE, ATOMIC, REPLY, NOTICE, CREDIT };
+enum { EAGER = 1, MORE, OFFER, PULL, CHUNK, DONE, ATOMIC, REPLY, NOTICE, CREDIT, READY = 13 };
 enum { GREETING_VERSIONS = 1, GREETING_KIND = 2, GREETING_USER_LENGTH = 3 }; /* offsets */
 enum { GREETING_PACKET_SIZE = 4, GREETING_EAGER_SIZE = 8, GREETING_CREDITS = 12 };
 enum { ROGUE_PORT = 9, ROGUE_BUFFER = 20480, ROGUE_RECEIVES = 16 };
@@ -45,6 +45,8 @@ struct rogue {
 	struct ibv_pd *pd;
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_mr *mr;
+	struct ibv_mr *beacon; /* on iWARP: the last byte of `memory` */
+	struct window their_beacon;
 	uint8_t memory[1 + ROGUE_RECEIVES][ROGUE_BUFFER];
 };
 

@@ -55,7 +55,7 @@ static int tear_down(void **state)
 	return 0;
 }
 
-/* Spells out the answer: R for RDM, P and F for plain and framed MSG, D for DGRAM. */
+/* Spells out the answer: R for RDM, D for DGRAM, P, F and E for plain, framed and emulated MSG. */
 static const char *ask_for(const char *node, const char *service, uint64_t flags,
 			   const struct fi_info *asked)
 {
@@ -70,7 +70,7 @@ static const char *ask_for(const char *node, const char *service, uint64_t flags
 			     asked, &found);
 	assert_int_equal(err, found ? 0 : -FI_ENODATA);
 	for (const struct fi_info *info = found; info; info = info->next)
-		letters[count++] = "RPFD"[weft_info_flavor(info)];
+		letters[count++] = "RPFDE"[weft_info_flavor(info)];
 	letters[count] = '\0';
 	return letters;
 }
@@ -247,6 +247,22 @@ static void what_the_device_lacks_is_not_offered(void **state)
 	assert_int_equal(found->next->domain_attr->cq_data_size, 0);
 	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 	assert_kinds("RF");
+}
+
+static void without_rnr_retry_plain_msg_is_emulated(void **state)
+{
+	ports[0].limits.rnr_retry = ports[0].limits.datagrams = false;
+	ports[0].limits.max_srq_wr = 0;
+	assert_kinds("REF");
+	assert_int_equal(found->next->ep_attr->protocol, FI_PROTO_IWARP);
+	assert_has(found->next->domain_attr->mr_mode, FI_MR_LOCAL);
+	assert_lacks(found->next->caps, FI_TAGGED);
+	assert_lacks(found->next->tx_attr->msg_order, FI_ORDER_WAS | FI_ORDER_RAS);
+	assert_int_equal(weft_info_check(found->next, &ports[0]), 0);
+	found->next->ep_attr->protocol = FI_PROTO_RDMA_CM_IB_RC;
+	assert_int_equal(weft_info_check(found->next, &ports[0]), -FI_EINVAL);
+	hints->ep_attr->protocol = FI_PROTO_RDMA_CM_IB_RC;
+	assert_kinds("");
 }
 
 static void only_rdm_is_scalable(void **state)
@@ -529,6 +545,7 @@ UNIT_MAIN(unit_with_fixture(without_hints_everything_is_listed),
 	  unit_with_fixture(plain_cq_data_needs_its_mode_bit),
 	  unit_with_fixture(limits_follow_the_device),
 	  unit_with_fixture(what_the_device_lacks_is_not_offered),
+	  unit_with_fixture(without_rnr_retry_plain_msg_is_emulated),
 	  unit_with_fixture(only_rdm_is_scalable), unit_with_fixture(choices_are_echoed),
 	  unit_with_fixture(a_scalable_endpoint_has_no_shared_context),
 	  unit_with_fixture(collectives_need_a_receive_queue_of_their_own),

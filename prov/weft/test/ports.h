@@ -36,7 +36,8 @@ static inline struct weft_port made_up_port(const char *device, const char *host
 			    .queue_pairs = true,
 			    .atomics = true,
 			    .datagrams = true,
-			    .send_immediate = true },
+			    .send_immediate = true,
+			    .rnr_retry = true },
 	};
 
 	snprintf(port.device, sizeof(port.device), "%s", device);

@@ -41,6 +41,8 @@ static void each_kind_has_its_bytes(void **state)
 		    .user_len = 2);
 	CHECK_BYTES("w\x11\x02\x00" PARAMS "\x40\x30", .kind = WEFT_HANDSHAKE_FRAMED,
 		    .params = { 8192, 65536, 258, .buffers = 8, .counts_buffers = true });
+	CHECK_BYTES("w\x11\x08\x02" PARAMS "\x00\x00hi", .kind = WEFT_HANDSHAKE_EMULATED,
+		    .params = { 8192, 65536, 258 }, .user = "hi", .user_len = 2);
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
@@ -49,6 +51,18 @@ static void each_kind_has_its_bytes(void **state)
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 0x405, 6 });
 	CHECK_BYTES("w\x11\x05\x00\x05\x00\x2f\x1d", .kind = WEFT_HANDSHAKE_REFUSAL,
 		    .reason = WEFT_REFUSED_ELSEWHERE, .other_port = 7471);
+}
+
+static void a_beacon_has_its_bytes(void **state)
+{
+	static const uint8_t bytes[] = { 8, 7, 6, 5, 4, 3, 2, 1, 0xd, 0xc, 0xb, 0xa };
+	struct weft_beacon beacon = weft_beacon_decode(bytes);
+	uint8_t out[WEFT_BEACON_BYTES];
+
+	assert_int_equal(beacon.addr, 0x0102030405060708);
+	assert_int_equal(beacon.key, 0x0a0b0c0d);
+	weft_beacon_encode(beacon, out);
+	assert_memory_equal(out, bytes, sizeof(bytes));
 }
 
 static void refusals_keep_their_numbers(void **state)
@@ -73,6 +87,8 @@ static void user_data_is_cut_to_fit_a_request(void **state)
 	for (handshake.kind = WEFT_HANDSHAKE_PLAIN; handshake.kind < WEFT_HANDSHAKE_REFUSAL;
 	     handshake.kind++)
 		assert_int_equal(weft_handshake_encode(&handshake, out), WEFT_REQUEST_MAX);
+	assert_int_equal(weft_handshake_encode(&handshake, out), 60);
+	handshake.kind = WEFT_HANDSHAKE_EMULATED;
 	assert_int_equal(weft_handshake_encode(&handshake, out), WEFT_HANDSHAKE_MAX);
 }
 
@@ -132,6 +148,7 @@ static void a_wrong_introduction_is_refused(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(each_kind_has_its_bytes), cmocka_unit_test(refusals_keep_their_numbers),
+	  cmocka_unit_test(a_beacon_has_its_bytes),
 	  cmocka_unit_test(user_data_is_cut_to_fit_a_request),
 	  cmocka_unit_test(a_later_release_is_understood_while_it_speaks_our_version),
 	  cmocka_unit_test(each_field_out_of_range_is_refused),

@@ -73,7 +73,7 @@ static int add_slab(struct weft_ep *ep)
 		return -FI_ENOMEM;
 	/* Only the first is needed, and so worth a log line. */
 	if (protector->slabs)
-		ret = weft_region_alloc(&slab->tuples, &ep->domain->device->pd, len);
+		ret = weft_region_alloc_for(&slab->tuples, &ep->domain->device->pd, len, FI_READ);
 	else
 		ret = weft_domain_alloc_region(ep->domain, &slab->tuples, len, "protection tuples",
 					       NULL);

@@ -301,7 +301,9 @@ static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_
 		[WEFT_PIN_EXPOSED] = FI_REMOTE_READ,
 	};
 	struct weft_span pages;
-	bool keeping = use != WEFT_PIN_EXPOSED && may_keep(cache, (uintptr_t)buf, len, &pages);
+	bool exposed =
+		use == WEFT_PIN_EXPOSED || (use == WEFT_PIN_SINK && cache->pd->exposes_sinks);
+	bool keeping = !exposed && may_keep(cache, (uintptr_t)buf, len, &pages);
 	struct entry *entry = keeping ? look_up(cache, pages) : NULL;
 	int err;
 
@@ -317,7 +319,7 @@ static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_
 	keeping = keeping && weft_monitor_watch(&cache->reader, pages);
 	if (keeping)
 		err = open_region(cache, &entry->region, pages.start, pages.end - pages.start,
-				  LOCAL_WRITE);
+				  cache->pd->exposes_sinks ? FI_RECV : LOCAL_WRITE);
 	else
 		err = open_region(cache, &entry->region, (uintptr_t)buf, len, access[use]);
 	if (err) {

@@ -16,6 +16,7 @@ struct weft_pd {
 	/* Given a region's start, len and access, sets the rest. These two log nothing. */
 	int (*pin)(struct weft_pd *pd, struct weft_region *region);
 	int (*unpin)(struct weft_pd *pd, struct weft_region *region);
+	bool exposes_sinks; /* a peer that answers a read can go on writing that read's region */
 	atomic_size_t pinned; /* bytes of regions and queues; the transport keeps the count */
 	pthread_mutex_t lock;
 	struct weft_hash regions; /* the application's, by key */

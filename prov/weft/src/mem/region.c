@@ -29,14 +29,15 @@ int weft_region_close(struct weft_region *region)
 	return err;
 }
 
-int weft_region_alloc(struct weft_region *region, struct weft_pd *pd, size_t len)
+int weft_region_alloc_for(struct weft_region *region, struct weft_pd *pd, size_t len,
+			  uint64_t access)
 {
 	void *buf = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	int err;
 
 	if (buf == MAP_FAILED)
 		return -FI_ENOMEM;
-	err = weft_region_open(region, pd, buf, len, FI_RECV);
+	err = weft_region_open(region, pd, buf, len, access);
 	if (err) {
 		munmap(buf, len);
 		return err;
@@ -44,6 +45,11 @@ int weft_region_alloc(struct weft_region *region, struct weft_pd *pd, size_t len
 	/* A fork would otherwise copy these pages, or on old kernels take them from the device. */
 	madvise(buf, len, MADV_DONTFORK);
 	return 0;
+}
+
+int weft_region_alloc(struct weft_region *region, struct weft_pd *pd, size_t len)
+{
+	return weft_region_alloc_for(region, pd, len, FI_RECV);
 }
 
 void weft_region_free(struct weft_region *region)

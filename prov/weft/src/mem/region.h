@@ -14,22 +14,25 @@ struct weft_region {
 	uint64_t access;
 	bool bindable; /* windows can be bound to it */
 	struct weft_pd *pd; /* NULL while it is closed, and for an empty region */
-	void *handle; /* the transport's */
+	void *handle, *sink; /* the transport's */
 	atomic_uint loans; /* keys that the application has lent from it, which keep it open */
 	struct weft_hash_node by_key; /* while it is exposed */
 };
 
 /*
- * `access` holds libfabric's bits: FI_RECV and FI_READ let the device write locally; FI_REMOTE_READ
- * and FI_REMOTE_WRITE let peers in, the latter for atomics too.
+ * `access` holds libfabric's bits: FI_RECV and FI_READ let the device write locally, for receives
+ * and for reads; FI_REMOTE_READ and FI_REMOTE_WRITE let peers in, the latter for atomics too. Any
+ * of the application's that the device may write serves for reads.
  * Logs nothing, since some callers have another way.
  */
 int weft_region_open(struct weft_region *region, struct weft_pd *pd, const void *buf, size_t len,
 		     uint64_t access);
 int weft_region_close(struct weft_region *region);
 
-/* Maps and registers zeroed memory of our own, which the device may write. */
+/* Maps and registers zeroed memory of our own, for receives; or with any access. */
 int weft_region_alloc(struct weft_region *region, struct weft_pd *pd, size_t len);
+int weft_region_alloc_for(struct weft_region *region, struct weft_pd *pd, size_t len,
+			  uint64_t access);
 void weft_region_free(struct weft_region *region);
 
 /* Logs why `len` bytes for `purpose` could not be pinned. `setting`, if any, would ask for less. */

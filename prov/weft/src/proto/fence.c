@@ -12,7 +12,7 @@ static bool pass(struct weft_conn *conn, int64_t *mark)
 
 	if (*mark < 0)
 		*mark = channel->posted;
-	if (channel->posted - (int64_t)weft_channel_in_flight(channel) < *mark) {
+	if (weft_channel_ended(channel) < *mark) {
 		channel->transport->keepalive(channel);
 		return false;
 	}
@@ -122,7 +122,8 @@ bool weft_framed_admits(struct weft_channel *channel, uint64_t flags)
 	struct weft_conn *conn = weft_conn_of(channel);
 
 	if (flags & FI_FENCE) {
-		if (conn->unfinished || awaits_read(channel))
+		if (conn->unfinished || awaits_read(channel) ||
+		    weft_channel_ended(channel) < channel->fence_at)
 			return false;
 		note_messages(conn);
 	}

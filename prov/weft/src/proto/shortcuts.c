@@ -42,7 +42,8 @@ void weft_conn_tune(struct weft_conn *conn)
 		.atomics = is_bare(conn) && conn->params.device_atomics && channel->caps.atomics &&
 			   weft_min(ep->max_message, ep->inject_size) >= sizeof(uint64_t),
 	};
-	struct weft_shortcuts inlined = shortcuts;
+	struct weft_shortcuts inlined =
+		channel->caps.general_only ? (struct weft_shortcuts){ 0 } : shortcuts;
 
 	/* The inlined posts don't count packets. */
 	if (conn->params.buffers) {

@@ -34,6 +34,7 @@ struct weft_channel_caps {
 	size_t buffers;
 	bool pins; /* it works from registered memory; if not, a request's regions may be NULL */
 	bool windows, atomics;
+	bool general_only; /* the inlined posts of its transport can't serve it */
 	bool revokes; /* a packet can end the key of one of its receiver's windows */
 };
 
@@ -51,7 +52,7 @@ struct weft_channel_attr {
 	void (*failed)(struct weft_work *on_failure);
 	/* With caps.buffers: deferred whenever the channel's `reposted` has grown. */
 	void (*reposted)(struct weft_work *on_repost);
-	/* Tells how connecting went, and that the peer has hung up. On the service thread. */
+	/* Tells how connecting went, and that the peer has hung up. Perhaps from a poll. */
 	void (*on_event)(struct weft_channel *channel, const struct weft_cm_event *event);
 	int tclass; /* the traffic class byte, or -1 */
 };
@@ -72,8 +73,10 @@ struct weft_channel {
 	int error; /* why it failed, or 0 */
 	int flush_error; /* for the requests that a failure sweeps away */
 	bool live; /* packets may have arrived on it, so it can't be asked to connect again */
+	bool spent; /* it was asked to connect, and can now neither ask again nor accept */
 	bool sound; /* it has failed, but not in the transport, which can finish what it has */
 	size_t loans; /* keys that the application has lent through it */
+	int64_t fence_at; /* FI_FENCE may give -FI_EAGAIN until so many requests have ended */
 	int64_t checked_at; /* for weft_channel_watch */
 	int64_t packets; /* ever committed through the table of a transport with caps.buffers */
 	size_t reposted; /* buffers that have been posted again since its owner last zeroed this */
@@ -126,6 +129,11 @@ static inline size_t weft_channel_in_flight(const struct weft_channel *channel)
 	return channel->depth - weft_channel_room(channel);
 }
 
+static inline int64_t weft_channel_ended(const struct weft_channel *channel)
+{
+	return channel->posted - (int64_t)weft_channel_in_flight(channel);
+}
+
 static inline bool weft_channel_idle(const struct weft_channel *channel)
 {
 	return !weft_channel_in_flight(channel);
@@ -134,6 +142,13 @@ static inline bool weft_channel_idle(const struct weft_channel *channel)
 static inline bool weft_channel_up(const struct weft_channel *channel)
 {
 	return !(channel->holds & WEFT_HOLD_DOWN);
+}
+
+/* For one that has never been live: whether it can connect or accept on this rail. */
+static inline bool weft_channel_is_fresh_on(const struct weft_channel *channel,
+					    const struct weft_rail *rail)
+{
+	return channel->rail == rail && !channel->spent;
 }
 
 /* For transports: 0 if a post may take a slot, and else that post's error. */

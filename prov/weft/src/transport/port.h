@@ -27,6 +27,7 @@ struct weft_limits {
 	bool rnr_retry; /* a send that finds no receive posted is repeated until it does */
 	bool iwarp;
 	bool soft_roce;
+	bool pins_queues; /* as cards do, and software devices don't */
 	bool mlx5; /* libmlx5 drives it */
 	bool direct_queues; /* weft may write its rings itself */
 };

@@ -122,9 +122,9 @@ struct weft_transport {
 	int (*open)(struct weft_channel **channel, struct weft_rail *rail,
 		    const struct weft_channel_attr *attr);
 	/*
-	 * Asks `dest` to connect, withdrawing any earlier request. One event will follow, unless it
-	 * fails at once: with -FI_EHOSTUNREACH if this transport can't reach that host, with
-	 * -FI_ECONNREFUSED if nobody listens.
+	 * Asks `dest` to connect, withdrawing any earlier request; not on a `spent` channel. One
+	 * event will follow, unless it fails at once: with -FI_EHOSTUNREACH if this transport can't
+	 * reach that host, with -FI_ECONNREFUSED if nobody listens.
 	 */
 	int (*connect)(struct weft_channel *channel, const union weft_addr *source,
 		       const union weft_addr *dest, const void *data, size_t len);

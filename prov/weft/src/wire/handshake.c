@@ -20,7 +20,8 @@ enum { KIND_WIDE_RDM = 6 };
 
 static bool has_params(enum weft_handshake_kind kind)
 {
-	return kind == WEFT_HANDSHAKE_FRAMED || kind == WEFT_HANDSHAKE_RDM;
+	return kind == WEFT_HANDSHAKE_FRAMED || kind == WEFT_HANDSHAKE_RDM ||
+	       kind == WEFT_HANDSHAKE_EMULATED;
 }
 
 static size_t fixed_size(enum weft_handshake_kind kind)
@@ -33,7 +34,7 @@ static size_t fixed_size(enum weft_handshake_kind kind)
 size_t weft_handshake_room(enum weft_handshake_kind kind)
 {
 	/* A refusal must carry as much as the request that it answers; rejects have the room. */
-	if (kind == WEFT_HANDSHAKE_REFUSAL)
+	if (kind == WEFT_HANDSHAKE_REFUSAL || kind == WEFT_HANDSHAKE_EMULATED)
 		kind = WEFT_HANDSHAKE_PLAIN;
 	return WEFT_REQUEST_MAX - fixed_size(kind);
 }
@@ -136,7 +137,8 @@ const char *weft_handshake_decode(struct weft_handshake *handshake, const void *
 	wide = kind == KIND_WIDE_RDM;
 	if (wide)
 		kind = WEFT_HANDSHAKE_RDM;
-	if (kind < WEFT_HANDSHAKE_PLAIN || kind > WEFT_HANDSHAKE_REFUSAL)
+	if ((kind < WEFT_HANDSHAKE_PLAIN || kind > WEFT_HANDSHAKE_REFUSAL) &&
+	    kind != WEFT_HANDSHAKE_EMULATED)
 		return "an unknown kind of greeting";
 	handshake->kind = (enum weft_handshake_kind)kind;
 	handshake->user_len = weft_get(&at, 1);
@@ -163,6 +165,22 @@ const char *weft_handshake_decode(struct weft_handshake *handshake, const void *
 	}
 	handshake->user = at;
 	return fault;
+}
+
+void weft_beacon_encode(struct weft_beacon beacon, uint8_t out[WEFT_BEACON_BYTES])
+{
+	uint8_t *at = out;
+
+	weft_put(&at, beacon.addr, 8);
+	weft_put(&at, beacon.key, 4);
+}
+
+struct weft_beacon weft_beacon_decode(const uint8_t in[WEFT_BEACON_BYTES])
+{
+	const uint8_t *at = in;
+	uint64_t addr = weft_get(&at, 8);
+
+	return (struct weft_beacon){ addr, (uint32_t)weft_get(&at, 4) };
 }
 
 const char *weft_refusal_text(enum weft_refusal reason)

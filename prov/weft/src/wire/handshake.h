@@ -8,7 +8,7 @@ enum {
 	WEFT_WIRE_OLDEST = 1, /* the versions that we speak */
 	WEFT_WIRE_NEWEST = 1,
 	WEFT_REQUEST_MAX = 56, /* what a connection request carries */
-	WEFT_HANDSHAKE_MAX = 60,
+	WEFT_HANDSHAKE_MAX = 68, /* only iWARP, which has the room, gets a request so long */
 	WEFT_HANDSHAKE_BYTES = 4,
 	WEFT_PARAMS_BYTES = 12,
 	WEFT_IDENTITY_BYTES = 16,
@@ -36,6 +36,7 @@ enum weft_handshake_kind {
 	WEFT_HANDSHAKE_RDM, /* with params and an identity */
 	WEFT_HANDSHAKE_DGRAM, /* its user data is an introduction: see datagram.h */
 	WEFT_HANDSHAKE_REFUSAL, /* with a reason */
+	WEFT_HANDSHAKE_EMULATED = 8, /* plain MSG in packets: with params, and plain's user data */
 };
 
 enum weft_refusal {
@@ -84,6 +85,20 @@ struct weft_handshake {
 	const void *user; /* after decoding, points into the input */
 	size_t user_len;
 };
+
+/*
+ * On iWARP this follows the handshake of a request or an accept: a byte of its sender's that means
+ * nothing, and that the other end reads to have its requests acknowledged.
+ */
+struct weft_beacon {
+	uint64_t addr;
+	uint32_t key;
+};
+
+enum { WEFT_BEACON_BYTES = 12 };
+
+void weft_beacon_encode(struct weft_beacon beacon, uint8_t out[WEFT_BEACON_BYTES]);
+struct weft_beacon weft_beacon_decode(const uint8_t in[WEFT_BEACON_BYTES]);
 
 /* How much user data fits after a handshake of this kind. */
 size_t weft_handshake_room(enum weft_handshake_kind kind);

@@ -19,6 +19,7 @@ enum weft_packet_type {
 	WEFT_PACKET_CREDIT, /* number: how many */
 	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */
 	WEFT_PACKET_REPOSTED, /* number: how many of the connection's own buffers */
+	WEFT_PACKET_READY, /* only as an iWARP connection's first, which its transport takes */
 };
 
 enum weft_close_step {

@@ -24,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	check_introduction(data, len);
 	if (weft_handshake_decode(&handshake, data, len))
 		return 0;
-	if (handshake.kind == WEFT_HANDSHAKE_FRAMED || handshake.kind == WEFT_HANDSHAKE_RDM) {
+	if (handshake.kind == WEFT_HANDSHAKE_FRAMED || handshake.kind == WEFT_HANDSHAKE_RDM ||
+	    handshake.kind == WEFT_HANDSHAKE_EMULATED) {
 		REQUIRE(params->packet_size >= WEFT_PACKET_MIN &&
 			params->packet_size <= WEFT_PACKET_MAX);
 		REQUIRE(params->eager_size >= WEFT_EAGER_MIN &&

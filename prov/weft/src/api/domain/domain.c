@@ -316,10 +316,10 @@ struct weft_rail *weft_domain_local_rail(struct weft_domain *domain, struct weft
 int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
 			     const char *purpose, const char *setting)
 {
-	int err = weft_region_alloc(region, &domain->device->pd, len);
+	int err = weft_region_alloc_for(region, &domain->device->pd, len, FI_READ);
 
 	if (err && weft_cache_trim())
-		err = weft_region_alloc(region, &domain->device->pd, len);
+		err = weft_region_alloc_for(region, &domain->device->pd, len, FI_READ);
 	if (err)
 		weft_region_explain(&domain->device->pd, err, len, purpose, setting);
 	return err;

@@ -55,7 +55,7 @@ int weft_domain_loop(struct weft_domain *domain, size_t buffers, struct weft_loo
 struct weft_rail *weft_domain_local_rail(struct weft_domain *domain, struct weft_loop *loop,
 					 weft_deliver *deliver);
 
-/* weft_region_alloc, dropping idle cache entries if it must. Logs as weft_region_explain does. */
+/* Allocates a region for reads, dropping idle cache entries if it must. Logs why it fails. */
 int weft_domain_alloc_region(struct weft_domain *domain, struct weft_region *region, size_t len,
 			     const char *purpose, const char *setting);
 

@@ -71,7 +71,8 @@ static int bind_cntr(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
 
 	if (flags & ~WEFT_COUNTED_FLAGS)
 		return -FI_EBADFLAGS;
-	if ((flags & WEFT_REMOTE_FLAGS) && !weft_ep_framed(ep)) {
+	if ((flags & WEFT_REMOTE_FLAGS) &&
+	    (!weft_ep_framed(ep) || ep->flavor == WEFT_MSG_EMULATED)) {
 		weft_warn("this endpoint can't count remote accesses: ask for FI_RMA_EVENT");
 		return -FI_EOPNOTSUPP;
 	}

@@ -89,7 +89,8 @@ WEFT_INLINE ssize_t receive_buffer(struct fid_ep *fid, void *buf, size_t len, vo
 {
 	struct weft_xfer xfer;
 	/* Programs written for verbs post NULL, with any length, to take an empty message. */
-	bool empty = !buf && weft_handle_of(fid)->ep->flavor == WEFT_MSG_PLAIN;
+	enum weft_flavor flavor = weft_handle_of(fid)->ep->flavor;
+	bool empty = !buf && (flavor == WEFT_MSG_PLAIN || flavor == WEFT_MSG_EMULATED);
 	int err = weft_submit_buffer(&xfer.local, buf, empty ? 0 : len, desc);
 
 	return receive_body(fid, &xfer, err, receive_defaults(fid, kind), addr, tag, ignore,

@@ -81,7 +81,7 @@ static uint64_t beyond_flavor(const struct weft_ep *ep)
 
 	if (ep->handle.fid.fid.fclass == FI_CLASS_SRX_CTX)
 		unable |= FI_SEND | FI_RMA | FI_ATOMIC | FI_COLLECTIVE;
-	if (weft_ep_framed(ep))
+	if (ep->flavor == WEFT_RDM || ep->flavor == WEFT_MSG_FRAMED)
 		return unable;
 	unable |= FI_TAGGED | FI_MULTI_RECV | FI_MATCH_COMPLETE;
 	if (ep->flavor == WEFT_DGRAM)

@@ -196,7 +196,7 @@ static inline void weft_ep_leave(struct weft_ep *ep)
 /* Whether messages carry our own header, as on RDM and framed MSG endpoints. */
 static inline bool weft_ep_framed(const struct weft_ep *ep)
 {
-	return ep->flavor == WEFT_RDM || ep->flavor == WEFT_MSG_FRAMED;
+	return ep->flavor != WEFT_MSG_PLAIN && ep->flavor != WEFT_DGRAM;
 }
 
 /* Whether calls that take no flags want a CQ entry and none of `unwanted`. */

@@ -68,6 +68,23 @@ static void attrs_rdm(struct weft_attrs *attrs, const struct weft_limits *limits
 	attrs->domain.max_ep_rx_ctx = WEFT_RX_CONTEXTS_MAX;
 }
 
+/* It meets the hints that plain MSG meets elsewhere, so that a program's two ends are of one kind.
+ */
+static void attrs_emulated(struct weft_attrs *attrs, const struct weft_limits *limits)
+{
+	attrs_framed(attrs, limits);
+	attrs->name = "plain MSG";
+	if (limits->rnr_retry)
+		attrs->lacks = "iWARP";
+	attrs->info.caps &= ~(FI_TAGGED | FI_MULTI_RECV | FI_RMA_EVENT);
+	attrs->tx.comp_order = ORDER_STRICT;
+	attrs->rx.op_flags &= ~FI_MULTI_RECV;
+	attrs->tx_default = weft_settings.tx_size;
+	attrs->rx_default = weft_settings.rx_size;
+	attrs->ep.protocol = FI_PROTO_IWARP;
+	attrs->domain.mr_mode = FI_MR_LOCAL;
+}
+
 /* Plain MSG and DGRAM: the device's own queues, on the application's registered buffers. */
 static void attrs_direct(struct weft_attrs *attrs, const struct weft_limits *limits)
 {
@@ -86,6 +103,8 @@ static void attrs_plain(struct weft_attrs *attrs, const struct weft_limits *limi
 {
 	attrs_direct(attrs, limits);
 	attrs->name = "plain MSG";
+	if (!limits->rnr_retry)
+		attrs->lacks = "RNR retry, which FI_PROTO_RDMA_CM_IB_RC needs";
 	attrs->info.caps = MESSAGES | FI_RMA | WEFT_MEMORY_MODIFIERS | FI_FENCE |
 			   (limits->atomics ? FI_ATOMIC : 0);
 	attrs->info.mode = limits->send_immediate ? FI_RX_CQ_DATA : 0;
@@ -127,6 +146,7 @@ void weft_attrs_make(struct weft_attrs *attrs, enum weft_flavor flavor,
 		[WEFT_MSG_PLAIN] = attrs_plain,
 		[WEFT_MSG_FRAMED] = attrs_framed,
 		[WEFT_DGRAM] = attrs_dgram,
+		[WEFT_MSG_EMULATED] = attrs_emulated,
 	};
 
 	*attrs = (struct weft_attrs){

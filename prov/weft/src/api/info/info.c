@@ -164,7 +164,7 @@ static int list_port(struct query *query, const struct path *path, const struct 
 		struct weft_attrs attrs;
 
 		if (query->flavors & 1U << flavor) {
-			weft_attrs_make(&attrs, flavor, port);
+			weft_attrs_make(&attrs, weft_flavor_on(flavor, port), port);
 			err = list_attrs(query, path, &attrs);
 		}
 	}
@@ -324,6 +324,8 @@ int weft_getinfo(uint32_t version, const char *node, const char *service, uint64
 
 enum weft_flavor weft_info_flavor(const struct fi_info *info)
 {
+	if (info->ep_attr->type == FI_EP_MSG && info->ep_attr->protocol == FI_PROTO_IWARP)
+		return WEFT_MSG_EMULATED;
 	if (info->ep_attr->type == FI_EP_MSG)
 		return info->ep_attr->protocol == FI_PROTO_WEFT ? WEFT_MSG_FRAMED : WEFT_MSG_PLAIN;
 	return info->ep_attr->type == FI_EP_DGRAM ? WEFT_DGRAM : WEFT_RDM;

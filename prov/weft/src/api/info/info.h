@@ -13,7 +13,13 @@ enum {
 };
 #define WEFT_MESSAGE_MAX (1ULL << 46)
 
-enum weft_flavor { WEFT_RDM, WEFT_MSG_PLAIN, WEFT_MSG_FRAMED, WEFT_DGRAM };
+enum weft_flavor {
+	WEFT_RDM,
+	WEFT_MSG_PLAIN,
+	WEFT_MSG_FRAMED,
+	WEFT_DGRAM,
+	WEFT_MSG_EMULATED, /* takes plain MSG's place on a device with no RNR retry */
+};
 
 int weft_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		 const struct fi_info *hints, struct fi_info **info);
@@ -24,6 +30,15 @@ int weft_info_list(const struct weft_port *ports, size_t count, uint32_t version
 		   struct fi_info **info);
 
 enum weft_flavor weft_info_flavor(const struct fi_info *info);
+
+/* The flavor that serves for this one on a port. */
+static inline enum weft_flavor weft_flavor_on(enum weft_flavor flavor, const struct weft_port *port)
+{
+	if (flavor != WEFT_MSG_PLAIN && flavor != WEFT_MSG_EMULATED)
+		return flavor;
+	return port->limits.queue_pairs && !port->limits.rnr_retry ? WEFT_MSG_EMULATED :
+								     WEFT_MSG_PLAIN;
+}
 
 /* Checks, with a log line, that an info which the application may have edited can still be met. */
 int weft_info_check(const struct fi_info *info, const struct weft_port *port);

@@ -4,7 +4,10 @@
 
 #include "endpoint/msg/endpoint.h"
 
-extern const struct weft_ep_class weft_msg_framed_class;
+extern const struct weft_ep_class weft_msg_framed_class, weft_msg_emulated_class;
+
+/* For the second of those. */
+ssize_t weft_emulated_transmit(struct weft_ep *ep, const struct weft_xfer *xfer);
 
 /* The loop for an endpoint with no shared context, held for the caller. */
 int weft_msg_loop(struct weft_ep *ep, struct weft_loop **loop);

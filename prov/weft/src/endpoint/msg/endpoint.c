@@ -46,15 +46,19 @@ void weft_msg_close(struct weft_msg *msg, void (*stop)(struct weft_msg *msg))
 int weft_msg_open(struct weft_domain *domain, struct fi_info *info, struct fid_ep **fid,
 		  void *context)
 {
-	bool framed = weft_info_flavor(info) == WEFT_MSG_FRAMED;
+	static const struct weft_ep_class *const classes[] = {
+		[WEFT_MSG_PLAIN] = &weft_plain_class,
+		[WEFT_MSG_FRAMED] = &weft_msg_framed_class,
+		[WEFT_MSG_EMULATED] = &weft_msg_emulated_class,
+	};
 	struct weft_msg *msg = calloc(1, sizeof(*msg));
 	int err;
 
 	if (!msg)
 		return -FI_ENOMEM;
 	weft_list_init(&msg->sharers);
-	err = weft_ep_init(&msg->ep, framed ? &weft_msg_framed_class : &weft_plain_class, domain,
-			   info, FI_CLASS_EP, context);
+	err = weft_ep_init(&msg->ep, classes[weft_info_flavor(info)], domain, info, FI_CLASS_EP,
+			   context);
 	if (err) {
 		free(msg);
 		return err;

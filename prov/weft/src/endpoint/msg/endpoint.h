@@ -14,6 +14,9 @@ enum weft_msg_state {
 	WEFT_MSG_ENDED,
 };
 
+/* What ends a transmit: see emulated.c. */
+enum weft_ending { WEFT_ENDS_IN_TURN, WEFT_ENDS_BY_REPLY, WEFT_ENDS_WHEN_FETCHED };
+
 /* A plain shared receive context is one of these too, with only `ep`, `recvq` and `sharers`. */
 struct weft_msg {
 	union {
@@ -28,6 +31,7 @@ struct weft_msg {
 	struct weft_list sharers; /* a plain shared context's endpoints, or the link among them */
 	struct weft_region discard; /* plain: where atomics that fetch nothing put their results */
 	struct weft_conn *route; /* framed: its one entry of framed.routes */
+	enum weft_ending last_ending; /* emulated: that of its latest transmit */
 
 	enum weft_msg_state state;
 	struct weft_connreq *request; /* that it was opened for, if any */
@@ -64,6 +68,8 @@ static inline struct weft_msg *weft_msg_of(struct weft_ep *ep)
 
 static inline enum weft_handshake_kind weft_msg_handshake_kind(enum weft_flavor flavor)
 {
+	if (flavor == WEFT_MSG_EMULATED)
+		return WEFT_HANDSHAKE_EMULATED;
 	return flavor == WEFT_MSG_FRAMED ? WEFT_HANDSHAKE_FRAMED : WEFT_HANDSHAKE_PLAIN;
 }
 

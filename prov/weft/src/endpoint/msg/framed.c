@@ -122,3 +122,18 @@ const struct weft_ep_class weft_msg_framed_class = {
 	.close = close_framed,
 	.cm = &weft_msg_cm_ops,
 };
+
+const struct weft_ep_class weft_msg_emulated_class = {
+	.transmit = weft_emulated_transmit,
+	.receive = weft_framed_receive,
+	.cancel = weft_framed_cancel,
+	.route = weft_framed_route,
+	.admits = weft_framed_admits,
+	.run_errand = weft_framed_run_errand,
+	.room = weft_framed_room,
+	.count = weft_framed_count,
+	.enable = enable,
+	.tune = weft_framed_tune_receives,
+	.close = close_framed,
+	.cm = &weft_msg_cm_ops,
+};

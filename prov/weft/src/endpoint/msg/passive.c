@@ -83,7 +83,8 @@ static int relocate(struct fi_info *info, const struct weft_port *port)
 	if (!info->domain_attr->name || (info->fabric_attr && !info->fabric_attr->name) ||
 	    !info->nic)
 		return -FI_ENOMEM;
-	weft_attrs_make(&attrs, weft_info_flavor(info), port);
+	weft_attrs_make(&attrs, weft_flavor_on(weft_info_flavor(info), port), port);
+	info->ep_attr->protocol = attrs.ep.protocol;
 	weft_hints_lower(info, &attrs);
 	return weft_info_check(info, port);
 }
@@ -113,6 +114,18 @@ static int describe(struct passive *pep, struct weft_connreq *request, struct fi
 	return -FI_EADDRNOTAVAIL;
 }
 
+/* On the wildcard, a plain listener may be on devices that emulate it and on others. */
+static enum weft_handshake_kind kind_for(struct passive *pep, const struct weft_cm *request)
+{
+	const struct weft_port *port;
+	union weft_addr local;
+
+	weft_cm_local(request, &local);
+	port = weft_addr_same_host(&local, &pep->home) ? NULL : find_port(pep, &local);
+	return port ? weft_msg_handshake_kind(weft_flavor_on(weft_info_flavor(pep->info), port)) :
+		      pep->kind;
+}
+
 static void on_request(struct weft_cm *listener, const struct weft_cm_event *event)
 {
 	struct passive *pep = weft_container(listener, struct passive, cm);
@@ -125,7 +138,8 @@ static void on_request(struct weft_cm *listener, const struct weft_cm_event *eve
 		weft_eq_add_error(pep->eq, &pep->fid.fid, event->err, event->status, NULL, 0);
 		return;
 	}
-	if (!weft_handshake_read_request(&weft_verbs, event, pep->kind, &handshake))
+	if (!weft_handshake_read_request(&weft_verbs, event, kind_for(pep, event->request),
+					 &handshake))
 		return;
 	request = weft_connreq_open(pep->fabric, event->request, &handshake);
 	if (!request) {

@@ -94,7 +94,8 @@ static enum weft_refusal admit(struct weft_peer **admitted, struct weft_rdm *rdm
 	 * Our own request gives way, but may still be in the peer's kernel, which would take an
 	 * answer from the same queue pair for a stale connection and reject it.
 	 */
-	if (known && known->state != WEFT_PEER_ASKING && known->conn.channel->rail == rail) {
+	if (known && known->state != WEFT_PEER_ASKING &&
+	    weft_channel_is_fresh_on(known->conn.channel, rail)) {
 		if (weft_rail_has_pairs(rail))
 			weft_bound_place(known, WEFT_STANDING_JOINING);
 		return 0;

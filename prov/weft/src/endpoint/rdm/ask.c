@@ -123,7 +123,9 @@ static void join_queue(struct weft_peer *peer)
 
 static int ask_device(struct weft_peer *peer, struct weft_rail *rail)
 {
-	int err = peer->conn.channel->rail == rail ? 0 : weft_peer_open_channel(peer, rail);
+	int err = weft_channel_is_fresh_on(peer->conn.channel, rail) ?
+			  0 :
+			  weft_peer_open_channel(peer, rail);
 
 	if (err) {
 		if (!weft_rail_has_pairs(rail) ||

@@ -5,6 +5,7 @@
 #include "transport/verbs/caps.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "transport/verbs/iwarp.h"
 #include "transport/verbs/loopback.h"
 #include "transport/verbs/mlx5/check.h"
 #include "transport/verbs/mlx5/library.h"
@@ -14,6 +15,7 @@ enum {
 	VENDOR_MELLANOX = 0x02c9,
 	VENDOR_BROADCOM = 0x14e4,
 	VENDOR_SOFT_ROCE = 0xffffff,
+	VENDOR_SOFT_IWARP = 0x626d74,
 	READS_MAX = 254, /* rdma_cm takes 255 to mean "the device's own" */
 };
 
@@ -77,8 +79,14 @@ static void take_reported(struct trial *trial)
 		.rnr_retry = !iwarp,
 		.iwarp = iwarp,
 		.soft_roce = attr->vendor_id == VENDOR_SOFT_ROCE,
+		.pins_queues =
+			attr->vendor_id != VENDOR_SOFT_ROCE && attr->vendor_id != VENDOR_SOFT_IWARP,
 		.mlx5 = weft_mlx5_drives(trial->context->device),
 	};
+	if (iwarp) {
+		trial->limits.max_send_wr /= WEFT_IWARP_REQUESTS_PER_SLOT;
+		trial->limits.max_message = weft_min(trial->limits.max_message, WEFT_IWARP_PIECE);
+	}
 }
 
 static int try_srq(struct trial *trial)
@@ -100,11 +108,13 @@ static int try_srq(struct trial *trial)
 	return 0;
 }
 
+/* A bind completes before anything that could acknowledge it, so iWARP goes without. */
 static int try_windows(struct trial *trial)
 {
 	struct ibv_mw *window;
 
-	if (!(trial->device_attr.device_cap_flags &
+	if (trial->limits.iwarp ||
+	    !(trial->device_attr.device_cap_flags &
 	      (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
 		return 0;
 	errno = EOPNOTSUPP;
@@ -178,7 +188,7 @@ static int try_queue_pairs(struct trial *trial)
 
 	trial->limits.max_inline = weft_settings.inline_size;
 	err = fit_inline(trial, IBV_QPT_RC);
-	if (err)
+	if (err || trial->limits.iwarp)
 		return err;
 	err = fit_inline(trial, IBV_QPT_UD);
 	trial->limits.datagrams = !err;
@@ -264,8 +274,7 @@ static int try_transfers(struct trial *trial)
 
 static int try_all(struct trial *trial)
 {
-	static int (*const trials[])(struct trial *) = { try_srq, try_windows, try_queue_pairs,
-							 try_transfers };
+	static int (*const trials[])(struct trial *) = { try_srq, try_windows, try_queue_pairs };
 	int err = weft_status_call(ibv_query_device(trial->context, &trial->device_attr));
 
 	if (!err)
@@ -282,6 +291,9 @@ static int try_all(struct trial *trial)
 		err = weft_errno();
 	for (size_t i = 0; !err && i < weft_count(trials); i++)
 		err = trials[i](trial);
+	/* An iWARP pair can't be connected to itself, and has no immediate data. */
+	if (!err && !trial->limits.iwarp)
+		err = try_transfers(trial);
 	if (!err)
 		trial->limits.direct_queues =
 			weft_mlx5_check(trial->pd, trial->port, &trial->limits);

@@ -2,7 +2,9 @@
 #include "transport/verbs/engine.h"
 #include "base/log.h"
 #include "transport/verbs/chain.h"
+#include "transport/verbs/cm/dial.h"
 #include "transport/verbs/cm/early.h"
+#include "transport/verbs/cm/tcp.h"
 #include "transport/verbs/footprint.h"
 #include "transport/verbs/mlx5/poll.h"
 #include "transport/verbs/packet_qp.h"
@@ -58,6 +60,7 @@ static void on_tick(struct weft_work *tick)
 	weft_engine_on_tick(tick);
 	weft_supply_on_tick(engine);
 	weft_router_on_tick(&engine->router);
+	weft_tcp_on_tick(&engine->cm);
 	weft_hwcq_trim(engine);
 }
 
@@ -84,6 +87,7 @@ static int check_alarm(struct weft_watch *watch)
 	weft_loop_seize(weft_engine_loop(engine));
 	weft_supply_attend(engine);
 	weft_early_attend(engine);
+	weft_dials_attend(engine);
 	weft_qp_fail_broken(engine);
 	weft_loop_release(weft_engine_loop(engine));
 	return 0;
@@ -99,6 +103,7 @@ static void close_engine(struct weft_poller *poller)
 	struct weft_engine *engine = weft_engine_of(weft_rail_of(poller));
 
 	weft_service_unwatch(&engine->alarm);
+	weft_dials_close(engine);
 	/* The service thread may still be reading the events of a query. */
 	weft_lock_enter(poller->loop->lock);
 	weft_router_close(&engine->router);
@@ -163,6 +168,9 @@ int weft_engine_open(struct weft_rail **rail, struct weft_device *device, struct
 	engine->srq_depth = weft_min(srq_depth, device->port.limits.max_srq_wr);
 	weft_hash_init(&engine->qps);
 	weft_list_init(&engine->accepted);
+	weft_list_init(&engine->dials);
+	weft_list_init(&engine->cm.tcp_knocks);
+	engine->cm.iwarp = device->port.limits.iwarp;
 	weft_list_init(&engine->broken);
 	if (!device->port.ethernet)
 		weft_router_open(&engine->router, &engine->cm, &engine->nic->paths);

@@ -36,6 +36,7 @@ struct weft_engine {
 	struct weft_router router;
 	struct weft_list broken; /* pairs in the error state; under the device's event_lock */
 	struct weft_list accepted; /* identifiers that await ESTABLISHED */
+	struct weft_list dials; /* see cm/dial.h */
 	struct weft_packets packets; /* once it has been started */
 	struct weft_supply supply; /* likewise */
 	struct weft_own_recvqs own; /* in place of those two, on a device with no SRQ */

@@ -26,7 +26,7 @@ static size_t round_up(size_t value, size_t unit)
 
 static size_t in_pages(const struct weft_nic *nic, size_t bytes)
 {
-	return weft_nic_limits(nic)->soft_roce ? 0 : round_up(bytes, (size_t)getpagesize());
+	return weft_nic_limits(nic)->pins_queues ? round_up(bytes, (size_t)getpagesize()) : 0;
 }
 
 size_t weft_footprint_qp(const struct weft_nic *nic, const struct ibv_qp_init_attr *attr, bool slim)

@@ -22,7 +22,7 @@ static void on_srq_limit(struct weft_engine *engine)
 	weft_engine_set_alarm(engine, 0);
 }
 
-/* The pair that does local peers' atomics has no context. */
+/* The pair that does local peers' atomics has no context, nor has an abandoned request's. */
 static void on_first_packet(struct weft_qp *qp)
 {
 	if (!qp)
@@ -34,6 +34,8 @@ static void on_first_packet(struct weft_qp *qp)
 /* It is in the error state. If it has no request in flight, nothing else would tell us that. */
 static void on_emptied(struct weft_qp *qp)
 {
+	if (!qp)
+		return;
 	atomic_store(&qp->emptied, true);
 	if (qp->leaving || !weft_list_empty(&qp->broken_link))
 		return;
@@ -127,6 +129,13 @@ static int set_up(struct weft_nic *nic)
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return weft_errno();
+	if (weft_nic_limits(nic)->iwarp)
+		err = weft_region_alloc_for(&nic->beacon, &nic->device.pd, 1,
+					    FI_REMOTE_READ | FI_REMOTE_WRITE);
+	if (err) {
+		weft_region_explain(&nic->device.pd, err, 1, "acknowledgements", NULL);
+		return err;
+	}
 	fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK);
 	return weft_service_watch(&nic->watch, nic->context->async_fd, on_events);
 }
@@ -141,7 +150,9 @@ int weft_nic_open(struct weft_device **device, const struct weft_port *port,
 		return -FI_ENOMEM;
 	nic->device = (struct weft_device){
 		.transport = port->transport,
-		.pd = { .pin = weft_nic_pin, .unpin = weft_nic_unpin },
+		.pd = { .pin = weft_nic_pin,
+			.unpin = weft_nic_unpin,
+			.exposes_sinks = port->limits.iwarp },
 		.port = *port,
 		.notify = notify,
 		.notify_arg = arg,
@@ -166,6 +177,7 @@ void weft_nic_close(struct weft_device *device)
 
 	weft_service_unwatch(&nic->watch);
 	weft_loopback_close(nic);
+	weft_region_free(&nic->beacon);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

@@ -17,6 +17,7 @@ struct weft_nic {
 	struct weft_paths paths;
 	pthread_mutex_t loopback_lock;
 	struct weft_loopback *loopback; /* made on first use */
+	struct weft_region beacon; /* on iWARP: the source and the sink of acknowledging reads */
 };
 
 /* For struct weft_transport, and the next two for struct weft_pd. */

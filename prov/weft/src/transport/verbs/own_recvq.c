@@ -2,7 +2,8 @@
 #include "transport/verbs/own_recvq.h"
 #include "base/settings.h"
 #include "mem/cache.h"
-#include "transport/verbs/engine.h"
+#include "transport/verbs/cm/ready.h"
+#include "transport/verbs/qp.h"
 #include <stdlib.h>
 
 enum { STAGES = 16 }; /* scales the first slab of staging */
@@ -98,7 +99,10 @@ static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 						wc->opcode == IBV_WC_RECV ? wc->byte_len : 0,
 						channel };
 
-		channel->rail->deliver(&arrival, 1);
+		if (unlikely(weft_qp_of(channel)->iwarp.accepted))
+			weft_ready_take(weft_qp_of(channel), &arrival);
+		else
+			channel->rail->deliver(&arrival, 1);
 	}
 	/* A pair that has failed may be gone before the buffer could be posted. */
 	if (unlikely(channel->error)) {

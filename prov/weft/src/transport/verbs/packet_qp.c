@@ -73,7 +73,8 @@ static int open_on_own_recvq(struct weft_qp *qp, struct weft_engine *engine,
 	qp->staging = &engine->own.staging;
 	qp->channel.caps.buffers = WEFT_OWN_BUFFERS;
 	qp->channel.caps.packet_size = WEFT_OWN_BUFFER_SIZE;
-	err = weft_own_recvq_fill(own, &qp->channel);
+	/* For iWARP, see cm/ready.h. */
+	err = qp->is_iwarp ? 0 : weft_own_recvq_fill(own, &qp->channel);
 	if (err)
 		weft_qp_close(qp);
 	return err;
@@ -112,9 +113,10 @@ size_t weft_qp_peer_footprint(const struct weft_nic *nic)
 {
 	const struct weft_limits *limits = weft_nic_limits(nic);
 	uint32_t buffers = limits->max_srq_wr ? 0 : WEFT_OWN_BUFFERS;
+	uint32_t per_slot = limits->iwarp ? WEFT_IWARP_REQUESTS_PER_SLOT : 1;
 	struct ibv_qp_init_attr attr = {
 		.qp_type = IBV_QPT_RC,
-		.cap = { .max_send_wr = SHALLOW_DEPTH + 2,
+		.cap = { .max_send_wr = (SHALLOW_DEPTH + 2) * per_slot,
 			 .max_recv_wr = buffers,
 			 .max_send_sge = (uint32_t)weft_min(WEFT_SEND_SGES, limits->max_sge),
 			 .max_recv_sge = 1,

@@ -49,7 +49,7 @@ static void show_to_children(const void *buf, size_t len)
  */
 static bool may_relax(const struct weft_nic *nic, const struct weft_region *region, unsigned flags)
 {
-	return !weft_nic_limits(nic)->soft_roce && !(flags & IBV_ACCESS_REMOTE_WRITE) &&
+	return weft_nic_limits(nic)->pins_queues && !(flags & IBV_ACCESS_REMOTE_WRITE) &&
 	       !(region->access & WEFT_ACCESS_ORDERED && flags & IBV_ACCESS_LOCAL_WRITE);
 }
 
@@ -72,14 +72,49 @@ static struct ibv_mr *register_memory(struct weft_nic *nic, const struct weft_re
 	return (ibv_reg_mr)(nic->pd, start, region->len, (int)flags);
 }
 
+/* On iWARP the answer to a read is a write by the peer, to the key that the read names. */
+static bool needs_sink(const struct weft_nic *nic, const struct weft_region *region, unsigned flags)
+{
+	return weft_nic_limits(nic)->iwarp && !(flags & IBV_ACCESS_REMOTE_WRITE) &&
+	       flags & IBV_ACCESS_LOCAL_WRITE && region->access & (FI_READ | WEFT_ACCESS_ORDERED);
+}
+
+/*
+ * The key that the application hands out must not be the sink's. One that is to grant reading is a
+ * second registration's. Any other is the sink's with a wrong tag, which grants nothing.
+ */
+static int pin_with_sink(struct weft_nic *nic, struct weft_region *region, unsigned flags)
+{
+	struct ibv_mr *sink =
+		register_memory(nic, region, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	bool twice = flags & IBV_ACCESS_REMOTE_READ;
+	struct ibv_mr *mr = sink && twice ? register_memory(nic, region, flags) : sink;
+	int err = mr ? 0 : weft_errno();
+
+	if (err) {
+		if (sink)
+			ibv_dereg_mr(sink);
+		return err;
+	}
+	show_to_children((const void *)region->start, region->len);
+	region->handle = mr;
+	region->sink = twice ? sink : NULL;
+	region->lkey = sink->lkey;
+	region->rkey = twice ? mr->rkey : ibv_inc_rkey(sink->rkey);
+	weft_footprint_add(nic, region->len << twice);
+	return 0;
+}
+
 int weft_nic_pin(struct weft_pd *pd, struct weft_region *region)
 {
 	struct weft_nic *nic = weft_container(pd, struct weft_nic, device.pd);
 	unsigned flags = verbs_access(nic, region->access);
 	bool bindable = weft_nic_limits(nic)->windows;
-	struct ibv_mr *mr =
-		register_memory(nic, region, flags | (bindable ? IBV_ACCESS_MW_BIND : 0));
+	struct ibv_mr *mr;
 
+	if (needs_sink(nic, region, flags))
+		return pin_with_sink(nic, region, flags);
+	mr = register_memory(nic, region, flags | (bindable ? IBV_ACCESS_MW_BIND : 0));
 	/* The kernel pins a bindable region for writing, which read-only pages refuse. */
 	if (!mr && bindable && errno == EFAULT && !(flags & IBV_ACCESS_LOCAL_WRITE)) {
 		bindable = false;
@@ -103,6 +138,9 @@ int weft_nic_unpin(struct weft_pd *pd, struct weft_region *region)
 	/* A window is still bound to it, which Soft-RoCE calls invalid and others busy. */
 	if (err)
 		return err == -FI_EINVAL ? -FI_EBUSY : err;
-	weft_footprint_remove(weft_container(pd, struct weft_nic, device.pd), region->len);
+	if (region->sink)
+		ibv_dereg_mr(region->sink);
+	weft_footprint_remove(weft_container(pd, struct weft_nic, device.pd),
+			      region->sink ? 2 * region->len : region->len);
 	return 0;
 }

@@ -10,8 +10,14 @@ WEFT_COLD static void dispatch_failure(struct weft_engine *engine, const struct 
 	struct weft_qp *qp = sent ? weft_qp_of(slot->channel) : weft_qp_find(engine, wc->qp_num);
 	int err = weft_status_completion(wc->status, !sent);
 
-	if (qp && (flushed || sent || !qp->datagram))
+	if (weft_nic_limits(engine->nic)->iwarp) {
+		if (qp)
+			weft_iwarp_fail(qp, wc);
+		if (sent)
+			return;
+	} else if (qp && (flushed || sent || !qp->datagram)) {
 		weft_channel_fail(&qp->channel, flushed ? -FI_ECONNABORTED : err);
+	}
 	if (sent)
 		weft_sendq_end(qp, slot, weft_status_of(wc),
 			       flushed ? qp->channel.flush_error : err);

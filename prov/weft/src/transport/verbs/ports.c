@@ -114,6 +114,7 @@ static uint64_t speed_of(const struct ibv_port_attr *attr)
 
 static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 {
+	bool iwarp = id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
 	struct ibv_port_attr attr;
 	int err;
 
@@ -122,9 +123,8 @@ static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 	if (!allowed(weft_settings.device, port->device))
 		return leave_out(port, "%s is not in FI_WEFT_DEVICE=%s", port->device,
 				 weft_settings.device);
-	if (id->verbs->device->transport_type != IBV_TRANSPORT_IB)
-		return leave_out(port, "%s is an iWARP device; weft needs InfiniBand or RoCE",
-				 port->device);
+	if (!iwarp && id->verbs->device->transport_type != IBV_TRANSPORT_IB)
+		return leave_out(port, "%s is neither InfiniBand, RoCE nor iWARP", port->device);
 	err = weft_status_call(ibv_query_port(id->verbs, port->number, &attr));
 	if (err)
 		return leave_out(port, "cannot query %s: %s", port->device, fi_strerror(-err));
@@ -132,11 +132,12 @@ static int describe_bound(struct weft_port *port, const struct rdma_cm_id *id)
 		return leave_out(port, "port %u of %s is down", port->number, port->device);
 	port->mtu = (size_t)128 << attr.active_mtu;
 	port->speed = speed_of(&attr);
-	port->ethernet = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	port->ethernet = iwarp || attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 	inet_ntop(AF_INET6, &id->route.addr.addr.ibaddr.sgid, port->gid, sizeof(port->gid));
 	if (!port->ethernet)
 		port->pkey_index = find_partition(id);
-	err = choose_gid(port, id);
+	/* iWARP finds its peers by their IP addresses alone. */
+	err = iwarp ? 0 : choose_gid(port, id);
 	return err ? err : weft_caps_describe(port, id->verbs->device);
 }
 
@@ -184,8 +185,9 @@ static void explain_device(struct ibv_device *device, enum fi_log_level level)
 			 name, fi_strerror(-weft_errno()));
 		return;
 	}
-	if (device->transport_type != IBV_TRANSPORT_IB)
-		weft_log(level, "%s is an iWARP device; weft needs InfiniBand or RoCE", name);
+	if (device->transport_type != IBV_TRANSPORT_IB &&
+	    device->transport_type != IBV_TRANSPORT_IWARP)
+		weft_log(level, "%s is neither InfiniBand, RoCE nor iWARP", name);
 	else if (!ibv_query_device(context, &device_attr))
 		for (unsigned number = 1; number <= device_attr.phys_port_cnt; number++)
 			if (!ibv_query_port(context, number, &attr) &&

@@ -34,6 +34,11 @@ static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 				    .pkey_index = pkey_index };
 	int err;
 
+	/* rdma_cm takes it from here to ready-to-send. */
+	if (qp->is_iwarp) {
+		attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+		return weft_qp_modify(qp, &attr, IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	}
 	if (!qp->datagram)
 		return weft_qp_modify(qp, &attr,
 				      IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -52,6 +57,11 @@ static int start(struct weft_qp *qp, uint8_t port, uint16_t pkey_index)
 	return err;
 }
 
+static size_t send_entries(const struct weft_qp *qp)
+{
+	return (qp->channel.depth + 1) * (qp->is_iwarp ? WEFT_IWARP_REQUESTS_PER_SLOT : 1);
+}
+
 static int create(struct weft_qp *qp, const struct weft_qp_attr *attr, bool slim)
 {
 	struct weft_nic *nic = qp->engine->nic;
@@ -64,7 +74,7 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr, bool slim
 		.recv_cq = qp->hwcq->cq,
 		.srq = recvq->srq,
 		.qp_type = attr->datagram ? IBV_QPT_UD : IBV_QPT_RC,
-		.cap = { .max_send_wr = (uint32_t)attr->depth + 1,
+		.cap = { .max_send_wr = (uint32_t)send_entries(qp),
 			 .max_recv_wr = recvq->srq ? 0 : (uint32_t)recvq->depth,
 			 .max_send_sge = (uint32_t)attr->max_sge,
 			 .max_recv_sge = recvq->srq ? 0 : (uint32_t)recvq->max_sge,
@@ -116,6 +126,7 @@ static struct weft_channel_caps caps_of(const struct weft_limits *limits,
 		.pins = true,
 		.windows = limits->windows,
 		.atomics = limits->atomics,
+		.general_only = limits->iwarp,
 		.revokes = limits->windows,
 	};
 }
@@ -128,7 +139,9 @@ static int try_open(struct weft_qp *qp, struct weft_engine *engine, const struct
 
 	*qp = (struct weft_qp){ .engine = engine,
 				.recvq = attr->recvq,
-				.datagram = attr->datagram };
+				.datagram = attr->datagram,
+				.is_iwarp = port->limits.iwarp };
+	weft_iwarp_init(qp);
 	weft_list_init(&qp->windows);
 	weft_list_init(&qp->broken_link);
 	err = weft_channel_init(&qp->channel, &engine->rail, attr->depth, &attr->channel);
@@ -137,7 +150,7 @@ static int try_open(struct weft_qp *qp, struct weft_engine *engine, const struct
 	qp->channel.caps = caps_of(&port->limits, attr);
 	weft_sendq_init(qp);
 	/* An engine that was opened for a shared receive queue has room for that already. */
-	qp->reserved = attr->depth + 1 + (engine->srq_depth ? 0 : attr->recvq->depth);
+	qp->reserved = send_entries(qp) + (engine->srq_depth ? 0 : attr->recvq->depth);
 	err = weft_hwcq_reserve(engine, qp->reserved, &qp->hwcq);
 	if (!err)
 		err = create(qp, attr, slim);
@@ -162,7 +175,7 @@ void weft_qp_explain_shortage(struct weft_nic *nic, size_t depth)
 {
 	size_t limit = weft_footprint_limit();
 
-	if (limit == SIZE_MAX || weft_nic_limits(nic)->soft_roce)
+	if (limit == SIZE_MAX || !weft_nic_limits(nic)->pins_queues)
 		weft_warn("cannot create a queue pair with %zu send entries on %s: out of memory "
 			  "or of queue pairs; check ulimit -l, or ask for smaller queues",
 			  depth, weft_nic_name(nic));

@@ -3,6 +3,7 @@
 #define WEFT_TRANSPORT_VERBS_QP_H
 
 #include "transport/verbs/engine.h"
+#include "transport/verbs/iwarp.h"
 
 enum weft_qp_stage {
 	WEFT_QP_RUNNING,
@@ -38,6 +39,7 @@ struct weft_qp {
 	struct weft_packets *packets; /* if those arrive in shared buffers */
 	size_t staged; /* slots that hold a stage */
 	bool keepalive_out;
+	bool is_iwarp;
 	bool may_stall; /* a send may wait without end for the application at the other end */
 	int64_t chains_end; /* `posted` after the latest chain */
 	uint64_t posts_saved, longest_chain;
@@ -68,6 +70,7 @@ struct weft_qp {
 	uint32_t psn;
 	struct weft_list windows;
 	int64_t windows_end; /* `posted` after the latest bind or revoke */
+	struct weft_iwarp iwarp;
 };
 
 struct weft_qp_attr {

@@ -117,6 +117,12 @@ static struct ibv_sge *list_for(const struct ibv_send_wr *wr, struct ibv_sge *li
 	return wr->num_sge ? list : NULL;
 }
 
+WEFT_INLINE int post_list(struct weft_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+	return unlikely(qp->is_iwarp) ? weft_iwarp_post(qp, first, bad) :
+					ibv_post_send(qp->qp, first, bad);
+}
+
 static int post_alone(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *done, void *context,
 		      uint64_t flags)
 {
@@ -129,7 +135,7 @@ static int post_alone(struct weft_qp *qp, struct ibv_send_wr *wr, weft_done *don
 	wr->next = NULL;
 	wr->send_flags |= flags & WEFT_SILENT ? slot->signal : IBV_SEND_SIGNALED;
 	wr->sg_list = list_for(wr, sg_list);
-	result = ibv_post_send(qp->qp, wr, &bad);
+	result = post_list(qp, wr, &bad);
 	wr->sg_list = sg_list;
 	return result ? take_back(qp, wr, result) : 0;
 }
@@ -185,7 +191,7 @@ static void post_chain(struct weft_work *work)
 	if (chain->awaited)
 		end[-1].wr.send_flags |= IBV_SEND_SIGNALED;
 	empty_chain(chain);
-	result = ibv_post_send(qp->qp, &chain->entries->wr, &bad);
+	result = post_list(qp, &chain->entries->wr, &bad);
 	if (unlikely(result) && !queued_unstarted(qp, result)) {
 		/* Drivers that leave `bad` unset do so before they have taken anything. */
 		end = bad ? weft_entry_of(bad) : chain->entries;
@@ -276,6 +282,24 @@ static int post_portable(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft
 	return post_staged(qp, wr, stage, done, context, flags, false);
 }
 
+static int post_iwarp(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
+		      weft_done *done, void *context, uint64_t flags)
+{
+	bool reads = wr->opcode == IBV_WR_RDMA_READ;
+	int err;
+
+	if ((flags & FI_FENCE) && weft_iwarp_must_wait(qp)) {
+		weft_loop_flush(qp->channel.loop);
+		if (stage)
+			weft_stage_put(stage);
+		return -FI_EAGAIN;
+	}
+	err = post_portable(qp, wr, stage, done, context, flags & ~FI_FENCE);
+	if (!err && reads)
+		qp->channel.fence_at = qp->channel.posted;
+	return err;
+}
+
 int weft_sendq_post_direct(struct weft_qp *qp, struct ibv_send_wr *wr, struct weft_stage *stage,
 			   weft_done *done, void *context, uint64_t flags)
 {
@@ -290,7 +314,7 @@ void weft_sendq_init(struct weft_qp *qp)
 	for (size_t i = 0; i <= depth; i += period)
 		qp->channel.slots[i].signal = IBV_SEND_SIGNALED;
 	qp->wr = (struct ibv_send_wr){ .sg_list = &qp->sge, .num_sge = 1 };
-	qp->post = post_portable;
+	qp->post = qp->is_iwarp ? post_iwarp : post_portable;
 	qp->chain = qp->engine->chain;
 	weft_work_init(&qp->post_chain, post_chain);
 }
@@ -319,6 +343,13 @@ void weft_sendq_keepalive(struct weft_channel *channel)
 	flush_own_chain(qp);
 	if (!qp->keepalive_out && weft_channel_up(channel) && weft_channel_room(channel) &&
 	    !weft_sendq_awaits(qp))
+		post_keepalive(qp);
+}
+
+void weft_sendq_prod(struct weft_qp *qp)
+{
+	flush_own_chain(qp);
+	if (weft_channel_up(&qp->channel) && weft_channel_room(&qp->channel))
 		post_keepalive(qp);
 }
 

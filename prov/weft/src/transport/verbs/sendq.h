@@ -28,6 +28,9 @@ static inline int weft_sendq_post(struct weft_qp *qp, struct ibv_send_wr *wr, we
  */
 void weft_sendq_keepalive(struct weft_channel *channel);
 
+/* The same, whatever is still to come. */
+void weft_sendq_prod(struct weft_qp *qp);
+
 /* Whether a completion is still to be polled. */
 bool weft_sendq_awaits(const struct weft_qp *qp);
 

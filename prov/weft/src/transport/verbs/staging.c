@@ -79,7 +79,7 @@ static int open_slab(struct weft_slab **opened, struct weft_staging *staging, st
 	slab = calloc(1, sizeof(*slab) + count * sizeof(*slab->stages));
 	if (!slab)
 		return -FI_ENOMEM;
-	err = weft_region_alloc(&slab->region, pd, bytes_of(layout, staging->longest));
+	err = weft_region_alloc_for(&slab->region, pd, bytes_of(layout, staging->longest), FI_READ);
 	if (err) {
 		free(slab);
 		return err;

@@ -1,5 +1,6 @@
 /* Takes a queue pair down, a stage at each call, so that nobody sleeps under the lock. */
 #include "base/log.h"
+#include "transport/verbs/cm/dial.h"
 #include "transport/verbs/footprint.h"
 #include "transport/verbs/sendq.h"
 #include "transport/verbs/swallowed.h"
@@ -7,10 +8,13 @@
 
 enum {
 	STAGE_MS = 2000,
-	QUIET_MS = 10, /* on a device that never says when a pair is done with its SRQ */
+	QUIET_MS = 10, /* on a device that never says when a pair is done with its receives */
 };
 
-/* The keepalive also gives the device time to acknowledge what it has received. */
+/*
+ * The keepalive also gives the device time to acknowledge what it has received. On iWARP its answer
+ * can pass the read by which the peer asks for that, so a second follows.
+ */
 enum weft_unacked weft_qp_unacked(struct weft_channel *channel)
 {
 	struct weft_qp *qp = weft_qp_of(channel);
@@ -20,6 +24,9 @@ enum weft_unacked weft_qp_unacked(struct weft_channel *channel)
 	if (!qp->lingering || !weft_channel_idle(channel)) {
 		weft_sendq_keepalive(channel);
 		qp->lingering = qp->keepalive_out;
+	} else if (qp->is_iwarp && !qp->iwarp.said_farewell) {
+		weft_sendq_keepalive(channel);
+		qp->iwarp.said_farewell = true;
 	}
 	if (weft_channel_owes(channel))
 		return WEFT_UNACKED_PROMISED;
@@ -89,7 +96,7 @@ static bool start_flushing(struct weft_qp *qp)
 	if (!qp->channel.live || weft_qp_modify(qp, &attr, 0))
 		return false;
 	enter(qp, WEFT_QP_FLUSHING);
-	qp->marked = weft_sendq_post_last(qp);
+	qp->marked = !qp->is_iwarp && weft_sendq_post_last(qp);
 	return true;
 }
 
@@ -105,6 +112,9 @@ static bool has_flushed(struct weft_qp *qp)
 	emptied = !qp->recvq->srq || qp->emptied ||
 		  (nic->has_kept_quiet && !nic->has_told && waited >= QUIET_MS);
 	weft_engine_drain(qp->engine);
+	/* What is posted to a failed iWARP pair may never be flushed. */
+	if (qp->is_iwarp)
+		return qp->recvq->posted == qp->recvq->ended || waited >= QUIET_MS;
 	if (waited < STAGE_MS)
 		return emptied && (!qp->marked || weft_channel_idle(&qp->channel));
 	if (!emptied)
@@ -118,7 +128,10 @@ static void destroy(struct weft_qp *qp)
 
 	/* A bound window holds on to its pair. */
 	weft_window_stop_all(qp);
-	if (ibv_destroy_qp(qp->qp))
+	weft_work_cancel(&qp->iwarp.watch);
+	if (qp->iwarp.dial)
+		weft_dial_abandon(qp->iwarp.dial);
+	else if (ibv_destroy_qp(qp->qp))
 		weft_warn("%s cannot destroy a queue pair; see the kernel's log",
 			  weft_nic_name(engine->nic));
 	qp->qp = NULL;

@@ -1,11 +1,15 @@
 /* rdma_cm identifiers, and the calls on them. */
 #include "transport/verbs/cm/cm.h"
 #include "base/log.h"
+#include "transport/verbs/cm/dial.h"
 #include "transport/verbs/cm/early.h"
 #include "transport/verbs/cm/ece.h"
+#include "transport/verbs/cm/ready.h"
+#include "transport/verbs/cm/tcp.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
 #include <string.h>
+#include <unistd.h>
 
 /*
  * The kernel can miss a quick ARP reply, and then looks again only when its wait is over. So the
@@ -13,15 +17,18 @@
  */
 enum { RESOLVE_WAIT_MS = 250 };
 
+enum { PORT_TRIES = 64 };
+
 static const struct weft_limits *limits_of(const struct weft_qp *qp)
 {
 	return weft_nic_limits(qp->engine->nic);
 }
 
 /* weft_qp_connect sets the retry counts and timers itself; the peer is only told of them. */
-static struct rdma_conn_param parameters(struct weft_cm *cm, const void *data, size_t len)
+static struct rdma_conn_param parameters(struct weft_cm *cm)
 {
-	struct rdma_conn_param param = { .private_data = data, .private_data_len = (uint8_t)len };
+	struct rdma_conn_param param = { .private_data = cm->data,
+					 .private_data_len = cm->data_len };
 
 	if (cm->qp) {
 		cm->reads_in = (uint8_t)weft_min(cm->reads_in, limits_of(cm->qp)->max_reads_in);
@@ -49,7 +56,9 @@ int weft_cm_ask(struct weft_cm *cm)
 	struct rdma_conn_param param;
 
 	cm->reads_in = cm->reads_out = UINT8_MAX - 1;
-	param = parameters(cm, cm->data, cm->data_len);
+	param = parameters(cm);
+	if (cm->qp && cm->qp->is_iwarp)
+		return cm->qp->channel.error ? cm->qp->channel.error : weft_dial_start(cm, &param);
 	if (cm->qp && cm->qp->qp)
 		weft_ece_offer(cm->id, cm->qp->qp);
 	return weft_status_call(rdma_connect(cm->id, &param));
@@ -91,9 +100,12 @@ int weft_cm_open(struct weft_cm *cm, struct weft_cm_channel *channel, bool datag
 
 void weft_cm_close(struct weft_cm *cm)
 {
+	weft_cm_unlist(cm);
+	if (cm->has_socket)
+		close(cm->socket);
+	cm->has_socket = false;
 	if (!cm->id)
 		return;
-	weft_cm_unlist(cm);
 	/* The kernel refuses this once the process has other credentials, and events go on. */
 	cm->id->context = NULL;
 	rdma_destroy_id(cm->id);
@@ -125,8 +137,8 @@ static int bind_to(struct weft_cm *cm, const union weft_addr *addr)
 	return err;
 }
 
-int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
-		       union weft_addr *name, weft_cm_handler *handler)
+static int open_and_bind(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+			 union weft_addr *name, weft_cm_handler *handler)
 {
 	int err = weft_cm_open(cm, channel, datagram, handler);
 
@@ -136,6 +148,26 @@ int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool
 		weft_cm_close(cm);
 	else
 		weft_addr_set_port(name, ntohs(rdma_get_src_port(cm->id)));
+	return err;
+}
+
+/* The wildcard is on no device, and so may be on an iWARP one. */
+static bool may_use_tcp(const struct weft_cm *cm)
+{
+	return cm->id->ps == RDMA_PS_TCP && (!cm->id->verbs || weft_cm_is_iwarp(cm));
+}
+
+int weft_cm_open_bound(struct weft_cm *cm, struct weft_cm_channel *channel, bool datagram,
+		       union weft_addr *name, weft_cm_handler *handler)
+{
+	int tries = weft_addr_port(name) ? 0 : PORT_TRIES;
+	int err = open_and_bind(cm, channel, datagram, name, handler);
+
+	while (!err && tries-- && may_use_tcp(cm) && weft_tcp_has(name)) {
+		weft_cm_close(cm);
+		weft_addr_set_port(name, 0);
+		err = open_and_bind(cm, channel, datagram, name, handler);
+	}
 	return err;
 }
 
@@ -187,7 +219,27 @@ int weft_cm_listen(struct weft_cm *cm, int backlog)
 {
 	int err = apply_tclass(cm);
 
-	return err ? err : weft_status_call(rdma_listen(cm->id, backlog));
+	if (!err)
+		err = weft_status_call(rdma_listen(cm->id, backlog));
+	if (err == -FI_EADDRINUSE)
+		weft_warn(
+			"cannot listen on port %u, which iWARP shares with TCP: %s; choose another",
+			ntohs(rdma_get_src_port(cm->id)), fi_strerror(-err));
+	return err;
+}
+
+static void prepare(struct weft_cm *cm, struct weft_qp *qp, const void *data, size_t len)
+{
+	cm->qp = qp;
+	memcpy(cm->data, data, len);
+	if (qp && qp->is_iwarp) {
+		const struct weft_region *beacon = &qp->engine->nic->beacon;
+
+		weft_beacon_encode((struct weft_beacon){ beacon->start, beacon->rkey },
+				   cm->data + len);
+		len += WEFT_BEACON_BYTES;
+	}
+	cm->data_len = (uint8_t)len;
 }
 
 int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_addr *source,
@@ -200,11 +252,17 @@ int weft_cm_connect(struct weft_cm *cm, struct weft_qp *qp, const union weft_add
 		return err;
 	if (!source)
 		cm->router = NULL;
-	cm->qp = qp;
-	cm->data_len = (uint8_t)len;
-	memcpy(cm->data, data, len);
+	prepare(cm, qp, data, len);
 	return weft_status_call(
 		rdma_resolve_addr(cm->id, source ? &from.any : NULL, &to.any, RESOLVE_WAIT_MS));
+}
+
+/* Each transport has its own words for a requester that has given up. */
+static int answered(int result)
+{
+	int err = weft_status_call(result);
+
+	return err == -FI_ECONNRESET || err == -EPIPE ? -FI_EINVAL : err;
 }
 
 int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, size_t len)
@@ -212,27 +270,30 @@ int weft_cm_accept(struct weft_cm *cm, struct weft_qp *qp, const void *data, siz
 	struct rdma_conn_param param;
 	int err;
 
-	cm->qp = qp;
-	param = parameters(cm, data, len);
-	err = weft_qp_connect(qp, cm->id, cm->reads_in, cm->reads_out);
-	if (err)
-		return err;
-	if (qp->enhanced)
+	prepare(cm, qp, data, len);
+	param = parameters(cm);
+	err = qp->is_iwarp ? weft_ready_await(cm) :
+			     weft_qp_connect(qp, cm->id, cm->reads_in, cm->reads_out);
+	if (!err && qp->enhanced)
 		weft_ece_offer(cm->id, qp->qp);
-	err = weft_status_call(rdma_accept(cm->id, &param));
 	if (!err)
+		err = answered(rdma_accept(cm->id, &param));
+	if (err)
+		qp->iwarp.accepted = NULL;
+	else
 		weft_early_watch(cm);
 	return err;
 }
 
 int weft_cm_reject(struct weft_cm *cm, const void *data, size_t len)
 {
-	return weft_status_call(rdma_reject(cm->id, data, (uint8_t)len));
+	return answered(rdma_reject(cm->id, data, (uint8_t)len));
 }
 
 void weft_cm_hang_up(struct weft_cm *cm)
 {
-	if (cm->id && cm->qp && cm->qp->channel.live)
+	/* An iWARP connection has ended with its pair. */
+	if (cm->id && cm->qp && cm->qp->channel.live && !cm->qp->is_iwarp)
 		rdma_disconnect(cm->id);
 	weft_cm_close(cm);
 }

@@ -7,6 +7,7 @@
 #define WEFT_TRANSPORT_VERBS_CM_CM_H
 
 #include "transport/transport.h"
+#include "wire/handshake.h"
 #include <rdma/rdma_cma.h>
 
 struct weft_host_path;
@@ -19,6 +20,8 @@ struct weft_cm_channel {
 	void (*settle)(struct weft_cm_channel *channel); /* called after events; may be NULL */
 	struct weft_router *router; /* may be NULL */
 	struct weft_watch watch;
+	bool iwarp; /* it is an iWARP engine's */
+	struct weft_list tcp_knocks; /* an engine's: see tcp.h */
 };
 
 struct weft_cm;
@@ -36,13 +39,16 @@ struct weft_cm {
 	int tclass; /* the traffic class byte, or -1 */
 	uint8_t reads_in, reads_out; /* what the requester can take */
 	uint8_t data_len;
-	uint8_t data[WEFT_CM_DATA_MAX]; /* to send once the route is known */
-	struct weft_list link; /* in a list of router.c's or early.c's; zeroed while in none */
+	uint8_t data[WEFT_HANDSHAKE_MAX + WEFT_BEACON_BYTES]; /* to send */
+	struct weft_beacon beacon; /* the peer's, on iWARP */
+	struct weft_list link; /* in a list of router.c's, early.c's or tcp.c's, or else zeroed */
 	struct weft_router *router; /* if it shares paths; router.c's, like the next three */
 	struct weft_host_path *path;
 	unsigned path_version;
 	int query_ms; /* if set, it only asks for the route, for so long, and is then CONNECTED */
 	int64_t accepted_at, look_at; /* early.c's */
+	bool has_socket; /* in place of `id`: it is a knock of tcp.c's */
+	int socket;
 };
 
 /* Both with no lock held. Close a channel's identifiers first. Closing a zeroed one is harmless. */
@@ -88,12 +94,18 @@ int weft_cm_resolve_again(struct weft_cm *cm);
 int weft_cm_ask(struct weft_cm *cm);
 int weft_cm_finish(struct weft_cm *cm, const struct rdma_conn_param *answer);
 
-/* For router.c and early.c: hands its handler a failure; takes it out of any list. */
+/* For this transport: hands its handler CONNECTED, or a failure; takes it out of any list. */
+void weft_cm_establish(struct weft_cm *cm);
 void weft_cm_fail(struct weft_cm *cm, int err);
 void weft_cm_unlist(struct weft_cm *cm);
 
 void weft_cm_local(const struct weft_cm *cm, union weft_addr *addr);
 void weft_cm_peer(const struct weft_cm *cm, union weft_addr *addr);
+
+static inline bool weft_cm_is_iwarp(const struct weft_cm *cm)
+{
+	return cm->id->verbs && cm->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
 
 /* The device that the identifier is bound to, or NULL. */
 const char *weft_cm_device(const struct weft_cm *cm);

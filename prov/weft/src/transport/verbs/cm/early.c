@@ -22,6 +22,8 @@ static bool has_received(const struct weft_qp *qp)
 	struct ibv_qp_attr attr;
 	uint32_t packets;
 
+	if (qp->is_iwarp)
+		return false;
 	if (qp->contacted)
 		return true;
 	if (!qp->qp || ibv_query_qp(qp->qp, &attr, IBV_QP_RQ_PSN, &init))
@@ -34,6 +36,9 @@ void weft_early_attend(struct weft_engine *engine)
 {
 	int64_t now = weft_now_ms(), next = INT64_MAX;
 
+	/* There it is the poll of the READY packet that establishes a connection. */
+	if (engine->cm.iwarp && !weft_list_empty(&engine->accepted))
+		weft_engine_drain(engine);
 	weft_list_each (&engine->accepted, struct weft_cm, link, cm) {
 		if (now >= cm->look_at || cm->qp->contacted) {
 			if (has_received(cm->qp)) {

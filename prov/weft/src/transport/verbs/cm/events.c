@@ -1,5 +1,7 @@
 /* Reads a channel's events, takes each identifier on a step, and tells its owner how it ends. */
 #include "base/log.h"
+#include "transport/verbs/cm/dial.h"
+#include "transport/verbs/cm/ready.h"
 #include "transport/verbs/cm/router.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
@@ -15,14 +17,33 @@ static void hand_over(struct weft_cm *cm, struct weft_cm_event *event, enum weft
 	event->err = err;
 	weft_cm_unlist(cm);
 	weft_router_hear(cm, event);
+	weft_dial_end(cm);
+	if (cm->qp)
+		cm->qp->iwarp.accepted = NULL;
 	if (kind == WEFT_CM_CONNECTED && cm->qp && !cm->qp->channel.error)
 		weft_channel_hold(&cm->qp->channel, WEFT_HOLD_DOWN, false);
 	cm->handler(cm, event);
 }
 
+void weft_cm_establish(struct weft_cm *cm)
+{
+	hand_over(cm, &(struct weft_cm_event){ 0 }, WEFT_CM_CONNECTED, 0);
+}
+
 void weft_cm_fail(struct weft_cm *cm, int err)
 {
 	hand_over(cm, &(struct weft_cm_event){ 0 }, WEFT_CM_FAILED, err);
+}
+
+/* iWARP doesn't pad private data. A stranger's is left too short to pass for a handshake. */
+static void take_beacon(struct weft_cm *cm, struct weft_cm_event *event)
+{
+	if (event->len < WEFT_BEACON_BYTES) {
+		event->len = 0;
+		return;
+	}
+	event->len -= WEFT_BEACON_BYTES;
+	cm->beacon = weft_beacon_decode((const uint8_t *)event->data + event->len);
 }
 
 static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_event *event)
@@ -33,6 +54,8 @@ static void hand_over_request(const struct rdma_cm_event *raw, struct weft_cm_ev
 				   .reads_in = raw->param.conn.responder_resources,
 				   .reads_out = raw->param.conn.initiator_depth };
 
+	if (weft_cm_is_iwarp(&request))
+		take_beacon(&request, event);
 	event->request = &request;
 	weft_cm_peer(&request, &event->from);
 	if (listener && listener->handler)
@@ -47,9 +70,27 @@ static int error_of(const struct rdma_cm_event *raw, int otherwise)
 	return raw->status < 0 && raw->status != -EAGAIN ? raw->status : otherwise;
 }
 
-static void dispatch(const struct rdma_cm_event *raw, struct weft_cm_event *event)
+/* On iWARP, the requester gets this with the answer, and the other end as soon as it accepts. */
+static int on_established(struct weft_cm *cm, const struct rdma_cm_event *raw,
+			  struct weft_cm_event *event)
 {
-	struct weft_cm *cm = raw->id->context;
+	int err = 0;
+
+	if (cm->qp && cm->qp->is_iwarp) {
+		if (cm->qp->channel.live)
+			return 0;
+		take_beacon(cm, event);
+		err = weft_ready_send(cm);
+	}
+	event->datagram = &raw->param.ud;
+	if (!err)
+		hand_over(cm, event, WEFT_CM_CONNECTED, 0);
+	return err;
+}
+
+static void dispatch(struct weft_cm *cm, const struct rdma_cm_event *raw,
+		     struct weft_cm_event *event)
+{
 	int err;
 
 	switch (raw->event) {
@@ -70,15 +111,18 @@ static void dispatch(const struct rdma_cm_event *raw, struct weft_cm_event *even
 			hand_over(cm, event, WEFT_CM_CONNECTED, 0);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		event->datagram = &raw->param.ud;
-		hand_over(cm, event, WEFT_CM_CONNECTED, 0);
-		return;
+		err = on_established(cm, raw, event);
+		break;
 	case RDMA_CM_EVENT_REJECTED:
-		if (raw->status != REJECTED_BY_PEER)
+		/* iWARP's status is a negative errno, and it has data only from the peer. */
+		if (raw->status >= 0 && raw->status != REJECTED_BY_PEER)
 			event->len = 0;
 		hand_over(cm, event, WEFT_CM_REJECTED, -FI_ECONNREFUSED);
 		return;
 	case RDMA_CM_EVENT_DISCONNECTED:
+		/* The connection may have had a whole life since the last poll. */
+		if (cm->qp && cm->qp->iwarp.accepted)
+			weft_engine_drain(cm->qp->engine);
 		hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
 		return;
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -109,10 +153,12 @@ static bool read_event(struct weft_cm_channel *channel)
 	uint8_t data[EVENT_DATA_MAX];
 	struct weft_cm_event event = { .data = data };
 	struct rdma_cm_event *original, raw;
+	struct weft_cm *cm;
 
 	if (rdma_get_cm_event(channel->events, &original))
 		return false;
 	raw = *original;
+	cm = raw.id->context;
 	event.status = raw.status;
 	/* Connected and datagram parameters both open with the private data. */
 	if (raw.param.conn.private_data) {
@@ -123,8 +169,8 @@ static bool read_event(struct weft_cm_channel *channel)
 
 	if (raw.event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		hand_over_request(&raw, &event);
-	else if (raw.id->context && ((struct weft_cm *)raw.id->context)->handler)
-		dispatch(&raw, &event);
+	else if (cm && cm->handler)
+		dispatch(cm, &raw, &event);
 	return true;
 }
 

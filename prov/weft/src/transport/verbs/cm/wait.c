@@ -1,5 +1,6 @@
 /* Asks a silent peer's host whether it is alive. */
 #include "transport/verbs/cm/wait.h"
+#include "transport/verbs/cm/tcp.h"
 
 /* Nothing can listen on port 0. A datagram request names no queue pair, so it disturbs none. */
 void weft_cm_knock(struct weft_cm *knock, struct weft_cm_channel *channel, union weft_addr source,
@@ -8,8 +9,10 @@ void weft_cm_knock(struct weft_cm *knock, struct weft_cm_channel *channel, union
 	weft_cm_close(knock);
 	weft_addr_set_port(&source, 0);
 	weft_addr_set_port(&peer, 0);
-	if (weft_cm_open(knock, channel, true, handler) ||
-	    weft_cm_connect(knock, NULL, &source, &peer, "", 0))
+	if (channel->iwarp)
+		weft_tcp_knock(knock, channel, &source, &peer, handler);
+	else if (weft_cm_open(knock, channel, true, handler) ||
+		 weft_cm_connect(knock, NULL, &source, &peer, "", 0))
 		weft_cm_close(knock);
 }
 
