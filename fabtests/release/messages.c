@@ -217,3 +217,24 @@ TEST(credits_come_back_during_a_flood, .kinds = MATCHING, .env = "")
 {
 	converse(&(struct setup){ 0 }, flood, absorb_flood);
 }
+
+static void send_all_sorts(struct side *side)
+{
+	if (!side->released)
+		CHECK(!device_has_srqs());
+	send_each_size(side);
+	flood(side);
+}
+
+static void receive_all_sorts(struct side *side)
+{
+	receive_each_size(side);
+	absorb_flood(side);
+}
+
+/* The release doesn't count our few buffers, and must never hear of them. */
+TEST(the_release_reaches_a_device_with_no_srq, .kinds = MATCHING, .env = "")
+{
+	current_quirks = "no-srq";
+	converse(&(struct setup){ 0 }, send_all_sorts, receive_all_sorts);
+}

@@ -3,7 +3,10 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "../shim/shim.h"
 #include "sides.h"
+
+const char *current_quirks;
 
 struct script {
 	part *round;
@@ -28,6 +31,8 @@ static const char *plug_in_folder(bool released)
 static void play(struct peer *other, bool released, const struct script *script)
 {
 	CHECK_OK(setenv("FI_PROVIDER_PATH", plug_in_folder(released), 1));
+	if (!released && current_quirks)
+		shim_imitate(current_quirks);
 	for (int round = 0; round < 2; round++) {
 		struct side side = { .other = other,
 				     .released = released,

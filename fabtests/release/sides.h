@@ -19,6 +19,9 @@ struct side {
 /* What one side does while the other does its counterpart. */
 typedef void part(struct side *side);
 
+/* If a case sets this first, the shim gives these quirks to the device of this tree's side. */
+extern const char *current_quirks;
+
 /* Both processes run `round` twice, and each is the one that connects once. */
 void with_the_release(part *round, const void *arg);
 

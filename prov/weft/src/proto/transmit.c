@@ -111,8 +111,11 @@ static uint64_t *obstacle(struct weft_conn *conn, const struct weft_xfer *xfer)
 		weft_conn_watch(conn);
 		return &stats->again_credit;
 	}
+	/* Buffers come back with no call by the peer's application, but credits may not. */
 	if (owed && !weft_buffer_credits_allow(conn, WEFT_SENDER_APPLICATION))
-		return conn->backlogged < INJECTS_WAITING ? NULL : &stats->again_credit;
+		return conn->backlogged < weft_min(INJECTS_WAITING, conn->credits) ?
+			       NULL :
+			       &stats->again_credit;
 	return owed && !conn->backlogged ? NULL : &stats->again_send_queue;
 }
 

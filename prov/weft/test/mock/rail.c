@@ -173,7 +173,7 @@ void mock_rail_news(struct mock_channel *channel, bool urgent)
 
 	if (weft_list_empty(&channel->news_link))
 		weft_list_append(&rail->news, &channel->news_link);
-	if (urgent || rail->rail.poller.loop->automatic || channel->filled > 1)
+	if (urgent || rail->rail.poller.loop->automatic || channel->filled)
 		mock_schedule(&rail->wake);
 }
 
