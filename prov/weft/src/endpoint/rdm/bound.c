@@ -71,6 +71,18 @@ static bool has_room(const struct weft_bound *bound, size_t slacks)
 	return !bound->shortage && counted(bound) < allowance(bound, slacks);
 }
 
+static bool is_last_place(const struct weft_bound *bound)
+{
+	return counted(bound) + 1 >= allowance(bound, 2);
+}
+
+/* Our own requests take turns with those that we have refused. */
+static bool has_room_for_ours(const struct weft_bound *bound)
+{
+	return has_room(bound, 1) &&
+	       !(bound->seniority && bound->asked_last && is_last_place(bound));
+}
+
 static bool is_over(const struct weft_bound *bound)
 {
 	return bound->counts[WEFT_STANDING_IN_USE] > allowance(bound, 0);
@@ -168,7 +180,7 @@ static void serve(struct weft_work *work)
 {
 	struct weft_bound *bound = weft_container(work, struct weft_bound, serve);
 
-	while (!weft_list_empty(&bound->queue) && may_ask(bound) && has_room(bound, 1))
+	while (!weft_list_empty(&bound->queue) && may_ask(bound) && has_room_for_ours(bound))
 		weft_peer_take_turn(first_of(&bound->queue));
 	trim(bound);
 }
@@ -276,6 +288,7 @@ void weft_bound_place(struct weft_peer *peer, enum weft_standing standing)
 	if (standing == WEFT_STANDING_IN_USE)
 		look(bound);
 	count(bound, seat->standing, standing);
+	bound->asked_last |= standing == WEFT_STANDING_ASKING;
 	seat->standing = standing;
 	seat->ticks = 0;
 	weft_list_remove(&seat->link);
@@ -309,7 +322,7 @@ bool weft_bound_has_turn(const struct weft_peer *peer)
 	const struct weft_bound *bound = &peer->rdm->bound;
 
 	return weft_list_empty(&bound->queue) && may_ask(bound) &&
-	       (weft_seat_has_pair(&peer->seat) || has_room(bound, 1));
+	       (weft_seat_has_pair(&peer->seat) || has_room_for_ours(bound));
 }
 
 static void make_room_for_request(struct weft_bound *bound)
@@ -325,11 +338,12 @@ static void make_room_for_request(struct weft_bound *bound)
 bool weft_bound_admits(struct weft_bound *bound, unsigned tries)
 {
 	if (tries < bound->seniority) {
-		if (has_room(bound, 2) && counted(bound) + 1 < allowance(bound, 2))
+		if (has_room(bound, 2) && !is_last_place(bound))
 			return true;
 	} else if (has_room(bound, 2) || !counted(bound)) {
 		/* With nothing to close, only trying can tell whether memory is still short. */
 		bound->seniority = 0;
+		bound->asked_last = false;
 		return true;
 	} else {
 		bound->seniority = (unsigned)weft_min(tries + 1, SENIORITY_MAX);

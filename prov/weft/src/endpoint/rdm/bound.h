@@ -48,6 +48,7 @@ struct weft_bound {
 	bool starving; /* the queue's first has failed to open, and none has opened since */
 	unsigned starving_ticks;
 	bool refused; /* a request has been, for want of room */
+	bool asked_last; /* we have made a request since we last admitted one */
 	unsigned seniority; /* the failed attempts that a request needs to get the last place */
 	unsigned seniority_ticks; /* for which that still holds */
 	unsigned pleas_seen;
