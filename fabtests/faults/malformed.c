@@ -267,7 +267,8 @@ static struct window offered_window(const struct bytes *offer)
 }
 
 /* Soft-RoCE does not enforce a window's range, so reading beyond it is not tried. */
-TEST(a_key_lent_for_a_rendezvous_is_read_only_and_is_revoked, .kinds = MATCHING)
+TEST(a_key_lent_for_a_rendezvous_is_read_only_and_is_revoked, .kinds = MATCHING,
+     .env = "FI_WEFT_COPY_SIZE=0")
 {
 	enum { FOR_WRITING, AFTERWARDS, MISUSES };
 	struct scene scene = set_scene();

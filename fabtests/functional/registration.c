@@ -192,7 +192,8 @@ TEST(cache_notices_free)
 	}
 }
 
-TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS)
+/* The setting matters only without memory windows, where a send would not use the cache. */
+TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS, .env = "FI_WEFT_KEEP_KEYS=yes")
 {
 	struct pair pair = PAIR();
 	uint8_t *memory = map_at(NULL, SIZE);

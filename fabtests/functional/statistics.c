@@ -30,7 +30,7 @@ TEST(messages_and_bytes_are_counted_at_both_ends, .kinds = EVERY_KIND)
 	CHECK_TRAFFIC(stats.eager, 0, 0);
 }
 
-TEST(messages_are_counted_by_protocol, .kinds = MATCHING)
+TEST(messages_are_counted_by_protocol, .kinds = MATCHING, .env = "FI_WEFT_COPY_SIZE=0")
 {
 	struct pair pair = PAIR();
 	struct fi_weft_stats stats;

@@ -330,7 +330,35 @@ static void a_filter_that_comes_later_only_stops_the_caching(void **state)
 
 #define CASE(name) cmocka_unit_test_teardown(name, close_cache)
 
-UNIT_MAIN(CASE(one_registration_serves_its_pages_in_both_directions),
+static void keys_are_kept_only_when_asked_and_only_for_what_was_sent(void **state)
+{
+	char *buf = map_pages(NULL, 2);
+	struct weft_region *region;
+	uint32_t local_key;
+
+	open_cache(8, 8);
+	local_key = key_of(buf, pages(1));
+	region = pin(buf + 1, 10, WEFT_PIN_EXPOSED);
+	assert_int_equal(region->len, 10);
+	weft_cache_unpin(cache, region);
+	assert_int_equal(regions, 1);
+
+	weft_settings.keep_keys = true;
+	region = pin(buf + 1, 10, WEFT_PIN_EXPOSED);
+	assert_int_not_equal(region->lkey, local_key);
+	assert_int_equal(region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE), FI_REMOTE_READ);
+	weft_cache_unpin(cache, region);
+	assert_ptr_equal(pin(buf + 1, 10, WEFT_PIN_EXPOSED), region);
+	weft_cache_unpin(cache, region);
+	region = pin(buf + pages(1), 10, WEFT_PIN_SINK);
+	assert_false(region->access & FI_REMOTE_READ);
+	weft_cache_unpin(cache, region);
+	weft_settings.keep_keys = false;
+}
+
+UNIT_MAIN(cmocka_unit_test_teardown(keys_are_kept_only_when_asked_and_only_for_what_was_sent,
+				    close_cache),
+	  CASE(one_registration_serves_its_pages_in_both_directions),
 	  CASE(the_least_recently_used_entry_goes_first), CASE(a_count_of_zero_keeps_nothing),
 	  CASE(exposed_and_read_only_buffers_get_no_more_than_they_need),
 	  CASE(idle_entries_of_any_cache_make_way_when_pinning_fails),

@@ -66,6 +66,10 @@ static const struct setting table[] = {
 	  "Most memory that a domain's registration cache keeps pinned" },
 	{ FIELD(mr_cache_count), COUNT, 0, MIB,
 	  "Most regions that a domain's registration cache keeps; 0 turns it off" },
+	{ FIELD(keep_keys), SWITCH, 0, 0,
+	  "Without memory windows, keep the keys of long messages alive in the cache, so that "
+	  "peers "
+	  "can go on reading those pages" },
 	{ FIELD(peer_timeout), SECONDS, 1, 86400, "Time until an unreachable peer is given up" },
 	{ FIELD(connect_timeout), SECONDS, 1, 86400,
 	  "Time that a stopped process on a live host may take to answer a request to connect" },

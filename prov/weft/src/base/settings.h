@@ -38,6 +38,7 @@ struct weft_settings {
 	size_t peer_timeout; /* seconds, at least 1 */
 	size_t connect_timeout; /* likewise */
 	int64_t max_connections; /* at least 1; -1: by the locked-memory limit */
+	bool keep_keys; /* the cache keeps regions that peers may read, as whole pages */
 	bool shm;
 	bool mlx5;
 	bool layering;

@@ -197,7 +197,7 @@ static struct entry *covering(const struct weft_cache *cache, struct weft_span s
 	return cache->entries[at];
 }
 
-static struct entry *look_up(struct weft_cache *cache, struct weft_span span)
+static struct entry *look_up(struct weft_cache *cache, struct weft_span span, uint64_t access)
 {
 	struct entry *entry;
 
@@ -206,6 +206,8 @@ static struct entry *look_up(struct weft_cache *cache, struct weft_span span)
 	pthread_mutex_lock(&cache->lock);
 	drop_stale(cache);
 	entry = covering(cache, span);
+	if (entry && access & ~entry->region.access)
+		entry = NULL;
 	if (entry && !entry->users++)
 		weft_list_unlink(&entry->link);
 	unlock(cache);
@@ -284,12 +286,20 @@ static int pin_if_kept(struct weft_cache *cache, uintptr_t start, size_t len,
 	likely_kept = covering(cache, pages);
 	pthread_mutex_unlock(&cache->lock);
 	if (likely_kept)
-		entry = look_up(cache, pages);
+		entry = look_up(cache, pages, 0);
 	if (!entry)
 		return -FI_ENOENT;
 	atomic_fetch_add_explicit(&cache->hits, 1, memory_order_relaxed);
 	*region = &entry->region;
 	return 0;
+}
+
+/* A region whose key a peer has seen would let that peer in for as long as it was kept. */
+static bool is_kept(const struct weft_cache *cache, enum weft_pin_use use)
+{
+	if (use == WEFT_PIN_EXPOSED)
+		return weft_settings.keep_keys;
+	return use != WEFT_PIN_SINK || !cache->pd->exposes_sinks;
 }
 
 static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
@@ -301,10 +311,9 @@ static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_
 		[WEFT_PIN_EXPOSED] = FI_REMOTE_READ,
 	};
 	struct weft_span pages;
-	bool exposed =
-		use == WEFT_PIN_EXPOSED || (use == WEFT_PIN_SINK && cache->pd->exposes_sinks);
-	bool keeping = !exposed && may_keep(cache, (uintptr_t)buf, len, &pages);
-	struct entry *entry = keeping ? look_up(cache, pages) : NULL;
+	uint64_t remote = access[use] & FI_REMOTE_READ;
+	bool keeping = is_kept(cache, use) && may_keep(cache, (uintptr_t)buf, len, &pages);
+	struct entry *entry = keeping ? look_up(cache, pages, remote) : NULL;
 	int err;
 
 	atomic_fetch_add_explicit(entry ? &cache->hits : &cache->misses, 1, memory_order_relaxed);
@@ -319,7 +328,7 @@ static int pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_
 	keeping = keeping && weft_monitor_watch(&cache->reader, pages);
 	if (keeping)
 		err = open_region(cache, &entry->region, pages.start, pages.end - pages.start,
-				  cache->pd->exposes_sinks ? FI_RECV : LOCAL_WRITE);
+				  remote | (cache->pd->exposes_sinks ? FI_RECV : LOCAL_WRITE));
 	else
 		err = open_region(cache, &entry->region, (uintptr_t)buf, len, access[use]);
 	if (err) {

@@ -12,7 +12,8 @@ enum weft_pin_use {
 	WEFT_PIN_SOURCE, /* the device reads it; it may be read-only */
 	WEFT_PIN_KEPT_SOURCE, /* the same, but only if the cache has it already */
 	WEFT_PIN_SINK, /* the device writes it */
-	WEFT_PIN_EXPOSED, /* peers may read exactly these bytes by the region's rkey; never kept */
+	/* Peers may read exactly these bytes by its rkey, until the unpin. But see keep_keys. */
+	WEFT_PIN_EXPOSED,
 };
 
 struct weft_cache;

@@ -67,7 +67,7 @@ static bool is_cheaper_copied(const struct weft_op *op)
 	const struct weft_channel_caps *caps = &op->conn->channel->caps;
 	struct weft_rx *rx = op->conn->rx;
 
-	if (caps->windows || !caps->pins)
+	if (caps->windows || !caps->pins || weft_settings.keep_keys)
 		return false;
 	if (!rx->copy_size_known)
 		rx->copy_size = weft_settings.copy_size >= 0 ?

@@ -8,6 +8,7 @@
 
 enum {
 	STAGE_MS = 2000,
+	DOUBT_MS = 100, /* until a device has shown whether it raises the last-request event */
 	QUIET_MS = 10, /* on a device that never says when a pair is done with its receives */
 };
 
@@ -100,6 +101,14 @@ static bool start_flushing(struct weft_qp *qp)
 	return true;
 }
 
+/* How long to wait for the last-request event. Broadcom's cards may never raise it. */
+static int64_t patience(const struct weft_nic *nic)
+{
+	if (nic->has_told)
+		return STAGE_MS;
+	return nic->has_kept_quiet ? QUIET_MS : DOUBT_MS;
+}
+
 /* Some devices erase a destroyed pair's completions, so collect them first. */
 static bool has_flushed(struct weft_qp *qp)
 {
@@ -109,16 +118,16 @@ static bool has_flushed(struct weft_qp *qp)
 
 	if (qp->recvq->srq && !qp->emptied)
 		weft_nic_read_events(nic);
-	emptied = !qp->recvq->srq || qp->emptied ||
-		  (nic->has_kept_quiet && !nic->has_told && waited >= QUIET_MS);
+	emptied = !qp->recvq->srq || qp->emptied;
 	weft_engine_drain(qp->engine);
 	/* What is posted to a failed iWARP pair may never be flushed. */
 	if (qp->is_iwarp)
 		return qp->recvq->posted == qp->recvq->ended || waited >= QUIET_MS;
-	if (waited < STAGE_MS)
-		return emptied && (!qp->marked || weft_channel_idle(&qp->channel));
-	if (!emptied)
-		nic->has_kept_quiet = true;
+	if (qp->marked && !weft_channel_idle(&qp->channel) && waited < STAGE_MS)
+		return false;
+	if (emptied || waited < patience(nic))
+		return emptied;
+	nic->has_kept_quiet = !atomic_exchange(&nic->has_told, false);
 	return true;
 }
 
