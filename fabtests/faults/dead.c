@@ -253,7 +253,7 @@ TEST(a_client_dying_in_a_huge_transfer_harms_no_other, .kinds = RELIABLE, .secon
 	POST(fi_recv(second->ep, kept->data, huge, kept->desc, from_healthy, kept));
 	peer_sync(healthy);
 	peer_sync(doomed);
-	WAIT_UNTIL(*(volatile uint8_t *)lost->data);
+	WAIT_UNTIL(*(volatile uint8_t *)view(lost->data));
 	peer_kill(doomed);
 	for (int i = 0; i < 2; i++) {
 		struct entry entry = next_entry(i ? second->rx_cq : first->rx_cq);

@@ -35,7 +35,7 @@ TEST(buffers_posted_before_a_fork_receive_after_it, .kinds = EVERY_KIND)
 			close(gate[1]);
 			exit((int)read(gate[0], &pid, 1));
 		}
-		memset(in->data, 0, in->len);
+		memset(view(in->data), 0, in->len);
 		pattern_fill(out->data, out->len, seed);
 		post_send(pair.a, out);
 		expect_done(pair.a->tx_cq, out);

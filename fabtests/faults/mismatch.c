@@ -87,6 +87,6 @@ TEST(a_hint_that_cannot_be_met_is_named)
 	EXPECT_NAMED(tx_attr->inject_size, MIB, "inject_size");
 	EXPECT_NAMED(tx_attr->iov_limit, 1000, "iov_limit");
 	EXPECT_NAMED(domain_attr->cq_data_size, 16, "cq_data_size");
-	EXPECT_NAMED(caps, FI_MSG | FI_HMEM, "FI_HMEM");
+	EXPECT_NAMED(caps, FI_MSG | FI_RMA_PMEM, "FI_RMA_PMEM");
 	EXPECT_NAMED(domain_attr->name, strdup("absent0"), "absent0");
 }

@@ -170,7 +170,7 @@ static void write_until_refused(struct peer *parent, void *arg)
 	struct window window;
 	int err;
 
-	memset(out->data, 1, out->len);
+	memset(view(out->data), 1, out->len);
 	peer_connect(parent, node);
 	window = window_get(parent);
 	do {
@@ -189,11 +189,11 @@ TEST(a_stopped_writer_that_resumes_cannot_reach_a_closed_region)
 
 		peer_connect(child, node);
 		region = window_put(child, node, 4 * MIB);
-		WAIT_UNTIL(((volatile uint8_t *)region->data)[round * MIB]);
+		WAIT_UNTIL(((volatile uint8_t *)view(region->data))[round * MIB]);
 		CHECK_OK(kill(child->pid, SIGSTOP));
 		await_signal(child, WSTOPPED);
 		node_drop(node, &region->mr->fid);
-		memset(region->data, 0, region->len);
+		memset(view(region->data), 0, region->len);
 		CHECK_OK(kill(child->pid, SIGCONT));
 		peer_join(child);
 		CHECK_ZEROS(region->data, region->len);
@@ -243,7 +243,7 @@ TEST(rma_and_atomics_complete_at_a_computing_target)
 		post_read(node, in, &target);
 		expect_done(node->tx_cq, in);
 		CHECK_PATTERN(in->data, len, len);
-		memcpy(&first, in->data, sizeof(first));
+		memcpy(&first, view(in->data), sizeof(first));
 	}
 	for (uint64_t i = 0; i < 3; i++) {
 		POST(fi_fetch_atomic(node->ep, &one, 1, NULL, &old, NULL, node->peer, window.addr,

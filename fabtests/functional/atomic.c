@@ -64,8 +64,8 @@ static ssize_t post_single(struct trial *t)
 	const struct buffer *to = t->target;
 
 	if (t->form == INJECT)
-		return fi_inject_atomic(node->ep, t->operand->data, t->count, node->peer, to->addr,
-					to->key, t->datatype, t->op);
+		return fi_inject_atomic(node->ep, view(t->operand->data), t->count, node->peer,
+					to->addr, to->key, t->datatype, t->op);
 	if (t->class == BASE)
 		return fi_atomic(node->ep, t->operand->data, t->count, t->operand->desc, node->peer,
 				 to->addr, to->key, t->datatype, t->op, t);
@@ -144,19 +144,19 @@ static void trial_run(struct trial *t)
 		  t->datatype, t->op, t->count);
 	for (size_t at = 0; at < len; at += size) {
 		model_draw(t->datatype, before + at, &t->random);
-		model_draw(t->datatype, t->operand->data + at, &t->random);
-		model_draw(t->datatype, t->compare->data + at, &t->random);
+		model_draw(t->datatype, view(t->operand->data + at), &t->random);
+		model_draw(t->datatype, view(t->compare->data + at), &t->random);
 	}
-	memcpy(t->target->data, before, len);
+	memcpy(view(t->target->data), before, len);
 	memcpy(after, before, len);
-	memset(t->result->data, 0x3c, len);
+	memset(view(t->result->data), 0x3c, len);
 	for (size_t at = 0; at < t->count * size; at += size)
-		model_apply(t->datatype, t->op, after + at, t->operand->data + at,
-			    t->compare->data + at);
+		model_apply(t->datatype, t->op, after + at, view(t->operand->data + at),
+			    view(t->compare->data + at));
 
 	POST(t->form == SINGLE || t->form == INJECT ? post_single(t) : post_vector(t));
 	if (t->form == INJECT) {
-		memset(t->operand->data, 0x3c, len);
+		memset(view(t->operand->data), 0x3c, len);
 		/* It may have changed nothing, so wait in a way that doesn't rely on that. */
 		SEND(t->pair.a, t->operand, .len = 1, .flags = FI_FENCE);
 		post_recv(t->pair.b, buffer_new(t->pair.b, 1));
@@ -167,10 +167,10 @@ static void trial_run(struct trial *t)
 			 FI_ATOMIC | (t->class == BASE ? FI_WRITE : FI_READ));
 	}
 	if (t->class == BASE)
-		WAIT_UNTIL(all_equal(t, t->target->data, after, t->count + 1));
+		WAIT_UNTIL(all_equal(t, view(t->target->data), after, t->count + 1));
 	else
-		CHECK(all_equal(t, t->result->data, before, t->count));
-	CHECK(all_equal(t, t->target->data, after, t->count + 1));
+		CHECK(all_equal(t, view(t->result->data), before, t->count));
+	CHECK(all_equal(t, view(t->target->data), after, t->count + 1));
 	free(before);
 }
 
@@ -278,7 +278,7 @@ static void expect_denial(enum fi_datatype datatype, uint64_t access, uint64_t k
 	t.datatype = datatype;
 	t.op = FI_SUM;
 	t.count = 1;
-	memset(t.operand->data, 1, SPACE);
+	memset(view(t.operand->data), 1, SPACE);
 	POST(post_single(&t));
 	CHECK_HAS(expect_error(t.pair.a->tx_cq, &t, FI_EACCES).flags, FI_ATOMIC);
 	CHECK_ZEROS(t.target->data, t.target->len);

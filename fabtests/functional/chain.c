@@ -142,7 +142,7 @@ TEST(fenced_read_sees_what_the_target_did_for_earlier_operations, .kinds = MATCH
 	progress_for(0.05);
 	pair.b->paused = false;
 	expect_many(pair.a->tx_cq, 2);
-	CHECK_EQ(*(uint32_t *)in->data, 5);
+	CHECK_EQ(*(uint32_t *)view(in->data), 5);
 
 	post_recv(pair.b, remote);
 	post_send(pair.a, buffer_filled(pair.a, RENDEZVOUS, 1));

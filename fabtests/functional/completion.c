@@ -202,7 +202,7 @@ TEST(every_level_completes_and_frees_the_buffer, .kinds = RELIABLE)
 			post_recv(pair.b, in);
 			SEND(pair.a, out, .flags = levels[i]);
 			expect_done(pair.a->tx_cq, out);
-			memset(out->data, 0, len);
+			memset(view(out->data), 0, len);
 			if (levels[i] == FI_DELIVERY_COMPLETE)
 				CHECK_PATTERN(in->data, len, i);
 			expect_done(pair.b->rx_cq, in);

@@ -97,7 +97,7 @@ TEST(a_send_does_not_pass_an_earlier_atomic, .kinds = RELIABLE)
 		if (round % 2)
 			FETCH_ADD(pair.a, one, sum);
 		else
-			POST(fi_fetch_atomic(pair.a->ep, one->data, 1, one->desc, &words(one)[1],
+			POST(fi_fetch_atomic(pair.a->ep, one->data, 1, one->desc, one->data + 8,
 					     one->desc, pair.a->peer, sum->addr, sum->key,
 					     FI_UINT64, FI_SUM, one));
 		if (round % 3)

@@ -170,7 +170,7 @@ TEST(an_answer_is_valid_as_hints, .kinds = EVERY_KIND)
 
 TEST(hints_that_cannot_be_met_match_nothing, .kinds = EVERY_KIND)
 {
-	EXPECT_NO_MATCH(hints->caps |= FI_HMEM);
+	EXPECT_NO_MATCH(hints->caps |= FI_RMA_PMEM);
 	EXPECT_NO_MATCH(hints->caps |= FI_MULTICAST);
 	EXPECT_NO_MATCH(hints->addr_format = FI_ADDR_PSMX2);
 	EXPECT_NO_MATCH(hints->ep_attr->protocol = FI_PROTO_SOCK_TCP);
@@ -199,11 +199,11 @@ TEST(the_log_names_the_hint_that_failed, .env = "FI_LOG_LEVEL=info FI_LOG_PROV=w
 
 	log_capture();
 	EXPECT_NO_MATCH(hints->tx_attr->inject_size = 1 << 30);
-	EXPECT_NO_MATCH(hints->caps |= FI_HMEM);
+	EXPECT_NO_MATCH(hints->caps |= FI_RMA_PMEM);
 	EXPECT_NO_MATCH(hints->domain_attr->name = strdup("no-such-device"));
 	log = log_release();
 	CHECK_MENTIONS(log, "inject_size");
-	CHECK_MENTIONS(log, "FI_HMEM");
+	CHECK_MENTIONS(log, "FI_RMA_PMEM");
 	CHECK_MENTIONS(log, "no-such-device");
 }
 

@@ -19,9 +19,9 @@ static ssize_t send_untagged(struct node *node, enum form form, struct vector *o
 	case WITH_DATA:
 		return fi_senddata(node->ep, buf, out->len, out->desc[0], data, node->peer, out);
 	case INJECT:
-		return fi_inject(node->ep, buf, out->len, node->peer);
+		return fi_inject(node->ep, view(buf), out->len, node->peer);
 	case INJECT_DATA:
-		return fi_injectdata(node->ep, buf, out->len, data, node->peer);
+		return fi_injectdata(node->ep, view(buf), out->len, data, node->peer);
 	case INJECT_FLAG:
 		return fi_sendmsg(node->ep, &msg, FI_INJECT);
 	default:
@@ -45,9 +45,9 @@ static ssize_t send_tagged(struct node *node, enum form form, struct vector *out
 		return fi_tsenddata(node->ep, buf, out->len, out->desc[0], data, node->peer, TAG,
 				    out);
 	case INJECT:
-		return fi_tinject(node->ep, buf, out->len, node->peer, TAG);
+		return fi_tinject(node->ep, view(buf), out->len, node->peer, TAG);
 	case INJECT_DATA:
-		return fi_tinjectdata(node->ep, buf, out->len, data, node->peer, TAG);
+		return fi_tinjectdata(node->ep, view(buf), out->len, data, node->peer, TAG);
 	case INJECT_FLAG:
 		return fi_tsendmsg(node->ep, &msg, FI_INJECT);
 	default:

@@ -147,7 +147,7 @@ TEST(three_senders_fill_two_buffers_with_mixed_sizes, .kinds = RDM)
 			received++;
 		}
 		if (entry.flags & FI_MULTI_RECV) {
-			memset(in->data, 0, in->len);
+			memset(view(in->data), 0, in->len);
 			in->len = 0; /* so that a second release, or a late message, fails above */
 			RECV(node, buffer_new(node, 3 * minimum), .flags = FI_MULTI_RECV);
 			releases++;

@@ -68,7 +68,9 @@ TEST(many_long_messages_can_be_in_flight, .kinds = MATCHING,
 	expect_many(pair.b->rx_cq, COUNT);
 	expect_many(pair.a->tx_cq, COUNT);
 	CHECK_PATTERN(in->data, in->len, 1);
-	CHECK_EQ(node_stats(pair.a).rendezvous.messages, COUNT);
+	/* With no card, GPU memory can only be copied. */
+	if (!memory_is_gpus() || test_transport != SHM)
+		CHECK_EQ(node_stats(pair.a).rendezvous.messages, COUNT);
 }
 
 /* The receiver's buffers run out, so the device sends offers again, with binds queued behind. */

@@ -31,9 +31,10 @@ static ssize_t write_as(struct node *node, enum form form, struct vector *out,
 		return fi_writedata(ep, buf, out->len, out->desc[0], data, msg.addr, to->addr,
 				    to->key, out);
 	case INJECT:
-		return fi_inject_write(ep, buf, out->len, msg.addr, to->addr, to->key);
+		return fi_inject_write(ep, view(buf), out->len, msg.addr, to->addr, to->key);
 	case INJECT_DATA:
-		return fi_inject_writedata(ep, buf, out->len, data, msg.addr, to->addr, to->key);
+		return fi_inject_writedata(ep, view(buf), out->len, data, msg.addr, to->addr,
+					   to->key);
 	case INJECT_FLAG:
 		return fi_writemsg(ep, &msg, FI_INJECT);
 	default:

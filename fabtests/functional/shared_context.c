@@ -255,7 +255,7 @@ TEST(four_threads_post_while_peers_send, .kinds = RELIABLE, .threading = FI_THRE
 		WAIT_UNTIL(take_from_any(&group, &entry));
 		slot = CONTEXT_NUMBER(entry.context) - 1;
 		CHECK(!entry.err && slot < TOTAL && !seen[slot]);
-		CHECK(!strcmp((char *)in->data + slot * 8, "payload"));
+		CHECK(!strcmp(view(in->data + slot * 8), "payload"));
 		seen[slot] = true;
 	}
 	for (size_t i = 0; i < COUNT_OF(threads); i++)

@@ -109,7 +109,7 @@ void vector_fill(const struct vector *vector, uint64_t seed)
 	CHECK(whole);
 	pattern_fill(whole, vector->len, seed);
 	for (size_t i = 0, at = 0; i < vector->count; at += vector->iov[i++].iov_len)
-		memcpy(vector->iov[i].iov_base, whole + at, vector->iov[i].iov_len);
+		memcpy(view(vector->iov[i].iov_base), whole + at, vector->iov[i].iov_len);
 	free(whole);
 }
 
@@ -119,7 +119,7 @@ void vector_check(const struct vector *vector, uint64_t seed)
 
 	CHECK(whole);
 	for (size_t i = 0, at = 0; i < vector->count; at += vector->iov[i++].iov_len)
-		memcpy(whole + at, vector->iov[i].iov_base, vector->iov[i].iov_len);
+		memcpy(whole + at, view(vector->iov[i].iov_base), vector->iov[i].iov_len);
 	CHECK_PATTERN(whole, vector->len, seed);
 	free(whole);
 }

@@ -43,7 +43,7 @@ ssize_t try_fetch_add(struct node *node, struct buffer *local, const struct buff
 
 static inline uint64_t *words(const struct buffer *buffer)
 {
-	return (uint64_t *)buffer->data;
+	return view(buffer->data);
 }
 
 /* Separate buffers of unequal sizes, which together hold one message. */

@@ -11,7 +11,7 @@ static void truncate_to(struct pair pair, size_t len, size_t room, bool late)
 		post_tsend(pair.a, out, 7);
 		await_unexpected(pair.b, 7);
 	}
-	POST(fi_trecv(pair.b->ep, in->data, room, NULL, FI_ADDR_UNSPEC, 0, ~0ULL, in));
+	POST(fi_trecv(pair.b->ep, in->data, room, in->desc, FI_ADDR_UNSPEC, 0, ~0ULL, in));
 	if (!late)
 		post_tsend(pair.a, out, 7);
 	entry = expect_error(pair.b->rx_cq, in, FI_ETRUNC);

@@ -1,12 +1,12 @@
 /* Allocates and registers buffers; fills and checks patterns. */
 #include "harness.h"
 
-static struct buffer *allocate(struct node *node, size_t len)
+static struct buffer *allocate(struct node *node, size_t len, bool on_gpu)
 {
 	struct buffer *buffer = calloc(1, sizeof(*buffer));
 
 	CHECK(buffer);
-	buffer->data = calloc(1, len ?: 1);
+	buffer->data = on_gpu ? memory_on_gpu(len ?: 1) : calloc(1, len ?: 1);
 	CHECK(buffer->data);
 	buffer->len = len;
 	buffer->next = node->buffers;
@@ -14,13 +14,20 @@ static struct buffer *allocate(struct node *node, size_t len)
 	return buffer;
 }
 
-struct buffer *buffer_exposed(struct node *node, size_t len, uint64_t access)
+static struct buffer *expose(struct node *node, size_t len, uint64_t access, bool on_gpu)
 {
-	struct buffer *buffer = allocate(node, len);
-	uint64_t unique_key = (uintptr_t)buffer;
+	struct buffer *buffer = allocate(node, len, on_gpu);
+	struct fi_mr_attr attr = { .mr_iov = &(struct iovec){ buffer->data, len ?: 1 },
+				   .iov_count = 1,
+				   .access = access,
+				   .requested_key = (uintptr_t)buffer,
+				   .iface = FI_HMEM_CUDA };
 
-	CHECK_OK(fi_mr_reg(node->domain, buffer->data, len ?: 1, access, 0, unique_key, 0,
-			   &buffer->mr, NULL));
+	if (on_gpu)
+		CHECK_OK(fi_mr_regattr(node->domain, &attr, 0, &buffer->mr));
+	else
+		CHECK_OK(fi_mr_reg(node->domain, buffer->data, len ?: 1, access, 0,
+				   attr.requested_key, 0, &buffer->mr, NULL));
 	node_own(node, &buffer->mr->fid);
 	buffer->desc = fi_mr_desc(buffer->mr);
 	buffer->key = fi_mr_key(buffer->mr);
@@ -29,11 +36,31 @@ struct buffer *buffer_exposed(struct node *node, size_t len, uint64_t access)
 	return buffer;
 }
 
+static bool uses_gpu(const struct node *node)
+{
+	return memory_is_gpus() && (node->info->caps & FI_HMEM);
+}
+
+struct buffer *buffer_on_gpu(struct node *node, size_t len, uint64_t access)
+{
+	return expose(node, len, access, true);
+}
+
+struct buffer *buffer_on_host(struct node *node, size_t len, uint64_t access)
+{
+	return expose(node, len, access, false);
+}
+
+struct buffer *buffer_exposed(struct node *node, size_t len, uint64_t access)
+{
+	return expose(node, len, access, uses_gpu(node));
+}
+
 struct buffer *buffer_new(struct node *node, size_t len)
 {
-	if (node->info->domain_attr->mr_mode & FI_MR_LOCAL)
+	if (uses_gpu(node) || (node->info->domain_attr->mr_mode & FI_MR_LOCAL))
 		return buffer_exposed(node, len, ACCESS_LOCAL);
-	return allocate(node, len);
+	return allocate(node, len, false);
 }
 
 struct buffer *buffer_filled(struct node *node, size_t len, uint64_t seed)
@@ -49,7 +76,7 @@ void buffers_free(struct buffer *list)
 	while (list) {
 		struct buffer *next = list->next;
 
-		free(list->data);
+		memory_free(list->data);
 		free(list);
 		list = next;
 	}
@@ -73,7 +100,7 @@ static uint64_t pattern_word(uint64_t *state)
 
 void pattern_fill(void *data, size_t len, uint64_t seed)
 {
-	uint8_t *bytes = data;
+	uint8_t *bytes = view(data);
 	uint64_t word;
 
 	for (; len >= sizeof(word); len -= sizeof(word), bytes += sizeof(word)) {
@@ -86,7 +113,7 @@ void pattern_fill(void *data, size_t len, uint64_t seed)
 
 void pattern_check(const void *data, size_t len, uint64_t seed)
 {
-	const uint8_t *bytes = data;
+	const uint8_t *bytes = view(data);
 	uint64_t state = seed;
 
 	for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
@@ -104,7 +131,7 @@ void pattern_check(const void *data, size_t len, uint64_t seed)
 
 void zeros_check(const void *data, size_t len)
 {
-	const uint8_t *bytes = data;
+	const uint8_t *bytes = view(data);
 
 	for (size_t at = 0; at < len; at++)
 		if (bytes[at])

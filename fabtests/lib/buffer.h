@@ -22,9 +22,13 @@ struct buffer *buffer_new(struct node *node, size_t len);
 struct buffer *buffer_filled(struct node *node, size_t len, uint64_t seed);
 /* Always registered, with this access. */
 struct buffer *buffer_exposed(struct node *node, size_t len, uint64_t access);
+/* In GPU memory and in host memory, whatever $WEFT_TEST_MEMORY says. The first needs FI_HMEM. */
+struct buffer *buffer_on_gpu(struct node *node, size_t len, uint64_t access);
+struct buffer *buffer_on_host(struct node *node, size_t len, uint64_t access);
+
 void buffers_free(struct buffer *list);
 
-/* A shorter pattern is a prefix of a longer one with the same seed. */
+/* These take GPU memory too. A shorter pattern is a prefix of a longer one with the same seed. */
 void pattern_fill(void *data, size_t len, uint64_t seed);
 void pattern_check(const void *data, size_t len, uint64_t seed);
 void zeros_check(const void *data, size_t len);

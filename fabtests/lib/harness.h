@@ -17,6 +17,7 @@
 
 #include "buffer.h"
 #include "check.h"
+#include "memory.h"
 #include "node.h"
 #include "peer.h"
 #include "runner.h"

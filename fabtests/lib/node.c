@@ -31,6 +31,10 @@ struct fi_info *setup_hints(const struct setup *setup)
 	hints->ep_attr->rx_ctx_cnt = setup->shared_rx ? FI_SHARED_CONTEXT : 0;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
 				      (kind & MATCHING ? 0 : FI_MR_LOCAL);
+	if (memory_is_gpus() && kind != DGRAM)
+		hints->caps |= FI_HMEM;
+	if (hints->caps & FI_HMEM)
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
 	hints->domain_attr->threading = setup->threading ?: test_threading;
 	hints->domain_attr->data_progress = setup->progress;
 	hints->domain_attr->av_type = setup->av_type;
@@ -106,7 +110,10 @@ static bool has_statistics(const struct fid *fid)
 
 void node_drop(struct node *node, struct fid *fid)
 {
-	if (node_is(node, RDM) && has_statistics(fid))
+	/* The card carries GPU memory between local peers too. */
+	bool shares = (node->info->caps & FI_HMEM) && test_transport == BOTH;
+
+	if (node_is(node, RDM) && has_statistics(fid) && !shares)
 		transport_check((struct fid_ep *)fid,
 				node_is_on_the_device(node) ? VERBS : test_carrier);
 	for (size_t i = 0; i < node->owned_count; i++)

@@ -118,6 +118,9 @@ struct fi_weft_stats {
 	uint64_t connections; /* the queue pairs that an RDM endpoint has now */
 	uint64_t peak_connections;
 	uint64_t idle_closes; /* connections closed by agreement, at either end's wish */
+	uint64_t gpu_direct_bytes; /* sent, written or read straight between the card and a GPU */
+	uint64_t gpu_moved_bytes; /* moved by the card between a host buffer and a GPU */
+	uint64_t gpu_copied_bytes; /* copied by the CUDA driver or the application's functions */
 };
 
 struct fi_weft_stats_ops {

@@ -113,7 +113,7 @@ static void add_atomically(struct pair pair)
 {
 	struct buffer *target = buffer_exposed(pair.b, 8, ACCESS_ALL);
 	struct buffer *words = buffer_new(pair.a, 16);
-	uint64_t *operand = (uint64_t *)words->data, *result = operand + 1;
+	uint64_t *operand = view(words->data), *result = operand + 1;
 
 	*operand = 0x0102;
 	for (uint64_t i = 0; i < 3; i++) {
@@ -121,7 +121,7 @@ static void add_atomically(struct pair pair)
 		expect_done(pair.a->tx_cq, words);
 		CHECK_EQ(*result, i * *operand);
 	}
-	CHECK_EQ(*(uint64_t *)target->data, 3 * *operand);
+	CHECK_EQ(*(uint64_t *)view(target->data), 3 * *operand);
 }
 
 /* Injects ask for no completion, so the provider alone must see to getting its slots back. */

@@ -164,9 +164,9 @@ static void capabilities_are_narrowed_to_those_asked(void **state)
 	assert_int_equal(found->caps, FI_TAGGED | FI_SEND | FI_LOCAL_COMM | FI_REMOTE_COMM);
 	assert_int_equal(found->tx_attr->caps, FI_TAGGED | FI_SEND);
 	assert_int_equal(found->domain_attr->mr_mode, 0);
-	hints->caps = FI_MSG | FI_HMEM;
+	hints->caps = FI_MSG | FI_RMA_PMEM;
 	assert_kinds("");
-	assert_logged("caps asks for FI_HMEM");
+	assert_logged("caps asks for FI_RMA_PMEM");
 }
 
 static void memory_modes_decide_what_is_offered(void **state)

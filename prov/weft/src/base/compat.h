@@ -31,6 +31,16 @@ enum {
 	WEFT_MR_SCALABLE = 2,
 };
 
+#define WEFT_MR_DMABUF (1ULL << 40) /* a flag of fi_mr_regattr, from 1.20 on */
+
+/* What mr_iov then points to: struct fi_mr_dmabuf. */
+struct weft_mr_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t len;
+	void *base_addr;
+};
+
 #define WEFT_LOCAL_MR (1ULL << 55) /* the mode bit that FI_MR_LOCAL replaced */
 
 enum {

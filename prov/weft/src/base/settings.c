@@ -31,7 +31,7 @@ enum { VALUE_SIZE = 256 };
 static const struct weft_settings defaults = DEFAULTS;
 struct weft_settings weft_settings = DEFAULTS;
 
-enum kind { NAMES, PLACE, CHOICE, COUNT, BYTES, SECONDS, SWITCH };
+enum kind { NAMES, PLACE, CHOICE, COUNT, BYTES, SECONDS, SWITCH, OPTION };
 
 struct setting {
 	const char *name;
@@ -119,6 +119,18 @@ static bool store_switch(bool *field, const char *text)
 	return true;
 }
 
+static bool store_option(enum weft_option *field, const char *text)
+{
+	bool on;
+
+	if (weft_spelling_lists("auto,automatic", text))
+		return true;
+	if (!store_switch(&on, text))
+		return false;
+	*field = on ? WEFT_YES : WEFT_NO;
+	return true;
+}
+
 static bool read_amount(const struct setting *setting, const char *text, uint64_t *value)
 {
 	if (setting->most == ANY_SIZE && weft_spelling_lists("unlimited,infinity,inf,max", text))
@@ -149,6 +161,8 @@ static bool store(const struct setting *setting, const char *typed)
 		return store_place(field, text);
 	if (setting->kind == SWITCH)
 		return store_switch(field, text);
+	if (setting->kind == OPTION)
+		return store_option(field, text);
 	if (setting->kind == CHOICE && weft_spelling_lists("-1,any,auto,none", text))
 		return true;
 	if (!read_amount(setting, text, &value))
@@ -189,6 +203,8 @@ static struct words range(const struct setting *setting)
 		};
 	if (setting->kind == PLACE)
 		return (struct words){ "auto, cpu, none or a PCI address; default: auto" };
+	if (setting->kind == OPTION)
+		return (struct words){ "auto, yes or no; default: auto" };
 	if (setting->kind == SWITCH)
 		return *(const bool *)field ? (struct words){ "yes or no; default: yes" } :
 					      (struct words){ "yes or no; default: no" };

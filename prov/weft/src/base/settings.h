@@ -19,6 +19,8 @@ struct weft_near {
 	struct fi_pci_attr pci; /* of the device */
 };
 
+enum weft_option { WEFT_AUTO, WEFT_YES, WEFT_NO };
+
 struct weft_settings {
 	const char *device; /* a list, for weft_spelling_lists; NULL: any */
 	const char *iface; /* likewise */
@@ -39,6 +41,7 @@ struct weft_settings {
 	size_t connect_timeout; /* likewise */
 	int64_t max_connections; /* at least 1; -1: by the locked-memory limit */
 	bool keep_keys; /* the cache keeps regions that peers may read, as whole pages */
+	enum weft_option hmem;
 	bool shm;
 	bool mlx5;
 	bool layering;

@@ -1,5 +1,6 @@
 /* The collective calls: checks each, and gives its schedule to the group. */
 #include "coll/collective.h"
+#include "api/ep/gpu.h"
 #include "api/ep/submit.h"
 #include "base/log.h"
 #include "coll/join.h"
@@ -22,6 +23,7 @@ struct call {
 	enum fi_op op;
 	uint64_t flags;
 	void *context;
+	const void *input_desc, *result_desc;
 };
 
 static bool supported(enum fi_collective_op kind, enum fi_datatype datatype, enum fi_op op)
@@ -148,6 +150,9 @@ static ssize_t start(struct fid_ep *fid, struct call call)
 		err = -FI_EOPNOTSUPP;
 	else if (size && call.count > BYTES_MAX / size)
 		err = -FI_EMSGSIZE;
+	else if (ep->domain->hmem &&
+		 (weft_desc_is_gpu(call.input_desc) || weft_desc_is_gpu(call.result_desc)))
+		err = weft_gpu_refuse("collectives");
 	if (err || !ep->enabled)
 		return weft_submit_refuse(ep, err);
 	weft_lock_enter(ep->lock);
@@ -160,7 +165,7 @@ static ssize_t start(struct fid_ep *fid, struct call call)
 static ssize_t barrier2(struct fid_ep *fid, fi_addr_t group, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_BARRIER, NULL, NULL, 0, group, 0, FI_VOID, FI_NOOP,
-					 flags, context });
+					 flags, context, NULL, NULL });
 }
 
 static ssize_t barrier(struct fid_ep *fid, fi_addr_t group, void *context)
@@ -172,7 +177,7 @@ static ssize_t broadcast(struct fid_ep *fid, void *buf, size_t count, void *desc
 			 fi_addr_t root, enum fi_datatype datatype, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_BROADCAST, buf, buf, count, group, root, datatype,
-					 FI_NOOP, flags, context });
+					 FI_NOOP, flags, context, desc, desc });
 }
 
 static ssize_t alltoall(struct fid_ep *fid, const void *buf, size_t count, void *desc, void *result,
@@ -187,7 +192,7 @@ static ssize_t allreduce(struct fid_ep *fid, const void *buf, size_t count, void
 			 enum fi_datatype datatype, enum fi_op op, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_ALLREDUCE, buf, result, count, group, 0, datatype, op,
-					 flags, context });
+					 flags, context, desc, result_desc });
 }
 
 static ssize_t allgather(struct fid_ep *fid, const void *buf, size_t count, void *desc,
@@ -195,7 +200,7 @@ static ssize_t allgather(struct fid_ep *fid, const void *buf, size_t count, void
 			 enum fi_datatype datatype, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_ALLGATHER, buf, result, count, group, 0, datatype,
-					 FI_NOOP, flags, context });
+					 FI_NOOP, flags, context, desc, result_desc });
 }
 
 static ssize_t reduce_scatter(struct fid_ep *fid, const void *buf, size_t count, void *desc,
@@ -211,7 +216,7 @@ static ssize_t reduce(struct fid_ep *fid, const void *buf, size_t count, void *d
 		      enum fi_op op, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_REDUCE, buf, result, count, group, root, datatype, op,
-					 flags, context });
+					 flags, context, desc, result_desc });
 }
 
 static ssize_t scatter(struct fid_ep *fid, const void *buf, size_t count, void *desc, void *result,
@@ -219,7 +224,7 @@ static ssize_t scatter(struct fid_ep *fid, const void *buf, size_t count, void *
 		       enum fi_datatype datatype, uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_SCATTER, buf, result, count, group, root, datatype,
-					 FI_NOOP, flags, context });
+					 FI_NOOP, flags, context, desc, result_desc });
 }
 
 static ssize_t gather(struct fid_ep *fid, const void *buf, size_t count, void *desc, void *result,
@@ -227,7 +232,7 @@ static ssize_t gather(struct fid_ep *fid, const void *buf, size_t count, void *d
 		      uint64_t flags, void *context)
 {
 	return start(fid, (struct call){ FI_GATHER, buf, result, count, group, root, datatype,
-					 FI_NOOP, flags, context });
+					 FI_NOOP, flags, context, desc, result_desc });
 }
 
 static ssize_t described(struct fid_ep *fid, const struct fi_msg_collective *msg,
@@ -244,10 +249,12 @@ static ssize_t described(struct fid_ep *fid, const struct fi_msg_collective *msg
 		result = resultv[0];
 	if (msg->coll == FI_BROADCAST)
 		result = input;
-	return start(fid, (struct call){ msg->coll, input.addr, result.addr,
-					 msg->coll == FI_SCATTER ? result.count : input.count,
-					 msg->coll_addr, msg->root_addr, msg->datatype, msg->op,
-					 flags, msg->context });
+	return start(fid,
+		     (struct call){ msg->coll, input.addr, result.addr,
+				    msg->coll == FI_SCATTER ? result.count : input.count,
+				    msg->coll_addr, msg->root_addr, msg->datatype, msg->op, flags,
+				    msg->context, msg->iov_count && msg->desc ? *msg->desc : NULL,
+				    result_count && result_desc ? *result_desc : NULL });
 }
 
 struct fi_ops_collective weft_collective_ops = {

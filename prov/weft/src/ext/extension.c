@@ -1,5 +1,6 @@
 /* The entry, exit and argument checks of extension calls. */
 #include "ext/extension.h"
+#include "api/ep/gpu.h"
 #include "base/log.h"
 #include "base/realtime.h"
 
@@ -43,6 +44,8 @@ int weft_extension_check_region(const struct weft_ep *ep, const char *call,
 				const struct weft_region *region, const void *buf, size_t len,
 				bool written)
 {
+	if (weft_desc_is_gpu(region))
+		return weft_gpu_refuse(call);
 	if (!region || region->pd != &ep->domain->device->pd ||
 	    !weft_region_holds(region, (uintptr_t)buf, len)) {
 		weft_warn(

@@ -1,9 +1,11 @@
 /* Posts a protected transfer as one chain whose lists alternate between blocks and tuples. */
+#include "api/ep/gpu.h"
 #include "config.h"
 
 #include "base/log.h"
 #include "ext/extension.h"
 #include "ext/protect.h"
+#include "wire/keys.h"
 #include "wire/tuple.h"
 #include <stdlib.h>
 
@@ -244,6 +246,8 @@ static int check_msg(struct weft_ep *ep, const struct fi_weft_protected_msg *msg
 {
 	if (!(ep->caps & FI_RMA))
 		return -FI_EOPNOTSUPP;
+	if (msg && ep->domain->hmem && weft_key_is_gpus(msg->key))
+		return weft_gpu_refuse("protected transfer");
 	if (!msg || msg->key > UINT32_MAX)
 		return -FI_EINVAL;
 	if ((msg->block_size != 512 && msg->block_size != 4096) || msg->len % msg->block_size) {

@@ -12,6 +12,9 @@ static void collect(struct weft_ep *ep, struct fi_weft_stats *stats)
 	if (ep->lock)
 		weft_lock_enter(ep->lock);
 	*stats = ep->stats;
+	stats->gpu_direct_bytes = ep->gpu.direct;
+	stats->gpu_moved_bytes = ep->gpu.moved;
+	stats->gpu_copied_bytes = ep->gpu.copied;
 	posts = ep->post_counts;
 	if (ep->enabled && ep->class->count)
 		ep->class->count(ep, stats, &posts);
@@ -83,6 +86,10 @@ void weft_stats_log(struct weft_ep *ep)
 		weft_warn("stats: shared memory: %" PRIu64 " connections, %" PRIu64
 			  " requests, %" PRIu64 " bytes",
 			  s.shm_channels, s.shm_requests, s.shm_bytes);
+	if (s.gpu_direct_bytes || s.gpu_moved_bytes || s.gpu_copied_bytes)
+		weft_warn("stats: GPU memory: %" PRIu64 " bytes direct, %" PRIu64
+			  " moved by the card, %" PRIu64 " copied",
+			  s.gpu_direct_bytes, s.gpu_moved_bytes, s.gpu_copied_bytes);
 	weft_warn("stats: FI_EAGAIN: send queue %" PRIu64 ", receive queue %" PRIu64
 		  ", credit %" PRIu64 ", connecting %" PRIu64,
 		  s.again_send_queue, s.again_receive_queue, s.again_credit, s.again_connecting);

@@ -7,11 +7,14 @@ void weft_pd_init(struct weft_pd *pd, const char *name)
 	atomic_init(&pd->pinned, 0);
 	pthread_mutex_init(&pd->lock, NULL);
 	weft_hash_init(&pd->regions);
+	weft_hash_init(&pd->gpu.regions);
+	weft_list_init(&pd->gpu.all);
 }
 
 void weft_pd_destroy(struct weft_pd *pd)
 {
 	weft_hash_destroy(&pd->regions);
+	weft_hash_destroy(&pd->gpu.regions);
 	pthread_mutex_destroy(&pd->lock);
 }
 
@@ -50,9 +53,20 @@ WEFT_INLINE struct weft_region *find(struct weft_pd *pd, uint64_t key)
 	return node ? weft_container(node, struct weft_region, by_key) : NULL;
 }
 
+/* A key that the card has is found with or without its high half, as the card finds it. */
+struct weft_region *weft_pd_find_gpu(struct weft_pd *pd, uint64_t key)
+{
+	struct weft_hash_node *node =
+		weft_hash_find(&pd->gpu.regions, (uint32_t)key ? (uint32_t)key : key);
+
+	return node ? weft_container(node, struct weft_region, by_key) : NULL;
+}
+
 struct weft_region *weft_pd_find(struct weft_pd *pd, uint64_t key)
 {
-	return find(pd, key);
+	struct weft_region *region = find(pd, key);
+
+	return region ? region : weft_pd_find_gpu(pd, key);
 }
 
 bool weft_pd_grants(struct weft_pd *pd, uint64_t key, uint64_t addr, size_t len, uint64_t access)

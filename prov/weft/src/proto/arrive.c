@@ -6,6 +6,7 @@
 #include "proto/buffer_credits.h"
 #include "proto/closing.h"
 #include "proto/flow.h"
+#include "proto/gpu/gpu.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 #include "proto/reply.h"
@@ -107,8 +108,8 @@ static void assemble(struct weft_conn *conn, const struct weft_packet *packet)
 	struct weft_assembly *assembly = &conn->assembly;
 
 	if (assembly->receive)
-		weft_buffers_scatter(&assembly->receive->buffers, assembly->offset, packet->body,
-				     packet->body_len);
+		weft_gpu_or_host_fill(assembly->receive, conn->ep, assembly->offset, packet->body,
+				      packet->body_len);
 	else
 		memcpy((char *)weft_unexpected_body(assembly->unexpected) + assembly->offset,
 		       packet->body, packet->body_len);
@@ -178,6 +179,7 @@ static const struct handler {
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 	[WEFT_PACKET_CLOSE] = { weft_closing_on_packet, false },
 	[WEFT_PACKET_REPOSTED] = { weft_buffer_credits_on_packet, false },
+	[WEFT_PACKET_GPU] = { weft_gpu_on_packet, false },
 };
 
 void weft_arrive_one(const struct weft_arrival *arrival)

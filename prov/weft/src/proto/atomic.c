@@ -1,6 +1,7 @@
 /* Atomics that the target's CPU does: the request, and its execution. */
 #include "proto/atomic.h"
 #include "base/log.h"
+#include "mem/gpu.h"
 #include "proto/fence.h"
 #include "proto/flow.h"
 #include "proto/post.h"
@@ -67,10 +68,15 @@ WEFT_INLINE const char *check(const struct request *request)
 	return NULL;
 }
 
+WEFT_INLINE uint64_t access_of(const struct request *request)
+{
+	return (request->op == FI_ATOMIC_READ ? 0 : FI_REMOTE_WRITE) |
+	       (request->form == WEFT_ATOMIC_PLAIN ? 0 : FI_REMOTE_READ);
+}
+
 WEFT_INLINE bool granted(struct weft_domain *domain, const struct request *request)
 {
-	uint64_t access = (request->op == FI_ATOMIC_READ ? 0 : FI_REMOTE_WRITE) |
-			  (request->form == WEFT_ATOMIC_PLAIN ? 0 : FI_REMOTE_READ);
+	uint64_t access = access_of(request);
 
 	for (size_t i = 0; i < request->packet->segment_count; i++) {
 		const struct fi_rma_iov *segment = &request->packet->segments[i];
@@ -106,7 +112,54 @@ WEFT_COLD static enum weft_outcome deny(const struct weft_conn *conn)
 	return WEFT_OUTCOME_DENIED;
 }
 
-/* With the table of regions locked. */
+static int apply_staged(struct weft_conn *conn, const struct request *request,
+			const struct weft_gpu_region *own, size_t index, size_t offset,
+			uint8_t *result)
+{
+	const struct weft_packet *packet = request->packet;
+	const struct fi_rma_iov *segment = &packet->segments[index];
+	_Alignas(max_align_t) uint8_t copy[WEFT_ATOMIC_BYTES];
+	bool compares = request->form == WEFT_ATOMIC_COMPARE;
+	int err = own ? weft_gpu_get(&conn->ep->gpu, own, copy, segment->addr, segment->len) : 0;
+
+	if (err)
+		return err;
+	weft_arith_apply(request->datatype, request->op,
+			 own ? copy : (void *)(uintptr_t)segment->addr,
+			 packet->body_len ? packet->body + offset : NULL,
+			 compares ? packet->body + packet->total + offset : NULL,
+			 result ? result + offset : NULL,
+			 segment->len / weft_datatypes[request->datatype].size);
+	if (!own || request->op == FI_ATOMIC_READ)
+		return 0;
+	return weft_gpu_land(&conn->ep->gpu, own, segment->addr, copy, segment->len);
+}
+
+/* For one that is not all in host memory. The table's lock makes a GPU's copies one atomic step. */
+WEFT_COLD static enum weft_outcome execute_staged(struct weft_conn *conn,
+						  const struct request *request, uint8_t *result)
+{
+	const struct weft_gpu_region *gpus[WEFT_SEGMENTS_MAX];
+	const struct weft_packet *packet = request->packet;
+	struct weft_pd *pd = &conn->rx->domain->device->pd;
+	uint64_t access = access_of(request);
+	int err = 0;
+
+	for (size_t i = 0; i < packet->segment_count; i++) {
+		const struct fi_rma_iov *segment = &packet->segments[i];
+
+		gpus[i] = weft_gpu_granted(pd, segment->key, segment->addr, segment->len, access);
+		if (!gpus[i] &&
+		    !weft_pd_grants(pd, segment->key, segment->addr, segment->len, access))
+			return deny(conn);
+	}
+	for (size_t i = 0, offset = 0; !err && i < packet->segment_count;
+	     offset += packet->segments[i++].len)
+		err = apply_staged(conn, request, gpus[i], i, offset, result);
+	return weft_post_error_outcome(err);
+}
+
+/* With the table of regions locked. WEFT_OUTCOME_DENIED leaves it to execute_staged. */
 WEFT_INLINE enum weft_outcome execute(struct weft_conn *conn, const struct request *request,
 				      uint8_t *result)
 {
@@ -117,10 +170,13 @@ WEFT_INLINE enum weft_outcome execute(struct weft_conn *conn, const struct reque
 	if (domain->device_atomics && weft_atomic_suits_device(request->datatype))
 		return WEFT_OUTCOME_UNSUPPORTED;
 	if (unlikely(!granted(domain, request)))
-		return deny(conn);
+		return WEFT_OUTCOME_DENIED;
 	apply(request, result);
 	return WEFT_OUTCOME_OK;
 }
+
+/* From a run, in place of a fault: it has been left for weft_atomic_on_request. */
+static const char unserved[] = "";
 
 /* `in_run` is a constant: the caller has locked the table, and nobody is to hear of the atomic. */
 WEFT_INLINE const char *serve(struct weft_conn *conn, const struct weft_packet *packet, bool in_run)
@@ -142,6 +198,11 @@ WEFT_INLINE const char *serve(struct weft_conn *conn, const struct weft_packet *
 	if (!in_run)
 		weft_pd_lock(pd);
 	outcome = execute(conn, &request, fetches ? old : NULL);
+	if (unlikely(outcome == WEFT_OUTCOME_DENIED)) {
+		if (in_run)
+			return unserved;
+		outcome = execute_staged(conn, &request, fetches ? old : NULL);
+	}
 	if (!in_run)
 		weft_pd_unlock(pd);
 	if (!in_run && outcome == WEFT_OUTCOME_OK && !weft_fence_is_question(packet))
@@ -170,6 +231,8 @@ size_t weft_atomic_on_run(const struct weft_arrival *first, size_t most)
 	while (!conn->input && weft_packet_decode_atomic(&packet, &segment, at->data, at->len)) {
 		const char *fault = serve(conn, &packet, true);
 
+		if (unlikely(fault == unserved))
+			break;
 		if (unlikely(fault))
 			weft_conn_reject(conn, fault);
 		if (++at == first + most || at->channel != first->channel)

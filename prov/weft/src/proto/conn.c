@@ -7,6 +7,7 @@
 #include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/framed.h"
+#include "proto/gpu/bridge.h"
 #include "proto/op.h"
 
 static void pump(struct weft_work *work)
@@ -71,6 +72,7 @@ void weft_conn_use(struct weft_conn *conn, struct weft_channel *channel)
 {
 	conn->channel = channel;
 	channel->flush_error = -FI_ECONNABORTED;
+	channel->gpu = &conn->ep->gpu;
 	memset(conn->shortcuts, 0, sizeof(conn->shortcuts));
 	weft_channel_hold(channel, WEFT_HOLD_OWNER, conn->backlogged);
 }
@@ -113,6 +115,7 @@ bool weft_conn_stop(struct weft_conn *conn)
 	}
 	conn->cut_short |= has_work(conn);
 	conn->stopping = !channel->transport->stop(channel);
+	conn->stopping |= !weft_bridge_stop(conn);
 	conn->cut_short |= has_work(conn);
 	if (conn->stopping)
 		weft_loop_retry(channel->loop, &channel->on_failure);
@@ -169,6 +172,8 @@ struct weft_params weft_conn_params(const struct weft_conn *conn)
 		.counts_buffers = true,
 		.joins_replies = true,
 		.device_atomics = conn->rx->domain->device_atomics,
+		.gpu = conn->rx->domain->hmem,
+		.copies_gpu = conn->ep->gpu.p2p == FI_HMEM_P2P_DISABLED,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
 		.revokes = conn->channel->caps.revokes,
 		.closes = conn->closing.wake,

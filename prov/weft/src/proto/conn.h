@@ -57,6 +57,13 @@ struct weft_closing {
 	struct weft_work *wake; /* the owner's; NULL if it never closes so */
 };
 
+/* See proto/gpu/. */
+struct weft_conn_gpu {
+	struct weft_bridge *bridge;
+	bool unbridged; /* this channel is to do without one */
+	uint8_t pieces; /* in flight */
+};
+
 struct weft_conn {
 	struct weft_channel *channel;
 	struct weft_ep *ep;
@@ -87,6 +94,7 @@ struct weft_conn {
 	bool cut_short; /* it had work while it stopped, so errors since then may be its own */
 	unsigned withheld; /* what `held` was, as our handshake told it */
 	struct weft_closing closing;
+	struct weft_conn_gpu gpu;
 };
 
 /* `name` is the peer's, as address vectors hold it. Until it has a channel it can only close. */

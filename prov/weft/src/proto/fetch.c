@@ -1,5 +1,6 @@
 /* The receiving side of a rendezvous. */
 #include "proto/closing.h"
+#include "proto/gpu/gpu.h"
 #include "proto/post.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
@@ -86,7 +87,7 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 		return;
 	}
 	op = weft_op_alloc(conn, offer->segment_count ? weft_rma_step_transfer : step_pull, end,
-			   FI_RMA | FI_READ);
+			   FI_RMA | FI_READ | (receive->flags & WEFT_GPU));
 	if (!op) {
 		weft_channel_fail(conn->channel, -FI_ENOMEM);
 		weft_receive_finish(rx, receive, offer, -FI_ENOMEM, NULL);
@@ -99,6 +100,8 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 	op->xfer.remote_count = offer->segment_count;
 	for (size_t i = 0; i < offer->segment_count; i++)
 		op->xfer.remote[i] = segments[i];
+	if (weft_gpu_concerns(op) && offer->segment_count)
+		op->step = weft_gpu_step_fetch;
 	conn->closing.fetches++;
 	if (!op->xfer.len) {
 		weft_op_release(op);
@@ -160,7 +163,10 @@ const char *weft_rendezvous_on_chunk(struct weft_conn *conn, const struct weft_p
 	if (!op || op->fetch.message.offer != packet->number || op->offset != packet->word ||
 	    packet->body_len > op->xfer.len - op->offset)
 		return "a chunk that we had not pulled";
-	weft_buffers_scatter(&op->xfer.local, op->offset, packet->body, packet->body_len);
+	if (unlikely(op->xfer.flags & WEFT_GPU))
+		weft_gpu_take_chunk(op, packet);
+	else
+		weft_buffers_scatter(&op->xfer.local, op->offset, packet->body, packet->body_len);
 	op->offset += packet->body_len;
 	if (op->offset == op->xfer.len) {
 		weft_op_stop_awaiting(op);

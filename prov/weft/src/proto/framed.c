@@ -1,6 +1,7 @@
 /* Starts and stops an endpoint that speaks weft's packets, and serves all calls but transmits. */
 #include "proto/framed.h"
 #include "base/settings.h"
+#include "proto/gpu/bridge.h"
 #include "proto/op.h"
 #include "proto/receive.h"
 #include <stdlib.h>
@@ -112,9 +113,12 @@ void weft_framed_count(struct weft_ep *ep, struct fi_weft_stats *stats,
 	if (!rx)
 		return;
 	weft_rx_count(rx, stats);
-	weft_list_each (&weft_framed_of(ep)->origins, struct weft_origin, link, origin)
-		if (origin->conn)
-			origin->conn->channel->transport->count(origin->conn->channel, posts);
+	weft_list_each (&weft_framed_of(ep)->origins, struct weft_origin, link, origin) {
+		if (!origin->conn)
+			continue;
+		origin->conn->channel->transport->count(origin->conn->channel, posts);
+		weft_bridge_count(origin->conn, posts);
+	}
 }
 
 /* Receives are queued in software, so they have no limit but memory. */

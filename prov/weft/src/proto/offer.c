@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "mem/break_even.h"
 #include "proto/flow.h"
+#include "proto/gpu/gpu.h"
 #include "proto/post.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
@@ -45,6 +46,8 @@ static bool lend(struct weft_op *op, size_t index)
 	op->xfer.remote[index] = (struct fi_rma_iov){ (uintptr_t)iov->iov_base, iov->iov_len, 0 };
 	if (!channel->caps.pins) {
 		op->regions[index] = NULL;
+		if (unlikely(op->xfer.flags & WEFT_GPU))
+			return weft_gpu_lend_locally(op, index);
 		return fits && !channel->transport->get_window(channel, window);
 	}
 	if (fits) {
@@ -67,7 +70,7 @@ static bool is_cheaper_copied(const struct weft_op *op)
 	const struct weft_channel_caps *caps = &op->conn->channel->caps;
 	struct weft_rx *rx = op->conn->rx;
 
-	if (caps->windows || !caps->pins || weft_settings.keep_keys)
+	if (caps->windows || !caps->pins || weft_settings.keep_keys || (op->xfer.flags & WEFT_GPU))
 		return false;
 	if (!rx->copy_size_known)
 		rx->copy_size = weft_settings.copy_size >= 0 ?
@@ -95,6 +98,8 @@ static void lend_all(struct weft_op *op)
 		}
 	}
 	op->xfer.remote_count = count;
+	if (unlikely(op->xfer.flags & WEFT_GPU) && count)
+		weft_gpu_count_lent(op);
 }
 
 static int bind_all(struct weft_op *op)
@@ -163,6 +168,8 @@ int weft_rendezvous_step(struct weft_op *op)
 {
 	if (!op->conn->credits)
 		return WEFT_AWAIT_PEER;
+	if (unlikely(op->xfer.flags & WEFT_GPU) && weft_gpu_prepare_offer(op))
+		return -FI_EAGAIN;
 	op->offer.window_count = 0;
 	op->offer.wanted = 0;
 	op->offer.taken = false;

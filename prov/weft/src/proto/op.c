@@ -2,6 +2,8 @@
 #include "proto/op.h"
 #include "proto/fence.h"
 #include "proto/framed.h"
+#include "proto/gpu/gpu.h"
+#include <stdlib.h>
 
 struct weft_op *weft_op_alloc(struct weft_conn *conn, weft_step *step,
 			      void (*end)(struct weft_op *op), uint64_t flags)
@@ -47,7 +49,9 @@ void weft_op_fail(struct weft_op *op, int err, const struct weft_status *status)
 WEFT_NOINLINE static void give_back(struct weft_op *op)
 {
 	weft_op_unpin(op, 0);
-	if (op->copy)
+	if (op->copy && (op->xfer.flags & (WEFT_GPU | FI_INJECT)) == WEFT_GPU)
+		free(op->copy);
+	else if (op->copy)
 		weft_pool_put(&op->conn->rx->copies, op->copy);
 	weft_pool_put(&op->conn->rx->ops, op);
 }
@@ -91,6 +95,8 @@ struct weft_region *weft_op_pin(struct weft_op *op, size_t index, size_t len, en
 	void *buf = op->xfer.local.iov[index].iov_base;
 
 	op->region_count = index + 1;
+	if (unlikely(weft_desc_is_gpu(region)))
+		return weft_gpu_pin(op, index, len, use);
 	op->pinned[index] = false;
 	if (!region || !weft_region_holds(region, (uintptr_t)buf, len) || use == WEFT_PIN_EXPOSED ||
 	    (use == WEFT_PIN_SINK && !weft_region_is_writable(region))) {
@@ -107,7 +113,11 @@ void weft_op_unpin(struct weft_op *op, size_t from_index)
 	while (op->region_count > from_index) {
 		size_t i = --op->region_count;
 
-		if (op->pinned[i])
+		if (!op->pinned[i])
+			continue;
+		if (unlikely(op->regions[i]->access & WEFT_ACCESS_GPU))
+			weft_gpu_end_loan(op->regions[i]);
+		else
 			weft_cache_unpin(op->conn->rx->domain->cache, op->regions[i]);
 	}
 }

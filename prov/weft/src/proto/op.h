@@ -35,7 +35,7 @@ struct weft_op {
 	struct weft_status status; /* with `err` */
 	size_t offset; /* how far the step has come */
 	int64_t fence; /* with FI_FENCE, how many requests must have ended; -1 until known */
-	void *copy; /* from the rx context's pool of copies */
+	void *copy; /* from the rx context's pool; from malloc with WEFT_GPU and no FI_INJECT */
 	size_t region_count;
 	struct weft_region *regions[WEFT_IOV_LIMIT]; /* of xfer.local, where there is one */
 	bool pinned[WEFT_IOV_LIMIT]; /* that region is ours to give back to the cache */
@@ -56,7 +56,13 @@ struct weft_op {
 		struct {
 			uint64_t guess, found;
 			bool tried;
+			struct weft_gpu_result *result; /* of any atomic with WEFT_GPU */
 		} swap;
+		struct {
+			int64_t mark; /* how many requests came before it */
+			size_t confirmed; /* segments */
+			bool asked, bridged;
+		} gpu;
 	};
 	uint64_t small_copy[16];
 	struct weft_xfer xfer;

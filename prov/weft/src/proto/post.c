@@ -1,6 +1,7 @@
 /* Builds packets, posts requests, and passes their completions to what they were part of. */
 #include "proto/post.h"
 #include "proto/buffer_credits.h"
+#include "proto/gpu/gpu.h"
 
 /* The protocol can't go on with a request missing, even if the channel could. */
 void weft_post_control_done(struct weft_slot *slot, const struct weft_status *status, int err)
@@ -103,20 +104,17 @@ int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint6
 	return err ? err : weft_post_finish(op, &tx, flags);
 }
 
-/* Returns -FI_ENOBUFS, having done nothing, if the piece must be copied after all. */
-static int post_in_place(struct weft_op *op, const struct weft_packet *packet, size_t end,
-			 uint64_t last_flags)
+int weft_post_in_place(struct weft_op *op, const struct weft_packet *packet, struct weft_sge rest,
+		       uint64_t last_flags)
 {
-	size_t header = weft_packet_size(packet), left = end - op->offset;
+	size_t header = weft_packet_size(packet), left = rest.len;
 	struct weft_channel *channel = op->conn->channel;
-	struct weft_sge rest = { (char *)op->xfer.local.iov->iov_base + op->offset,
-				 weft_min(left, op->conn->params.packet_size - header),
-				 op->regions[0] };
 	struct weft_tx tx;
 	int err = reserve(op->conn, &tx, header, header);
 
 	if (err)
 		return err;
+	rest.len = weft_min(left, op->conn->params.packet_size - header);
 	weft_packet_encode(packet, tx.start);
 	op->holds++;
 	err = settle_hold(
@@ -127,10 +125,10 @@ static int post_in_place(struct weft_op *op, const struct weft_packet *packet, s
 	return err == -FI_ENOBUFS ? err : weft_post_result(op->conn, err);
 }
 
-static int post_copy(struct weft_op *op, const struct weft_packet *packet, size_t end,
-		     uint64_t last_flags)
+int weft_post_copy(struct weft_op *op, const struct weft_packet *packet,
+		   const struct weft_buffers *from, size_t offset, size_t left, uint64_t last_flags)
 {
-	size_t header = weft_packet_size(packet), left = end - op->offset, len;
+	size_t header = weft_packet_size(packet), len;
 	struct weft_tx tx;
 	int err = reserve(op->conn, &tx, weft_min(header + left, op->conn->params.packet_size),
 			  header + (left > 0));
@@ -138,7 +136,7 @@ static int post_copy(struct weft_op *op, const struct weft_packet *packet, size_
 	if (err)
 		return err;
 	len = tx.size - header;
-	weft_tx_gather(&tx, weft_packet_encode(packet, tx.start), &op->xfer.local, op->offset, len);
+	weft_tx_gather(&tx, weft_packet_encode(packet, tx.start), from, offset, len);
 	/* Unless the caller chains, the device sends each piece while we copy the next. */
 	err = weft_post_finish(op, &tx, len < left ? last_flags & FI_MORE : last_flags);
 	if (!err)
@@ -149,10 +147,20 @@ static int post_copy(struct weft_op *op, const struct weft_packet *packet, size_
 int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
 		    uint64_t last_flags)
 {
-	int err = op->region_count && op->regions[0] ? post_in_place(op, packet, end, last_flags) :
-						       -FI_ENOBUFS;
+	const struct weft_buffers *local = &op->xfer.local;
+	size_t left = end - op->offset;
 
-	return err == -FI_ENOBUFS ? post_copy(op, packet, end, last_flags) : err;
+	if (unlikely(op->xfer.flags & WEFT_GPU))
+		return weft_gpu_post_piece(op, packet, end, last_flags);
+	if (op->region_count && op->regions[0]) {
+		struct weft_sge rest = { (char *)local->iov->iov_base + op->offset, left,
+					 op->regions[0] };
+		int err = weft_post_in_place(op, packet, rest, last_flags);
+
+		if (err != -FI_ENOBUFS)
+			return err;
+	}
+	return weft_post_copy(op, packet, local, op->offset, left, last_flags);
 }
 
 int weft_post_step_control(struct weft_op *op)
@@ -178,4 +186,13 @@ int weft_post_outcome_error(uint64_t outcome)
 	};
 
 	return errors[outcome];
+}
+
+enum weft_outcome weft_post_error_outcome(int err)
+{
+	if (err == -FI_EACCES)
+		return WEFT_OUTCOME_DENIED;
+	if (err == -FI_EOPNOTSUPP)
+		return WEFT_OUTCOME_UNSUPPORTED;
+	return err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK;
 }

@@ -25,6 +25,13 @@ int weft_post_packet(struct weft_op *op, const struct weft_packet *packet, uint6
 int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t end,
 		    uint64_t last_flags);
 
+/* Its two ways, from any bytes. The first gives -FI_ENOBUFS if they must be copied after all. */
+int weft_post_in_place(struct weft_op *op, const struct weft_packet *packet, struct weft_sge rest,
+		       uint64_t last_flags);
+int weft_post_copy(struct weft_op *op, const struct weft_packet *packet,
+		   const struct weft_buffers *from, size_t offset, size_t left,
+		   uint64_t last_flags);
+
 /* The step of a control operation whose packet is op->control and whose body is xfer.local. */
 weft_step weft_post_step_control;
 
@@ -40,7 +47,8 @@ int weft_post_result(struct weft_conn *conn, int err);
 /* `done` for requests whose context is an operation that they hold; and for those with none. */
 weft_done weft_post_op_done, weft_post_control_done;
 
-/* The error that a peer's outcome stands for. */
+/* The error that a peer's outcome stands for, and the reverse. */
 int weft_post_outcome_error(uint64_t outcome);
+enum weft_outcome weft_post_error_outcome(int err);
 
 #endif

@@ -2,6 +2,7 @@
 #include "proto/receive.h"
 #include "base/log.h"
 #include "proto/framed.h"
+#include "proto/gpu/gpu.h"
 #include "proto/rendezvous.h"
 
 /* Returns whether this was the last part of a buffer that takes no more. */
@@ -32,6 +33,8 @@ void weft_receive_finish(struct weft_rx *rx, struct weft_receive *receive,
 	struct weft_ep *ep = message->origin->ep;
 	size_t room = receive->buffers.len;
 
+	if (unlikely(flags & WEFT_GPU) && !err)
+		err = weft_gpu_finish_receive(receive, message);
 	if (receive->flags & WEFT_PART) {
 		error.entry.buf = receive->buffers.iov[0].iov_base;
 		if (end_part(rx, receive->whole)) {
@@ -68,7 +71,7 @@ void weft_receive_deliver(struct weft_rx *rx, struct weft_receive *receive,
 		weft_rendezvous_fetch(rx, receive, message, body);
 		return;
 	}
-	weft_buffers_scatter(&receive->buffers, 0, body, message->len);
+	weft_gpu_or_host_fill(receive, message->origin->ep, 0, body, message->len);
 	weft_receive_finish(rx, receive, message, 0, NULL);
 }
 
@@ -113,6 +116,7 @@ static struct weft_receive *cut(struct weft_rx *rx, struct weft_receive *whole,
 	part->context = whole->context;
 	part->flags = (whole->flags & ~FI_MULTI_RECV) | WEFT_PART;
 	part->whole = whole;
+	part->gpu_err = 0;
 	weft_buffers_one(&part->buffers, start ? start + whole->used : NULL, len,
 			 whole->buffers.desc[0]);
 	whole->used += len;
@@ -254,6 +258,7 @@ static struct weft_receive *make(struct weft_rx *rx, const struct weft_xfer *xfe
 	receive->posted.source = source;
 	receive->context = xfer->context;
 	receive->flags = xfer->flags & ~(WEFT_PART | WEFT_TRACKED);
+	receive->gpu_err = 0;
 	receive->buffers = xfer->local;
 	receive->room = weft_receive_room(receive);
 	return receive;

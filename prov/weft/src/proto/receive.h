@@ -14,6 +14,7 @@ struct weft_receive {
 	struct weft_multimap_node by_context; /* WEFT_TRACKED */
 	struct weft_receive *whole; /* WEFT_PART: the multi-receive buffer that it was cut from */
 	size_t used, least, parts; /* FI_MULTI_RECV */
+	int gpu_err; /* WEFT_GPU: why some bytes did not reach its buffers */
 	bool retired; /* FI_MULTI_RECV: it takes no more */
 };
 
@@ -69,7 +70,7 @@ WEFT_INLINE struct fi_cq_tagged_entry weft_receive_entry(const struct weft_messa
 /* The `room` of one that is not tracked. */
 static inline ssize_t weft_receive_room(const struct weft_receive *receive)
 {
-	bool simple = receive->buffers.count == 1 && !(receive->flags & FI_MULTI_RECV);
+	bool simple = receive->buffers.count == 1 && !(receive->flags & (FI_MULTI_RECV | WEFT_GPU));
 
 	return simple ? (ssize_t)receive->buffers.len : -1;
 }

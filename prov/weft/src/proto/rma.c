@@ -2,6 +2,7 @@
 #include "proto/rma.h"
 #include "api/domain/mr.h"
 #include "proto/flow.h"
+#include "proto/gpu/gpu.h"
 #include "proto/post.h"
 
 static bool reads(const struct weft_op *op)
@@ -30,30 +31,45 @@ static void pin_all(struct weft_op *op)
 	}
 }
 
-/* Posts from where the operation has come to, as far as one buffer at each end reaches. */
-static ssize_t post_piece(struct weft_op *op)
+WEFT_INLINE size_t describe_next(const struct weft_op *op, struct weft_request *request,
+				 struct weft_sge *sge)
 {
 	const struct weft_xfer *xfer = &op->xfer;
 	const struct fi_rma_iov *remote = xfer->remote;
-	size_t offset = op->offset, local_offset = offset;
-	struct weft_sge sge = { 0 };
-	struct weft_request request = { reads(op) ? WEFT_READ : WEFT_WRITE, &sge,
-					.count = xfer->len != 0 };
+	size_t offset = op->offset, local_offset = offset, index = 0;
 
+	*sge = (struct weft_sge){ 0 };
+	*request = (struct weft_request){ reads(op) ? WEFT_READ : WEFT_WRITE, sge,
+					  .count = xfer->len != 0 };
 	if (xfer->len) {
-		size_t index = weft_buffers_seek(&xfer->local, &local_offset);
-		const struct iovec *iov = &xfer->local.iov[index];
+		const struct iovec *iov;
 
+		index = weft_buffers_seek(&xfer->local, &local_offset);
+		iov = &xfer->local.iov[index];
 		while (offset >= remote->len)
 			offset -= remote++->len;
-		sge.addr = (char *)iov->iov_base + local_offset;
-		sge.len = weft_min(weft_min(remote->len - offset, iov->iov_len - local_offset),
-				   xfer->len - op->offset);
-		sge.region = index < op->region_count ? op->regions[index] : NULL;
+		sge->addr = (char *)iov->iov_base + local_offset;
+		sge->len = weft_min(weft_min(remote->len - offset, iov->iov_len - local_offset),
+				    xfer->len - op->offset);
+		sge->region = index < op->region_count ? op->regions[index] : NULL;
 	}
-	request.remote = remote->addr + offset;
-	request.key = remote->key;
-	request.flags = op->offset + sge.len < xfer->len ? FI_MORE : xfer->flags & FI_MORE;
+	request->remote = remote->addr + offset;
+	request->key = remote->key;
+	request->flags = op->offset + sge->len < xfer->len ? FI_MORE : xfer->flags & FI_MORE;
+	return index;
+}
+
+size_t weft_rma_next(const struct weft_op *op, struct weft_request *request, struct weft_sge *sge)
+{
+	return describe_next(op, request, sge);
+}
+
+static ssize_t post_piece(struct weft_op *op)
+{
+	struct weft_request request;
+	struct weft_sge sge;
+
+	describe_next(op, &request, &sge);
 	return weft_post_access(op, &request);
 }
 
@@ -113,6 +129,8 @@ int weft_rma_step(struct weft_op *op)
 	uint64_t flags = op->xfer.flags;
 	int err;
 
+	if (weft_gpu_concerns(op))
+		return weft_gpu_step_rma(op);
 	/* The notice goes down in the same post. */
 	op->xfer.flags |= weft_rma_needs_notice(op) ? FI_MORE : 0;
 	err = weft_rma_step_transfer(op);
@@ -121,6 +139,12 @@ int weft_rma_step(struct weft_op *op)
 		return err;
 	weft_traffic_add(reads(op) ? &stats->read : &stats->write, op->xfer.len);
 	return weft_rma_step_notice(op);
+}
+
+static bool is_writable(struct weft_pd *pd, const struct fi_rma_iov *segment)
+{
+	return weft_pd_grants(pd, segment->key, segment->addr, segment->len, FI_REMOTE_WRITE) ||
+	       weft_gpu_granted(pd, segment->key, segment->addr, segment->len, FI_REMOTE_WRITE);
 }
 
 void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet, uint64_t kind,
@@ -137,8 +161,7 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 
 			for (size_t j = 0; j < i; j++)
 				again |= packet->segments[j].key == segment->key;
-			if (!again && weft_pd_grants(&ep->domain->device->pd, segment->key,
-						     segment->addr, segment->len, FI_REMOTE_WRITE))
+			if (!again && is_writable(&ep->domain->device->pd, segment))
 				weft_mr_count_write(ep->domain, segment->key);
 		}
 		weft_pd_unlock(&ep->domain->device->pd);
@@ -158,6 +181,8 @@ void weft_rma_announce(struct weft_conn *conn, const struct weft_packet *packet,
 
 const char *weft_rma_on_notice(struct weft_conn *conn, const struct weft_packet *packet)
 {
+	if (conn->rx->domain->hmem)
+		weft_gpu_on_notice(conn, packet);
 	weft_rma_announce(
 		conn, packet,
 		(packet->flags & WEFT_PACKET_WAS_ATOMIC ? FI_ATOMIC : FI_RMA) |

@@ -10,6 +10,12 @@ weft_step weft_rma_step;
 /* Moves xfer.len bytes between xfer.local and xfer.remote. */
 weft_step weft_rma_step_transfer;
 
+/*
+ * Describes the next request of that, as far as one buffer at each end reaches, but for its `done`.
+ * Returns the index of ours.
+ */
+size_t weft_rma_next(const struct weft_op *op, struct weft_request *request, struct weft_sge *sge);
+
 /* The last step of an access that the device has made: a notice, if the target needs one. */
 weft_step weft_rma_step_notice;
 

@@ -1,6 +1,7 @@
 /* Opens and closes an rx context. */
 #include "proto/rx.h"
 #include "proto/arrive.h"
+#include "proto/gpu/gpu.h"
 #include "proto/op.h"
 #include "proto/receive.h"
 #include <stdlib.h>
@@ -26,6 +27,7 @@ int weft_rx_open_on(struct weft_rx **opened, struct weft_domain *domain, struct 
 	weft_multimap_init(&rx->claimed);
 	weft_multimap_init(&rx->tracked);
 	weft_list_init(&rx->throttled);
+	weft_list_init(&rx->gpu_pieces);
 	weft_multimap_init(&rx->backlogged);
 	weft_hash_init(&rx->offers);
 	*opened = rx;
@@ -65,6 +67,7 @@ void weft_rx_close(struct weft_rx *rx)
 	weft_multimap_destroy(&rx->tracked);
 	weft_multimap_destroy(&rx->backlogged);
 	weft_hash_destroy(&rx->offers);
+	weft_gpu_free_pieces(rx);
 	free(rx);
 }
 

@@ -28,6 +28,8 @@ struct weft_rx {
 	struct weft_multimap backlogged; /* transmits that wait their turn, by context */
 	struct weft_hash offers; /* ours, by number */
 	uint32_t next_offer;
+	struct weft_list gpu_pieces; /* that are spare: see proto/gpu/access.c */
+	size_t gpu_piece_count;
 	size_t copy_size; /* the longest buffer that is copied, where there are no windows */
 	bool copy_size_known;
 	size_t unexpected_messages, unexpected_bytes;

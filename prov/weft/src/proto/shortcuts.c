@@ -22,7 +22,9 @@ static bool is_bare(const struct weft_conn *conn)
 static struct weft_sizes sizes_up_to(const struct weft_conn *conn, size_t most)
 {
 	const struct weft_channel_caps *caps = &conn->channel->caps;
-	size_t access = is_bare(conn) ? weft_min(most, ACCESS_MAX) + 1 : 0;
+	/* Only the calls of an endpoint with FI_HMEM notice a key that the card can't use. */
+	bool keys_are_safe = !conn->params.gpu || conn->rx->domain->hmem || !caps->pins;
+	size_t access = is_bare(conn) && keys_are_safe ? weft_min(most, ACCESS_MAX) + 1 : 0;
 
 	return (struct weft_sizes){
 		.send = weft_min(send_bound(conn, caps->inline_size), most + 1),

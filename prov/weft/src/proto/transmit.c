@@ -4,6 +4,7 @@
 #include "proto/atomic.h"
 #include "proto/buffer_credits.h"
 #include "proto/framed.h"
+#include "proto/gpu/gpu.h"
 #include "proto/rma.h"
 #include "proto/send.h"
 #include "proto/transmit_atomic.h"
@@ -84,7 +85,7 @@ static int atomic_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 
 static int post_at_once(struct weft_conn *conn, const struct weft_xfer *xfer)
 {
-	if (xfer->flags & FI_FENCE)
+	if (xfer->flags & (FI_FENCE | WEFT_GPU))
 		return -FI_EAGAIN;
 	if (xfer->flags & FI_SEND)
 		return send_at_once(conn, xfer);
@@ -123,7 +124,9 @@ static weft_step *first_step(const struct weft_xfer *xfer)
 {
 	if (xfer->flags & FI_SEND)
 		return weft_send_step;
-	return xfer->flags & FI_RMA ? weft_rma_step : weft_atomic_step;
+	if (xfer->flags & FI_RMA)
+		return weft_rma_step;
+	return unlikely(xfer->flags & WEFT_GPU) ? weft_gpu_step_atomic : weft_atomic_step;
 }
 
 static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer, uint64_t **why)

@@ -10,6 +10,7 @@
 #include "transport/slot.h"
 
 struct weft_cm_event;
+struct weft_gpu_user;
 
 /* Reasons why a request can't be posted straight away. */
 enum weft_hold {
@@ -75,6 +76,7 @@ struct weft_channel {
 	bool live; /* packets may have arrived on it, so it can't be asked to connect again */
 	bool spent; /* it was asked to connect, and can now neither ask again nor accept */
 	bool sound; /* it has failed, but not in the transport, which can finish what it has */
+	struct weft_gpu_user *gpu; /* its owner's, for the accesses that our CPU serves */
 	size_t loans; /* keys that the application has lent through it */
 	int64_t fence_at; /* FI_FENCE may give -FI_EAGAIN until so many requests have ended */
 	int64_t checked_at; /* for weft_channel_watch */

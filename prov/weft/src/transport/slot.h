@@ -36,4 +36,7 @@ struct weft_slot {
 #define WEFT_HOOKED (1ULL << 62) /* see struct weft_hook */
 #define WEFT_URGENT (1ULL << 63) /* a packet that the peer must handle even if it isn't polling */
 
+/* And in one that it doesn't use: GPU memory is involved, so no buffer may go inline. */
+#define WEFT_GPU 1ULL
+
 #endif

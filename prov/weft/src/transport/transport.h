@@ -44,6 +44,8 @@ struct weft_rail {
 
 enum { WEFT_CM_DATA_MAX = 56 }; /* the least that a request, an accept and a reject all carry */
 
+enum { WEFT_LOCATOR_BYTES = 24 };
+
 enum weft_cm_kind {
 	WEFT_CM_REQUEST, /* to a listener */
 	WEFT_CM_CONNECTED, /* the channel is up, at either end; or a datagram peer has answered */
@@ -131,6 +133,12 @@ struct weft_transport {
 	/* For a channel on the listener's rail, live from now. CONNECTED or a failure follows. */
 	int (*accept)(struct weft_channel *channel, void *request, const void *data, size_t len);
 	int (*reject)(void *request, const void *data, size_t len);
+	/*
+	 * In place of connecting, where its pd has `gpu.card`: says where a channel is, and brings
+	 * it up towards another of this host that has said so. Post nothing until both have joined.
+	 */
+	int (*locate)(struct weft_channel *channel, uint8_t locator[WEFT_LOCATOR_BYTES]);
+	int (*join)(struct weft_channel *channel, const uint8_t locator[WEFT_LOCATOR_BYTES]);
 	/* While a request or accept is unanswered: a live host gives HOST_ALIVE, maybe at once. */
 	void (*knock)(struct weft_channel *channel, const union weft_addr *source,
 		      const union weft_addr *dest);

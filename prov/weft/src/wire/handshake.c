@@ -12,6 +12,8 @@ enum {
 	JOINS_REPLIES = 1 << 4,
 	RESUMES = 1 << 5,
 	COUNTS_BUFFERS = 1 << 6,
+	GPU = 1 << 9,
+	COPIES_GPU = 1 << 11,
 	BUFFERS_SHIFT = 12, /* the bits from here up hold the logarithm of `buffers`, or 0 */
 };
 
@@ -50,6 +52,8 @@ static unsigned flags_of(const struct weft_params *params)
 	flags |= params->joins_replies ? JOINS_REPLIES : 0;
 	flags |= params->resumes ? RESUMES : 0;
 	flags |= params->counts_buffers ? COUNTS_BUFFERS : 0;
+	flags |= params->gpu ? GPU : 0;
+	flags |= params->copies_gpu ? COPIES_GPU : 0;
 	return flags;
 }
 
@@ -105,6 +109,8 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	params->revokes = flags & REVOKES;
 	params->closes = flags & CLOSES;
 	params->resumes = flags & RESUMES;
+	params->gpu = flags & GPU;
+	params->copies_gpu = flags & COPIES_GPU;
 	params->counts_buffers = flags & COUNTS_BUFFERS;
 	params->buffers = flags >> BUFFERS_SHIFT ? (uint16_t)(1 << (flags >> BUFFERS_SHIFT)) : 0;
 	if (params->packet_size < WEFT_PACKET_MIN || params->packet_size > WEFT_PACKET_MAX)

@@ -61,6 +61,8 @@ struct weft_params {
 	uint16_t buffers; /* for this connection alone, a power of two; 0 if they are shared */
 	bool counts_buffers; /* it keeps to its peer's `buffers`, and takes REPOSTED packets */
 	bool device_atomics; /* its 64-bit integers are the device's to change */
+	bool gpu; /* it has FI_HMEM: it takes GPU packets, and its keys may be a GPU's */
+	bool copies_gpu; /* and wants no card to reach the memory of those */
 	bool rma_events; /* it wants to hear of each remote access */
 	bool revokes; /* its DONE can end the key of an offer */
 	bool joins_replies; /* it takes several replies in one packet, and sends them so */

@@ -29,7 +29,13 @@ static const struct shape {
 	[WEFT_PACKET_CREDIT] = { 0 },
 	[WEFT_PACKET_CLOSE] = { 0 },
 	[WEFT_PACKET_REPOSTED] = { 0 },
+	[WEFT_PACKET_GPU] = { .most_segments = 1, .body = true },
 };
+
+static bool is_known(unsigned type)
+{
+	return type && (type <= WEFT_PACKET_REPOSTED || type == WEFT_PACKET_GPU);
+}
 
 size_t weft_packet_size(const struct weft_packet *packet)
 {
@@ -109,7 +115,7 @@ const char *weft_packet_decode(struct weft_packet *packet,
 	count = weft_get(&at, 2);
 	packet->number = (uint32_t)weft_get(&at, 4);
 	packet->word = weft_get(&at, 8);
-	if (!packet->type || packet->type >= weft_count(shapes))
+	if (!is_known(packet->type))
 		return "an unknown type of packet";
 	shape = &shapes[packet->type];
 	if (packet->flags & ~shape->flags || (packet->flags & WEFT_PACKET_SPACE) >= WEFT_SPACES)

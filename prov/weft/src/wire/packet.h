@@ -20,6 +20,15 @@ enum weft_packet_type {
 	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */
 	WEFT_PACKET_REPOSTED, /* number: how many of the connection's own buffers */
 	WEFT_PACKET_READY, /* only as an iWARP connection's first, which its transport takes */
+	WEFT_PACKET_GPU = 16, /* number: a step below */
+};
+
+enum weft_gpu_step {
+	WEFT_GPU_WRITE = 1, /* a segment; body: its first bytes, or none to flush it */
+	WEFT_GPU_READ, /* a segment, whose bytes come in the reply */
+	WEFT_GPU_LOCATOR, /* body: where its sender's end of a bridge is */
+	WEFT_GPU_JOINED, /* its sender's end leads to the other */
+	WEFT_GPU_DECLINE, /* there will be no bridge */
 };
 
 enum weft_close_step {

@@ -10,7 +10,9 @@
 #include "base/compat.h"
 #include "base/hostlock.h"
 #include "base/log.h"
+#include "mem/gpu.h"
 #include <stdlib.h>
+#include <string.h>
 
 static struct weft_domain *domain_of(struct fid_domain *fid)
 {
@@ -38,6 +40,7 @@ static int domain_close(struct fid *fid)
 		return -FI_EBUSY;
 	}
 	weft_cache_close(domain->cache);
+	weft_gpu_forget_all(&domain->device->pd);
 	domain->port.transport->close_device(domain->device);
 	weft_hostlock_close();
 	if (eq) {
@@ -87,6 +90,11 @@ int weft_domain_check(const struct weft_domain *domain, const struct fi_info *in
 {
 	int err = weft_info_check(info, &domain->port);
 
+	if (!err && (info->caps & FI_HMEM) && !domain->hmem) {
+		weft_warn("caps asks for FI_HMEM, which this domain was opened without; open the "
+			  "domain with the same fi_info");
+		return -FI_EINVAL;
+	}
 	if (err || weft_domain_keeps_order(domain, info))
 		return err;
 	weft_warn("msg_order asks for order among atomics, which this domain was opened without; "
@@ -190,8 +198,34 @@ static int domain_query_collective(struct fid_domain *fid, enum fi_collective_op
 	return weft_collectives.query(fid, kind, attr, flags);
 }
 
-static struct fi_ops domain_fid_ops =
-	WEFT_FID_OPS(domain_close, domain_bind, weft_mr_map_control, weft_no_ops_open);
+static int domain_ops_set(struct fid *fid, const char *name, uint64_t flags, void *ops,
+			  void *context)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid.fid);
+	const struct fi_hmem_override_ops *overrides = ops;
+
+	if (!name || strcmp(name, FI_SET_OPS_HMEM_OVERRIDE) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!overrides || overrides->size < sizeof(*overrides) || !overrides->copy_from_hmem_iov ||
+	    !overrides->copy_to_hmem_iov) {
+		weft_warn("FI_SET_OPS_HMEM_OVERRIDE needs its size and both of its functions");
+		return -FI_EINVAL;
+	}
+	domain->device->pd.gpu.overrides = *overrides;
+	return 0;
+}
+
+static struct fi_ops domain_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
+	.bind = domain_bind,
+	.control = weft_mr_map_control,
+	.ops_open = weft_no_ops_open,
+	.tostr = weft_no_tostr,
+	.ops_set = domain_ops_set,
+};
 
 static struct fi_ops_domain domain_ops = {
 	.size = sizeof(struct fi_ops_domain),
@@ -214,7 +248,9 @@ static void choose_rules(struct weft_domain *domain, const struct fi_info *info)
 
 	domain->automatic = attr->data_progress == FI_PROGRESS_AUTO;
 	domain->serial = attr->threading == FI_THREAD_DOMAIN && !domain->automatic;
-	domain->trust_desc = attr->mr_mode & FI_MR_LOCAL || info->mode & WEFT_LOCAL_MR ||
+	domain->hmem = info->caps & FI_HMEM;
+	domain->trust_desc = domain->hmem || attr->mr_mode & FI_MR_LOCAL ||
+			     info->mode & WEFT_LOCAL_MR ||
 			     domain->fabric->fid.api_version >= WEFT_API_TRUE_DESC;
 	domain->device_atomics = domain->port.limits.atomics && !weft_attrs_orders_atomics(info);
 }

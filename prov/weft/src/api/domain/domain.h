@@ -21,7 +21,8 @@ struct weft_domain {
 	atomic_bool serial_in_use; /* a CQ, a counter or a loop has been built on that */
 	struct weft_lock lock;
 	bool automatic; /* FI_PROGRESS_AUTO for data */
-	bool trust_desc; /* a desc that isn't NULL is ours: FI_MR_LOCAL, or API 1.22 and later */
+	bool trust_desc; /* a desc that isn't NULL is ours: by its mr_mode, or API 1.22 and later */
+	bool hmem; /* it was opened with FI_HMEM, so descriptors and keys may be a GPU's */
 	bool device_atomics; /* the device, not the CPU, acts on our 64-bit integers */
 	struct weft_eq *_Atomic eq; /* for device events, and endpoints with none; may be NULL */
 	bool reports_regions; /* each registration gives that EQ an FI_MR_COMPLETE */

@@ -3,6 +3,7 @@
 #include "api/completion/trigger.h"
 #include "api/ep/bind.h"
 #include "api/ep/features.h"
+#include "api/ep/gpu.h"
 #include "api/ep/naming.h"
 #include "api/info/siblings.h"
 #include "base/log.h"
@@ -99,6 +100,8 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_ep_class *class, struct w
 		return -FI_ENOMEM;
 	ep->class = class;
 	ep->domain = domain;
+	if (domain->hmem)
+		weft_gpu_screen(ep);
 	ep->flavor = weft_info_flavor(ep->info);
 	ep->caps = whole_caps(info->caps ? info->caps : domain->info->caps);
 	ep->shm = ep->flavor == WEFT_RDM && (weft_settings.shm || weft_domain_is_local(domain));

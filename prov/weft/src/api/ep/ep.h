@@ -7,10 +7,18 @@
 #include "api/completion/cq.h"
 #include "api/completion/eq.h"
 #include "api/ep/xfer.h"
+#include "mem/gpu.h"
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_ext_weft.h>
 #include <rdma/fi_tagged.h>
+
+struct weft_tables {
+	struct fi_ops_msg msg;
+	struct fi_ops_tagged tagged;
+	struct fi_ops_rma rma;
+	struct fi_ops_atomic atomic;
+};
 
 /* What the application calls through: an endpoint itself, an alias, or a scalable context. */
 struct weft_handle {
@@ -21,12 +29,8 @@ struct weft_handle {
 	struct fi_ops_tagged tagged;
 	struct fi_ops_rma rma;
 	struct fi_ops_atomic atomic;
-	struct {
-		struct fi_ops_msg msg;
-		struct fi_ops_tagged tagged;
-		struct fi_ops_rma rma;
-		struct fi_ops_atomic atomic;
-	} local; /* where a device's fast paths send the calls for peers on this host */
+	struct weft_tables local; /* where a device's fast paths send calls for local peers */
+	struct weft_tables host; /* with FI_HMEM: where calls that name no GPU memory go on to */
 	struct weft_list link;
 };
 
@@ -120,6 +124,11 @@ struct weft_ep {
 	bool dormant; /* fi_enable has succeeded, and left the rest to weft_ep_wake; stays set */
 	bool shm; /* it may reach the peers on its host through shared memory */
 	bool closing; /* nothing more is reported */
+
+	/* With FI_HMEM, `class` is `gpu_class`, which passes on to its own: see api/ep/gpu.h. */
+	struct weft_gpu_user gpu;
+	const struct weft_ep_class *host_class;
+	struct weft_ep_class gpu_class;
 };
 
 /*

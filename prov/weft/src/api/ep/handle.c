@@ -2,6 +2,7 @@
 #include "api/domain/unsupported.h"
 #include "api/ep/calls.h"
 #include "api/ep/features.h"
+#include "api/ep/gpu.h"
 #include "api/ep/naming.h"
 #include "api/ep/options.h"
 #include "api/info/attrs.h"
@@ -25,6 +26,8 @@ static void tune(struct weft_handle *handle)
 	handle->atomic = weft_calls_atomic;
 	if (ep->enabled && ep->class->tune && !((handle->tx_flags | handle->rx_flags) & FI_TRIGGER))
 		ep->class->tune(handle);
+	if (ep->domain->hmem)
+		weft_gpu_guard(handle);
 }
 
 void weft_ep_tune(struct weft_ep *ep)

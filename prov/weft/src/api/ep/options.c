@@ -2,6 +2,7 @@
 #include "api/ep/options.h"
 #include "api/completion/trigger.h"
 #include "api/ep/features.h"
+#include "api/ep/gpu.h"
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -48,7 +49,10 @@ static int ep_getopt(struct fid *fid, int level, int name, void *optval, size_t 
 	if (!optlen)
 		return -FI_EINVAL;
 	if (name == WEFT_OPT_CUDA_API_PERMITTED)
-		return weft_option_give(&(bool){ false }, sizeof(bool), optval, optlen);
+		return weft_option_give(&(bool){ ep->domain->hmem && !ep->gpu.forbids_cuda },
+					sizeof(bool), optval, optlen);
+	if (name == FI_OPT_FI_HMEM_P2P && ep->domain->hmem)
+		return weft_option_give(&ep->gpu.p2p, sizeof(int), optval, optlen);
 	if (name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
 		return weft_option_give(&ep->shm, sizeof(bool), optval, optlen);
 
@@ -118,10 +122,15 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *optval, s
 	if (name == WEFT_OPT_CUDA_API_PERMITTED || name == WEFT_OPT_SHARED_MEMORY_PERMITTED) {
 		if (!optval || optlen != sizeof(bool))
 			return -FI_EINVAL;
-		/* We call no CUDA, whatever is permitted. */
-		return name == WEFT_OPT_CUDA_API_PERMITTED ? 0 :
-							     permit_shm(ep, *(const bool *)optval);
+		if (name == WEFT_OPT_SHARED_MEMORY_PERMITTED)
+			return permit_shm(ep, *(const bool *)optval);
+		/* Without FI_HMEM we call no CUDA, whatever is permitted. */
+		return ep->domain->hmem ? weft_gpu_permit_cuda(ep, *(const bool *)optval) : 0;
 	}
+	if (name == FI_OPT_FI_HMEM_P2P && ep->domain->hmem)
+		return optval && optlen == sizeof(int) ?
+			       weft_gpu_set_p2p(ep, *(const int *)optval) :
+			       -FI_EINVAL;
 	if (name != FI_OPT_MIN_MULTI_RECV && !is_size_option(name))
 		return -FI_ENOPROTOOPT;
 	if (!optval || optlen != sizeof(size))

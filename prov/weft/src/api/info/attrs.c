@@ -160,6 +160,8 @@ void weft_attrs_make(struct weft_attrs *attrs, enum weft_flavor flavor,
 	fill[flavor](attrs, &port->limits);
 	if (flavor != WEFT_RDM && !port->limits.queue_pairs)
 		attrs->lacks = "queue pairs";
+	if (flavor != WEFT_DGRAM)
+		attrs->info.caps |= FI_HMEM;
 	attrs->tx.caps = attrs->rx.caps = attrs->info.caps;
 	attrs->domain.caps = attrs->info.caps & WEFT_DOMAIN_CAPS;
 	attrs->rx.msg_order = attrs->tx.msg_order;

@@ -1,6 +1,7 @@
 /* Checks hints against an offer, and narrows the offer to what they ask. */
 #include "api/info/hints.h"
 #include "base/compat.h"
+#include "mem/gpu.h"
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,10 +11,11 @@
 #define REMOTE_MEMORY (FI_RMA | FI_ATOMIC | FI_RMA_EVENT | WEFT_MEMORY_MODIFIERS)
 #define COSTLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
 #define TX_CAPS \
-	(OPERATIONS | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE)
+	(OPERATIONS | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE | \
+	 FI_HMEM)
 #define RX_CAPS \
 	(OPERATIONS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | \
-	 FI_MULTI_RECV | FI_TRIGGER | COSTLY_CAPS | FI_SOURCE_ERR)
+	 FI_MULTI_RECV | FI_TRIGGER | COSTLY_CAPS | FI_SOURCE_ERR | FI_HMEM)
 #define BOTH_KINDS (FI_RMA | FI_ATOMIC)
 #define EVERY_TAG_BIT 0xaaaaaaaaaaaaaaaaULL /* as 64 fields of one bit */
 
@@ -218,6 +220,18 @@ static bool order_within(const struct fi_info *asked, const struct weft_attrs *a
 			      "FI_ORDER_RMA_* and FI_ORDER_ATOMIC_*, or for one of the two caps");
 }
 
+/* Looking for GPUs takes time, so it waits until they are asked for. */
+static bool gpus_within(const struct fi_info *asked, const struct weft_attrs *attrs,
+			struct weft_reason *reason)
+{
+	const struct weft_limits *limits = &attrs->port->limits;
+
+	return !(asked_caps(asked) & FI_HMEM) ||
+	       weft_gpu_is_offered(limits->queue_pairs && !limits->iwarp) ||
+	       refuse(reason, "caps asks for FI_HMEM, and no way to GPU memory was found or "
+			      "FI_WEFT_HMEM is no; to offer it, set that to yes");
+}
+
 bool weft_hints_within(const struct fi_info *asked, const struct weft_attrs *attrs,
 		       struct weft_reason *reason)
 {
@@ -230,7 +244,8 @@ bool weft_hints_within(const struct fi_info *asked, const struct weft_attrs *att
 		return refuse(reason, "the device has no %s", attrs->lacks);
 	return (!asked->domain_attr || domain_within(asked->domain_attr, attrs, reason)) &&
 	       bits_within("caps", asked->caps, caps, FI_TYPE_CAPS, reason) &&
-	       fields_within(asked, &attrs->info, reason) && order_within(asked, attrs, reason);
+	       fields_within(asked, &attrs->info, reason) && order_within(asked, attrs, reason) &&
+	       gpus_within(asked, attrs, reason);
 }
 
 static bool tclass_within(const char *name, uint32_t tclass, struct weft_reason *reason)
@@ -288,7 +303,7 @@ struct params {
 /* What may be given unasked: all that doesn't conflict with another hint. */
 static uint64_t spare_caps(const struct fi_info *hints, const struct weft_attrs *attrs)
 {
-	uint64_t caps = attrs->info.caps & ~WEFT_OPT_IN_CAPS;
+	uint64_t caps = attrs->info.caps & ~(WEFT_OPT_IN_CAPS | FI_HMEM);
 
 	if (asked_order(hints) & attrs->one_kind_orders)
 		caps &= asked_caps(hints) & FI_ATOMIC ? ~FI_RMA : ~FI_ATOMIC;
@@ -341,6 +356,8 @@ static bool agree_on_memory(struct params *params, const struct fi_info *hints, 
 	params->mr_mode = attrs->domain.mr_mode;
 	if (params->caps & (FI_RMA | FI_ATOMIC))
 		params->mr_mode |= WEFT_MR_REMOTE;
+	if (params->caps & FI_HMEM)
+		params->mr_mode |= FI_MR_HMEM;
 	missing = params->mr_mode & ~allowed;
 	if (missing)
 		return refuse(reason, "domain_attr->mr_mode must allow %s",
@@ -435,6 +452,9 @@ static void fill_domain(struct fi_info *info, const struct fi_info *hints,
 	domain->mr_mode = params->mr_mode;
 	/* A key has 32 bits, and so fits any longer field too. */
 	domain->mr_key_size = weft_max(HINT(hints, domain_attr, mr_key_size), sizeof(uint32_t));
+	/* But for that of GPU memory, where weft's own packets may have to serve it. */
+	if ((params->caps & FI_HMEM) && attrs->ep.protocol != FI_PROTO_RDMA_CM_IB_RC)
+		domain->mr_key_size = sizeof(uint64_t);
 	domain->cq_data_size = params->cq_data_size;
 	domain->tclass = HINT(hints, domain_attr, tclass);
 }

@@ -6,7 +6,7 @@
 static int fill(struct ibv_sge *sge, const struct weft_buffers *buffers, bool keyed)
 {
 	for (size_t i = 0; i < buffers->count; i++) {
-		const struct weft_region *region = buffers->desc[i];
+		const struct weft_region *region = weft_desc_region(buffers->desc[i]);
 		const struct iovec *iov = &buffers->iov[i];
 
 		if (keyed && !region) {
@@ -54,11 +54,35 @@ int weft_direct_receive(struct weft_ep *ep, struct weft_recvq *queue, const stru
 		recv->wr.num_sge = (int)(skip + xfer->local.count);
 		recv->slot.context = xfer->context;
 		recv->slot.flags = xfer->flags;
+		/* That keeps it out of a run: see weft_plain_land. */
+		if (unlikely(xfer->flags & WEFT_GPU) && !queue->audit.end)
+			recv->reap = weft_reap_one;
 		err = weft_recvq_post(queue, recv, xfer->flags);
 	}
 	if (err)
 		weft_recvq_flush(queue);
 	ep->stats.again_receive_queue += err == -FI_EAGAIN;
+	return err;
+}
+
+static void report_gpu_read(struct weft_slot *slot, const struct weft_status *status, int err)
+{
+	const struct weft_ep *ep = slot->owner;
+
+	weft_report_slot(slot, status, err ? err : weft_gpu_flush_all(&ep->domain->device->pd));
+}
+
+/* Even one that nobody hears of is waited for, since a later completion may stand for it. */
+WEFT_NOINLINE static int post_gpu(struct weft_ep *ep, struct weft_qp *qp, struct ibv_send_wr *wr,
+				  const struct weft_xfer *xfer)
+{
+	bool reads = xfer->flags & FI_READ;
+	int err = weft_sendq_post(qp, wr, reads ? report_gpu_read : weft_report_slot, xfer->context,
+				  reads ? xfer->flags : weft_report_silence(ep, xfer->flags));
+
+	for (size_t i = 0; !err && i < xfer->local.count; i++)
+		if (weft_desc_is_gpu(xfer->local.desc[i]))
+			ep->gpu.direct += xfer->local.iov[i].iov_len;
 	return err;
 }
 
@@ -70,8 +94,11 @@ int weft_direct_post(struct weft_ep *ep, struct weft_qp *qp, struct ibv_send_wr 
 	/* The caller may only be reading another CQ, or none, while it injects. */
 	if (!weft_channel_room(&qp->channel))
 		weft_loop_poll(ep->loop);
-	err = weft_sendq_post(qp, wr, weft_report_slot, xfer->context,
-			      weft_report_silence(ep, xfer->flags));
+	if (unlikely(xfer->flags & WEFT_GPU))
+		err = post_gpu(ep, qp, wr, xfer);
+	else
+		err = weft_sendq_post(qp, wr, weft_report_slot, xfer->context,
+				      weft_report_silence(ep, xfer->flags));
 	ep->stats.again_send_queue += err == -FI_EAGAIN;
 	return err;
 }

@@ -17,17 +17,35 @@ void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 	entry.flags = FI_REMOTE_CQ_DATA | (written ? FI_RMA | FI_REMOTE_WRITE : FI_MSG | FI_RECV);
 	entry.len = wc->byte_len;
 	entry.data = be32toh(wc->imm_data);
-	if (!written)
+	/* Nothing says where the write went. */
+	if (written)
+		weft_gpu_flush_all(&ep->domain->device->pd);
+	else
 		weft_traffic_add(&ep->stats.received, wc->byte_len);
 	weft_report_received(ep, entry, slot->flags | (written ? FI_COMPLETION : 0),
 			     FI_ADDR_NOTAVAIL);
 }
+
+int weft_plain_land(struct weft_ep *ep, struct weft_recv *recv, weft_reap *reap,
+		    const struct ibv_wc *wc, int err)
+{
+	if (recv->reap == weft_reap_one)
+		recv->reap = reap;
+	if (err)
+		return err;
+	ep->gpu.direct += wc->opcode == IBV_WC_RECV ? wc->byte_len : 0;
+	return weft_gpu_flush_all(&ep->domain->device->pd);
+}
+
+static weft_reap reap_received;
 
 static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
 	struct weft_slot *slot = &recv->slot;
 	struct weft_msg *msg = slot->owner;
 
+	if (unlikely(slot->flags & WEFT_GPU))
+		err = weft_plain_land(&msg->ep, recv, reap_received, wc, err);
 	weft_recvq_release(&msg->recvq, slot);
 	weft_plain_report(&msg->ep, slot, wc, err);
 }
@@ -106,7 +124,8 @@ static int build(struct weft_msg *msg, const struct weft_xfer *xfer, struct ibv_
 		wr->wr.rdma.remote_addr = xfer->remote[0].addr;
 		wr->wr.rdma.rkey = (uint32_t)xfer->remote[0].key;
 	}
-	return weft_direct_gather(wr, sge, &xfer->local, &msg->qp, !reads);
+	return weft_direct_gather(wr, sge, &xfer->local, &msg->qp,
+				  !(xfer->flags & (FI_READ | WEFT_GPU)));
 }
 
 static int route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **channel)

@@ -16,6 +16,13 @@ void weft_plain_tune_mlx5(struct weft_handle *handle); /* a part of that */
 void weft_plain_report_unusual(struct weft_ep *ep, const struct weft_slot *slot,
 			       const struct ibv_wc *wc, int err);
 
+/*
+ * For a receive with WEFT_GPU, which ends alone: sees that the GPU can see the message, and gives
+ * the entry back its queue's `reap`. Returns the receive's error.
+ */
+int weft_plain_land(struct weft_ep *ep, struct weft_recv *recv, weft_reap *reap,
+		    const struct ibv_wc *wc, int err);
+
 /* Reports any receive. */
 WEFT_INLINE void weft_plain_report(struct weft_ep *ep, const struct weft_slot *slot,
 				   const struct ibv_wc *wc, int err)

@@ -19,6 +19,8 @@ static struct weft_ep *reporter(struct weft_ep *srx)
 	return sharer ? sharer : srx;
 }
 
+static weft_reap reap_received;
+
 static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 {
 	struct weft_slot *slot = &recv->slot;
@@ -33,6 +35,8 @@ static void received(struct weft_recv *recv, const struct ibv_wc *wc, int err)
 		weft_loop_retry(srx->ep.loop, &srx->recvq.flush);
 		return;
 	}
+	if (unlikely(slot->flags & WEFT_GPU))
+		err = weft_plain_land(ep, recv, reap_received, wc, err);
 	weft_recvq_release(&srx->recvq, slot);
 	weft_plain_report(ep, slot, wc, err);
 }

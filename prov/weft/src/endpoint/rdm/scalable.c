@@ -138,6 +138,7 @@ static int open_context(struct weft_scalable *sep, const struct fi_info *info, b
 	ep->unable |= FI_COLLECTIVE | (transmit ? FI_RECV : TX_CAPS);
 	ep->min_multi_recv = sep->ep.min_multi_recv;
 	ep->shm = sep->ep.shm;
+	ep->gpu = sep->ep.gpu;
 	rdm->name = sep->name;
 	rdm->ctx_index = (uint16_t)(transmit ? WEFT_FIRST_TX_INDEX + index : index);
 	rdm->parent = sep;

@@ -2,6 +2,7 @@
 #include "transport/shm/serve.h"
 #include "base/handover.h"
 #include "base/log.h"
+#include "mem/gpu.h"
 #include "transport/shm/poll.h"
 #include "transport/shm/send.h"
 #include "transport/shm/window.h"
@@ -43,6 +44,53 @@ static bool grants(const struct weft_shm_channel *shm, const struct weft_record_
 	return target->len == (size_t)target->len &&
 	       (weft_shm_window_grants(shm, target, access) ||
 		weft_pd_grants(pd_of(shm), target->key, target->addr, (size_t)target->len, access));
+}
+
+/* Likewise, for a key that is none of those. */
+static const struct weft_gpu_region *find_gpu(const struct weft_shm_channel *shm,
+					      const struct weft_record_target *target,
+					      uint64_t access)
+{
+	return weft_gpu_granted(pd_of(shm), target->key, target->addr, target->len, access);
+}
+
+WEFT_COLD static bool write_gpu(const struct weft_shm_channel *shm,
+				const struct weft_record_target *target, const void *data,
+				size_t len)
+{
+	const struct weft_gpu_region *own = find_gpu(shm, target, FI_REMOTE_WRITE);
+
+	return own && !(len == target->len ? weft_gpu_land : weft_gpu_put)(shm->channel.gpu, own,
+									   target->addr, data, len);
+}
+
+WEFT_COLD static bool read_gpu(const struct weft_shm_channel *shm,
+			       const struct weft_record_target *target, void *to, size_t len)
+{
+	const struct weft_gpu_region *own = find_gpu(shm, target, FI_REMOTE_READ);
+
+	return own && !weft_gpu_get(shm->channel.gpu, own, to, target->addr, len);
+}
+
+/* Where no card can act on it, the lock of the access makes two copies one atomic step. */
+WEFT_COLD static bool change_gpu(const struct weft_shm_channel *shm,
+				 const struct weft_record_target *target,
+				 const struct weft_request *request, uint64_t *old)
+{
+	const struct weft_gpu_region *own = find_gpu(shm, target, FI_REMOTE_WRITE);
+	struct weft_device *device = shm->rail->rail.device;
+	uint64_t value;
+
+	if (!own)
+		return false;
+	if (own->reached)
+		return !device->transport->local_atomic(device, request, old);
+	if (weft_gpu_get(shm->channel.gpu, own, old, target->addr, sizeof(*old)))
+		return false;
+	if (request->opcode == WEFT_COMPARE_SWAP && *old != request->compare)
+		return true;
+	value = request->operand + (request->opcode == WEFT_FETCH_ADD ? *old : 0);
+	return !weft_gpu_put(shm->channel.gpu, own, target->addr, &value, sizeof(value));
 }
 
 static void owe(struct weft_shm_channel *shm, struct weft_shm_answer answer)
@@ -92,6 +140,8 @@ static bool do_write(struct weft_shm_channel *shm, const struct weft_record_targ
 	granted = grants(shm, target, FI_REMOTE_WRITE);
 	if (granted)
 		place((void *)(uintptr_t)target->addr, data, len);
+	else
+		granted = write_gpu(shm, target, data, len);
 	end_access(shm);
 	return granted;
 }
@@ -118,10 +168,13 @@ static bool do_atomic(struct weft_shm_channel *shm, enum weft_record_kind kind,
 		done = grants(shm, target, FI_REMOTE_READ);
 		if (done)
 			*old = atomic_load((_Atomic uint64_t *)(uintptr_t)target->addr);
+		else
+			done = read_gpu(shm, target, old, sizeof(*old));
+	} else if (weft_pd_grants(&device->pd, target->key, target->addr, sizeof(*old),
+				  FI_REMOTE_WRITE)) {
+		done = !device->transport->local_atomic(device, &request, old);
 	} else {
-		done = weft_pd_grants(&device->pd, target->key, target->addr, sizeof(*old),
-				      FI_REMOTE_WRITE) &&
-		       !device->transport->local_atomic(device, &request, old);
+		done = change_gpu(shm, target, &request, old);
 	}
 	end_access(shm);
 	return done;
@@ -132,7 +185,7 @@ static bool may_read(struct weft_shm_channel *shm, const struct weft_record_targ
 	bool granted;
 
 	begin_access(shm);
-	granted = grants(shm, target, FI_REMOTE_READ);
+	granted = grants(shm, target, FI_REMOTE_READ) || find_gpu(shm, target, FI_REMOTE_READ);
 	end_access(shm);
 	return granted;
 }
@@ -186,6 +239,8 @@ static bool copy_piece(struct weft_shm_channel *shm, struct weft_record_target *
 	if (granted && len)
 		weft_hand_over(weft_cursor_body(&shm->out.at),
 			       (const void *)(uintptr_t)target->addr, len);
+	else if (!granted)
+		granted = read_gpu(shm, target, weft_cursor_body(&shm->out.at), len);
 	end_access(shm);
 	if (granted) {
 		target->addr += len;

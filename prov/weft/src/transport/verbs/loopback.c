@@ -16,36 +16,44 @@ struct weft_loopback {
 	struct weft_region result;
 };
 
-int weft_loopback_connect(struct ibv_qp *qp, const struct weft_port *port, unsigned access)
+int weft_loopback_locate(struct ibv_qp *qp, const struct weft_port *port, struct weft_far_end *end)
+{
+	struct ibv_port_attr attr = { 0 };
+	int result = ibv_query_port(qp->context, port->number, &attr);
+
+	*end = (struct weft_far_end){ qp->qp_num, attr.lid, .mtu = attr.active_mtu, .reads_in = 1,
+				      .reads_out = 1 };
+	if (!result)
+		result = ibv_query_gid(qp->context, port->number, port->gid_index, &end->gid);
+	return weft_status_call(result);
+}
+
+int weft_loopback_aim(struct ibv_qp *qp, const struct weft_port *port,
+		      const struct weft_far_end *end, unsigned access)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
 		.pkey_index = port->pkey_index,
 		.port_num = port->number,
 		.qp_access_flags = access,
-		.dest_qp_num = qp->qp_num,
-		.max_dest_rd_atomic = 1,
-		.max_rd_atomic = 1,
+		.path_mtu = end->mtu,
+		.dest_qp_num = end->qp_number,
+		.max_dest_rd_atomic = end->reads_in,
+		.max_rd_atomic = end->reads_out,
 		.min_rnr_timer = 1,
 		.timeout = 16,
 		.retry_cnt = 6,
 		.rnr_retry = 6,
 		.ah_attr = { .port_num = port->number,
+			     .dlid = end->lid,
 			     .is_global = 1,
-			     .grh = { .sgid_index = port->gid_index, .hop_limit = 64 } },
+			     .grh = { .dgid = end->gid,
+				      .sgid_index = port->gid_index,
+				      .hop_limit = 64 } },
 	};
-	struct ibv_port_attr port_attr = { 0 };
-	int result = ibv_query_port(qp->context, port->number, &port_attr);
+	int result = ibv_modify_qp(
+		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 
-	attr.path_mtu = port_attr.active_mtu;
-	attr.ah_attr.dlid = port_attr.lid;
-	if (!result)
-		result = ibv_query_gid(qp->context, port->number, port->gid_index,
-				       &attr.ah_attr.grh.dgid);
-	if (!result)
-		result = ibv_modify_qp(qp, &attr,
-				       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-					       IBV_QP_ACCESS_FLAGS);
 	attr.qp_state = IBV_QPS_RTR;
 	if (!result)
 		result = ibv_modify_qp(qp, &attr,
@@ -59,6 +67,14 @@ int weft_loopback_connect(struct ibv_qp *qp, const struct weft_port *port, unsig
 				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
 					      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
 	return weft_status_call(result);
+}
+
+int weft_loopback_connect(struct ibv_qp *qp, const struct weft_port *port, unsigned access)
+{
+	struct weft_far_end itself;
+	int err = weft_loopback_locate(qp, port, &itself);
+
+	return err ? err : weft_loopback_aim(qp, port, &itself, access);
 }
 
 int weft_loopback_await(struct ibv_cq *cq)

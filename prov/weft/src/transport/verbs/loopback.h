@@ -4,6 +4,22 @@
 
 #include "transport/verbs/nic.h"
 
+/* What a pair is to be connected to, within this host. */
+struct weft_far_end {
+	uint32_t qp_number;
+	uint16_t lid;
+	union ibv_gid gid;
+	enum ibv_mtu mtu;
+	uint8_t reads_in, reads_out;
+};
+
+/* Describes a pair as the far end of another, with one read each way. */
+int weft_loopback_locate(struct ibv_qp *qp, const struct weft_port *port, struct weft_far_end *end);
+
+/* As the next, towards any such end. */
+int weft_loopback_aim(struct ibv_qp *qp, const struct weft_port *port,
+		      const struct weft_far_end *end, unsigned access);
+
 /* Takes a new RC pair to ready-to-send, with these of IBV_ACCESS_REMOTE_*. */
 int weft_loopback_connect(struct ibv_qp *qp, const struct weft_port *port, unsigned access);
 

@@ -1,6 +1,7 @@
 /* Opens a device, and reads its asynchronous events. */
 #include "transport/verbs/nic.h"
 #include "base/log.h"
+#include "transport/verbs/gpu.h"
 #include "transport/verbs/loopback.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
@@ -160,6 +161,9 @@ int weft_nic_open(struct weft_device **device, const struct weft_port *port,
 	weft_pd_init(&nic->device.pd, weft_nic_name(nic));
 	pthread_mutex_init(&nic->event_lock, NULL);
 	pthread_mutex_init(&nic->loopback_lock, NULL);
+	pthread_mutex_init(&nic->mover_lock, NULL);
+	/* An iWARP pair can't be connected to itself by hand, so nothing would flush a GPU. */
+	nic->device.pd.gpu.card = port->limits.iwarp ? NULL : &weft_nic_gpu_card;
 	weft_paths_init(&nic->paths);
 	err = set_up(nic);
 	if (err) {
@@ -177,12 +181,14 @@ void weft_nic_close(struct weft_device *device)
 
 	weft_service_unwatch(&nic->watch);
 	weft_loopback_close(nic);
+	weft_mover_close(nic);
 	weft_region_free(&nic->beacon);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)
 		ibv_close_device(nic->context);
 	pthread_mutex_destroy(&nic->loopback_lock);
+	pthread_mutex_destroy(&nic->mover_lock);
 	pthread_mutex_destroy(&nic->event_lock);
 	weft_paths_destroy(&nic->paths);
 	weft_pd_destroy(&device->pd);

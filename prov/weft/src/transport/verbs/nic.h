@@ -17,6 +17,8 @@ struct weft_nic {
 	struct weft_paths paths;
 	pthread_mutex_t loopback_lock;
 	struct weft_loopback *loopback; /* made on first use */
+	pthread_mutex_t mover_lock;
+	struct weft_mover *mover; /* likewise */
 	struct weft_region beacon; /* on iWARP: the source and the sink of acknowledging reads */
 };
 
@@ -26,6 +28,9 @@ int weft_nic_open(struct weft_device **device, const struct weft_port *port,
 void weft_nic_close(struct weft_device *device);
 int weft_nic_pin(struct weft_pd *pd, struct weft_region *region);
 int weft_nic_unpin(struct weft_pd *pd, struct weft_region *region);
+
+/* The IBV_ACCESS_* flags for a region's access. */
+unsigned weft_nic_access(const struct weft_nic *nic, uint64_t access);
 
 /* Reads and logs the asynchronous events that are waiting. */
 void weft_nic_read_events(struct weft_nic *nic);

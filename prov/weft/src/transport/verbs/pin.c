@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static unsigned verbs_access(const struct weft_nic *nic, uint64_t access)
+unsigned weft_nic_access(const struct weft_nic *nic, uint64_t access)
 {
 	unsigned flags = 0;
 
@@ -108,7 +108,7 @@ static int pin_with_sink(struct weft_nic *nic, struct weft_region *region, unsig
 int weft_nic_pin(struct weft_pd *pd, struct weft_region *region)
 {
 	struct weft_nic *nic = weft_container(pd, struct weft_nic, device.pd);
-	unsigned flags = verbs_access(nic, region->access);
+	unsigned flags = weft_nic_access(nic, region->access);
 	bool bindable = weft_nic_limits(nic)->windows;
 	struct ibv_mr *mr;
 

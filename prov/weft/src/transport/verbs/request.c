@@ -103,7 +103,8 @@ static int place_buffer(struct weft_qp *qp, struct ibv_send_wr *wr,
 			const struct weft_request *request, struct weft_stage **stage)
 {
 	const struct weft_sge *buffer = request->sges;
-	size_t most_inline = request->opcode == WEFT_WRITE ? qp->channel.caps.inline_size : 0;
+	bool may_inline = request->opcode == WEFT_WRITE && !(request->flags & WEFT_GPU);
+	size_t most_inline = may_inline ? qp->channel.caps.inline_size : 0;
 	size_t len = weft_min(buffer->len, weft_nic_limits(qp->engine->nic)->max_message);
 	struct ibv_sge *sge = wr->sg_list;
 	int err;

@@ -1,6 +1,7 @@
 /* The table through which the protocol reaches RDMA devices. */
 #include "transport/verbs/verbs.h"
 #include "transport/verbs/cm/channel.h"
+#include "transport/verbs/join.h"
 #include "transport/verbs/loopback.h"
 #include "transport/verbs/ports.h"
 #include "transport/verbs/request.h"
@@ -29,6 +30,8 @@ const struct weft_transport weft_verbs = {
 	.connect = weft_verbs_connect,
 	.accept = weft_verbs_accept,
 	.reject = weft_verbs_reject,
+	.locate = weft_verbs_locate,
+	.join = weft_verbs_join,
 	.knock = weft_verbs_knock,
 	.stop = weft_qp_stop,
 	.close = weft_verbs_close,
