@@ -107,6 +107,9 @@ static void take_link_down(void)
 {
 	log_capture();
 	interrupt_link(UNPLUG, PLUG);
+	/* Soft-iWARP raises no event for a lost link. */
+	if (device_is_iwarp())
+		return;
 	CHECK_LOGGED("rxe1");
 	CHECK_LOGGED("port");
 }
@@ -222,7 +225,7 @@ static void list_with_ports_down(void)
 	shell(UNPLUG);
 	log_capture();
 	CHECK_OK(fi_getinfo(test_api_version(), NULL, NULL, 0, hints, &list));
-	CHECK(!strcmp(list->domain_attr->name, "rxe0"));
+	CHECK(!strcmp(list->domain_attr->name, device_is_iwarp() ? "siw0" : "rxe0"));
 	for (struct fi_info *info = list; info; info = info->next)
 		CHECK(strcmp(info->domain_attr->name, "rxe1") != 0);
 	fi_freeinfo(list);

@@ -41,7 +41,8 @@ static void dismiss_rogue(struct scene *scene)
 static void expect_drop(struct scene *scene)
 {
 	rogue_expect(scene->rogue, RDMA_CM_EVENT_DISCONNECTED);
-	CHECK_LOGGED("dropping the connection");
+	/* A device may end it first, over a packet that is too long. */
+	WAIT_UNTIL(log_holds("dropping the connection"));
 }
 
 TEST(a_bad_greeting_is_refused, .kinds = MATCHING)
@@ -322,7 +323,9 @@ TEST(a_reply_of_the_wrong_length_fails_the_atomic, .kinds = MATCHING)
 	dismiss_rogue(&scene);
 }
 
-TEST(a_sender_that_ignores_its_credits_is_dropped, .env = "FI_WEFT_UNEXPECTED_MAX=64k")
+/* On iWARP it would first run out of buffers, which ends the connection in the device. */
+TEST(a_sender_that_ignores_its_credits_is_dropped, .env = "FI_WEFT_UNEXPECTED_MAX=64k",
+     .not_on_iwarp = RDM)
 {
 	const struct packet unwanted = { .type = EAGER, .flags = 1, .number = 1000, .body = 1000 };
 	struct scene scene = set_scene();

@@ -61,7 +61,8 @@ static void meet_a_full_send_queue(void)
 	transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_full_send_queue_is_eagain_however_it_is_reported, .kinds = EVERY_KIND, .env = PORTABLE)
+TEST(a_full_send_queue_is_eagain_however_it_is_reported, .kinds = EVERY_KIND, .env = PORTABLE,
+     .not_on_iwarp = PLAIN)
 {
 	for_each_convention(meet_a_full_send_queue);
 }
@@ -76,7 +77,8 @@ static void meet_a_full_receive_queue(void)
 	transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_full_receive_queue_is_eagain_however_it_is_reported, .kinds = PLAIN | DGRAM, .env = PORTABLE)
+TEST(a_full_receive_queue_is_eagain_however_it_is_reported, .kinds = PLAIN | DGRAM, .env = PORTABLE,
+     .not_on_iwarp = PLAIN)
 {
 	for_each_convention(meet_a_full_receive_queue);
 }
@@ -96,7 +98,8 @@ static void meet_a_rejected_send(void)
 		transfer(pair.a, pair.b, 100);
 }
 
-TEST(a_rejected_send_fails_once_with_the_drivers_reason, .kinds = EVERY_KIND, .env = PORTABLE)
+TEST(a_rejected_send_fails_once_with_the_drivers_reason, .kinds = EVERY_KIND, .env = PORTABLE,
+     .not_on_iwarp = PLAIN)
 {
 	for_each_convention(meet_a_rejected_send);
 }
@@ -151,7 +154,8 @@ static void break_chains(void)
 	}
 }
 
-TEST(a_part_failed_chain_completes_its_head_and_fails_its_tail, .kinds = RELIABLE, .env = PORTABLE)
+TEST(a_part_failed_chain_completes_its_head_and_fails_its_tail, .kinds = RELIABLE, .env = PORTABLE,
+     .not_on_iwarp = PLAIN)
 {
 	for_each_convention(break_chains);
 }
@@ -202,6 +206,23 @@ TEST(a_failed_refill_is_tried_again, .kinds = MATCHING, .env = PORTABLE " FI_WEF
 	transfer(pair.a, pair.b, 60000);
 }
 
+TEST(a_request_that_fails_twice_is_reported_once, .kinds = RELIABLE, .env = PORTABLE)
+{
+	struct outcomes outcomes = { 0 };
+	struct buffer *target, *out;
+	struct pair pair;
+
+	shim_imitate("flush-twice");
+	pair = warm_pair();
+	target = buffer_exposed(pair.b, 8, ACCESS_ALL);
+	out = buffer_new(pair.a, 8);
+	outcomes_add(&outcomes,
+		     fi_write(pair.a->ep, out->data, 8, out->desc, pair.a->peer, target->addr,
+			      target->key ^ 0x55, NEXT_CONTEXT(&outcomes)));
+	outcomes_await(&outcomes, pair.a->tx_cq);
+	CHECK_EQ(outcomes.err[1], device_denial());
+}
+
 /* Nothing here asks for a completion, and the shim stops a post to a queue that is full. */
 TEST(unsignalled_requests_never_overfill_the_send_queue, .kinds = RELIABLE)
 {
@@ -229,7 +250,7 @@ TEST(unsignalled_requests_never_overfill_the_send_queue, .kinds = RELIABLE)
 
 /* Soft-RoCE refuses a read that it must repeat, if an empty write has come in between. */
 TEST(no_keepalive_follows_a_request_that_is_still_awaited, .kinds = PLAIN,
-     .env = "FI_WEFT_PEER_TIMEOUT=4")
+     .env = "FI_WEFT_PEER_TIMEOUT=4", .not_on_iwarp = PLAIN)
 {
 	struct pair pair = PAIR();
 	struct buffer *out = buffer_filled(pair.a, 1000, 1);

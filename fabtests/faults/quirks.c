@@ -26,7 +26,7 @@ TEST(everything_works_on_strict_hardware, .kinds = EVERY_KIND)
 	workout_under("hardware");
 }
 
-TEST(a_48_byte_inline_limit_is_found_and_kept, .kinds = EVERY_KIND)
+TEST(a_48_byte_inline_limit_is_found_and_kept, .kinds = EVERY_KIND, .not_on_iwarp = PLAIN)
 {
 	workout_under("slots,inline=48");
 	if (!(test_kind & MATCHING))
@@ -54,7 +54,7 @@ TEST(rendezvous_works_without_memory_windows, .kinds = RELIABLE)
 		fi_open_ops(&nodes_first()->ep->fid, FI_WEFT_KEY_OPS, 0, (void **)&ops, NULL));
 }
 
-TEST(without_device_atomics_the_target_does_them, .kinds = RELIABLE)
+TEST(without_device_atomics_the_target_does_them, .kinds = RELIABLE, .not_on_iwarp = PLAIN)
 {
 	shim_imitate("no-atomics");
 	workout(PAIR(.caps = WORKOUT_CAPS));
@@ -84,7 +84,8 @@ TEST(shared_contexts_work_without_an_srq, .kinds = MATCHING)
 	workout(PAIR(.shared_rx = true));
 }
 
-TEST(without_an_srq_a_context_of_device_buffers_is_refused_with_the_cure, .kinds = PLAIN | DGRAM)
+TEST(without_an_srq_a_context_of_device_buffers_is_refused_with_the_cure, .kinds = PLAIN | DGRAM,
+     .not_on_iwarp = PLAIN)
 {
 	struct fid_ep *srx;
 

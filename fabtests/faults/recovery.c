@@ -160,7 +160,7 @@ TEST(a_wrong_key_fails_one_operation_and_the_next_send_works)
 		else
 			POST(fi_atomic(pair.a->ep, local->data, 1, local->desc, pair.a->peer,
 				       wrong.addr, wrong.key, FI_UINT64, FI_SUM, local));
-		expect_error(pair.a->tx_cq, local, device_denial());
+		expect_error(pair.a->tx_cq, local, round % 3 == 2 ? FI_EACCES : device_denial());
 		transfer(pair.a, pair.b, round % 2 ? 8 : 200 * KIB);
 		transfer(pair.b, pair.a, 8);
 	}
@@ -259,7 +259,8 @@ TEST(a_pair_that_breaks_while_idle_is_replaced_before_it_is_used, .over = VERBS)
 	struct pair pair = PAIR();
 
 	transfer(pair.a, pair.b, 8);
-	CHECK_EQ(shim_break_queue_pairs(), 2);
+	/* On iWARP the first takes the second with it. */
+	CHECK_GE(shim_break_queue_pairs(), device_is_iwarp() ? 1 : 2);
 	WAIT_UNTIL(!node_stats(pair.a).connections && !node_stats(pair.b).connections);
 	transfer(pair.a, pair.b, 8);
 	transfer(pair.b, pair.a, 8);

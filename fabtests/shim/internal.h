@@ -13,7 +13,7 @@ struct shim_quirks {
 	unsigned long slots, negative_errno, minus_one, no_bad_wr;
 	unsigned long no_srq, no_atomics, no_windows, no_ud, no_send_imm;
 	unsigned long erase, bad_opcode, late_established, zero_sge, tail_first;
-	unsigned long big_endian_atomics, usnic;
+	unsigned long big_endian_atomics, flush_twice, usnic;
 	unsigned long inline_size, sge, sge_rd, read_depth, queue_depth, cq_depth, message_size;
 	unsigned long fail_allocation, fail_call;
 };

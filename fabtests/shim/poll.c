@@ -65,6 +65,8 @@ static bool translate(const struct shim_cq *cq, struct ibv_wc *wc)
 	}
 	if (wc->status && shim_quirks.bad_opcode)
 		spoil(wc, sent);
+	if (wc->status && sent && shim_quirks.flush_twice)
+		qp->send_cq->echo = *wc;
 	return true;
 }
 
@@ -120,6 +122,10 @@ int shim_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 	shim_lock();
 	record = shim_cq_find(cq);
 	old = poll_backlog(record, count, wc);
+	if (old < count && record->echo.status) {
+		wc[old++] = record->echo;
+		record->echo.status = IBV_WC_SUCCESS;
+	}
 	if (old < count)
 		fresh = poll_device(record, count - old, wc + old);
 	shim_unlock();

@@ -268,6 +268,17 @@ static int shim_ibv_destroy_qp(struct ibv_qp *qp)
 	return 0;
 }
 
+/* On iWARP the kernel takes it there, so libibverbs must ask. */
+static bool is_connected(struct ibv_qp *qp)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (qp->context->device->transport_type != IBV_TRANSPORT_IWARP)
+		return qp->state == IBV_QPS_RTS;
+	return !ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) && attr.qp_state == IBV_QPS_RTS;
+}
+
 int shim_break_queue_pairs(void)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
@@ -277,7 +288,7 @@ int shim_break_queue_pairs(void)
 	for (int i = 0; i < QP_BUCKETS; i++)
 		for (struct shim_qp *record = qps[i]; record; record = record->next)
 			if (!record->dying && record->qp->qp_type == IBV_QPT_RC &&
-			    record->qp->state == IBV_QPS_RTS)
+			    is_connected(record->qp))
 				broken += !ibv_modify_qp(record->qp, &attr, IBV_QP_STATE);
 	shim_unlock();
 	return broken;

@@ -23,6 +23,7 @@ struct shim_cq {
 	size_t owed; /* completions that it would get if every queue pair failed now, SRQs aside */
 	struct ibv_wc *backlog; /* taken from the device while a queue pair was destroyed */
 	size_t backlog_count;
+	struct ibv_wc echo; /* to be given again, if its status is not 0 */
 };
 
 struct shim_qp {

@@ -26,6 +26,8 @@ static const struct {
 	{ "erase", &shim_quirks.erase },
 	/* A failed completion has rubbish in all but wr_id, status, qp_num and vendor_err. */
 	{ "bad-opcode", &shim_quirks.bad_opcode },
+	/* A failed send completes again at the next poll. */
+	{ "flush-twice", &shim_quirks.flush_twice },
 	/* ESTABLISHED comes this many milliseconds late, so that data arrives first. */
 	{ "late-established", &shim_quirks.late_established },
 	/* An SGE of length 0 means 2 GiB. */

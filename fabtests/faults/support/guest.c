@@ -1,4 +1,5 @@
-/* Builds a second pair of Soft-RoCE devices inside the guest, joined by a link that can fail. */
+/* Builds a second pair of devices inside the guest, of its own kind, joined by a link that can
+ * fail. */
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -33,11 +34,24 @@ void await_ports(void)
 {
 	shell("cd /sys/class/infiniband\n"
 	      "for port in rxe1/ports/1 rxe2/ports/1; do\n"
-	      "  until grep -q ACTIVE $port/state && grep -qs 0000:ffff: $port/gids/[0-3]; do\n"
+	      "  until grep -q ACTIVE $port/state &&\n"
+	      "    grep -qsE 'RNIC|0000:ffff:' $port/../../node_type $port/gids/[0-3]; do\n"
 	      "    sleep 0.1\n"
 	      "  done\n"
 	      "done");
 }
+
+/* TCP between two of the machine's own addresses would otherwise stay inside it. */
+#define TAKE_THE_LINK \
+	"if ip rule del pref 0 2>/dev/null; then\n" \
+	"  ip rule add pref 100 lookup local\n" \
+	"  ip rule add pref 1 iif lo from " ADDRESS_A " to " ADDRESS_B " lookup 1\n" \
+	"  ip rule add pref 2 iif lo from " ADDRESS_B " to " ADDRESS_A " lookup 2\n" \
+	"fi\n" \
+	"ip route add default dev va table 1\n" \
+	"ip route add default dev vb table 2\n" \
+	"ip neigh replace " ADDRESS_B " dev va lladdr $(cat /sys/class/net/vb/address)\n" \
+	"ip neigh replace " ADDRESS_A " dev vb lladdr $(cat /sys/class/net/va/address)\n"
 
 static void add_devices(void)
 {
@@ -49,9 +63,13 @@ static void add_devices(void)
 	      "  ip link set $link up\n"
 	      "done\n"
 	      "ip addr add " ADDRESS_A "/24 dev va\n"
-	      "ip addr add " ADDRESS_B "/24 dev vb\n"
-	      "rdma link add rxe1 type rxe netdev va\n"
-	      "rdma link add rxe2 type rxe netdev vb");
+	      "ip addr add " ADDRESS_B "/24 dev vb");
+	if (device_is_iwarp())
+		shell(TAKE_THE_LINK "rdma link add rxe1 type siw netdev va\n"
+				    "rdma link add rxe2 type siw netdev vb");
+	else
+		shell("rdma link add rxe1 type rxe netdev va\n"
+		      "rdma link add rxe2 type rxe netdev vb");
 	await_ports();
 }
 

@@ -92,6 +92,11 @@ static struct ibv_send_wr translate(const struct ibv_send_wr *from)
 	return wr;
 }
 
+static bool is_doorbell_error(int err)
+{
+	return err == -FI_ENOTCONN || err == -FI_EACCES;
+}
+
 /* Posts requests from *next on, up to a piece's worth, and leaves there the first that it didn't.
  */
 static int post_piece(struct weft_qp *qp, struct ibv_send_wr **next, struct ibv_send_wr **bad)
@@ -117,6 +122,10 @@ static int post_piece(struct weft_qp *qp, struct ibv_send_wr **next, struct ibv_
 	if (requests[count - 1].opcode == IBV_WR_RDMA_READ)
 		requests[count - 1].next = NULL;
 	result = ibv_post_send(qp->qp, requests, &refused);
+	/* Drivers that name none have taken none, but for Soft-iWARP once its connection has ended.
+	 */
+	if (result && !refused && !is_doorbell_error(weft_status_post(result)))
+		refused = requests;
 	for (size_t i = 0; result && i < count; i++, first = first->next)
 		if (refused == &requests[i])
 			*bad = first;
@@ -133,7 +142,7 @@ int weft_iwarp_post(struct weft_qp *qp, struct ibv_send_wr *first, struct ibv_se
 		result = post_piece(qp, &first, bad);
 	if (!result || *bad || weft_status_post(result) == -FI_EACCES)
 		return result;
-	/* The requests are queued, but the connection has ended. */
+	/* The requests are queued, and nothing will acknowledge them. */
 	weft_channel_fail(&qp->channel, -FI_ECONNRESET);
 	return 0;
 }

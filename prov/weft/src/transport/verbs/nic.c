@@ -121,6 +121,33 @@ static int open_context(struct weft_nic *nic)
 	return err;
 }
 
+/*
+ * libsiw can't make a queue that the kernel has mapped at page 144 of the context, which it takes
+ * for a failure, and the kernel would offer that page for ever. So an idle CQ lies across it.
+ */
+static void fill_bad_page(struct weft_nic *nic)
+{
+	enum { ENTRIES_IN_A_PAGE = 128 };
+	struct ibv_cq *spacer = ibv_create_cq(nic->context, 128 * ENTRIES_IN_A_PAGE, NULL, NULL, 0);
+
+	if (!spacer)
+		return;
+	nic->filler = ibv_create_cq(nic->context, 16 * ENTRIES_IN_A_PAGE, NULL, NULL, 0);
+	ibv_destroy_cq(spacer);
+}
+
+static int set_up_iwarp(struct weft_nic *nic)
+{
+	int err = weft_region_alloc_for(&nic->beacon, &nic->device.pd, 1,
+					FI_REMOTE_READ | FI_REMOTE_WRITE);
+
+	if (err)
+		weft_region_explain(&nic->device.pd, err, 1, "acknowledgements", NULL);
+	else if (!weft_nic_limits(nic)->pins_queues)
+		fill_bad_page(nic);
+	return err;
+}
+
 static int set_up(struct weft_nic *nic)
 {
 	int err = open_context(nic);
@@ -130,13 +157,9 @@ static int set_up(struct weft_nic *nic)
 	nic->pd = ibv_alloc_pd(nic->context);
 	if (!nic->pd)
 		return weft_errno();
-	if (weft_nic_limits(nic)->iwarp)
-		err = weft_region_alloc_for(&nic->beacon, &nic->device.pd, 1,
-					    FI_REMOTE_READ | FI_REMOTE_WRITE);
-	if (err) {
-		weft_region_explain(&nic->device.pd, err, 1, "acknowledgements", NULL);
+	err = weft_nic_limits(nic)->iwarp ? set_up_iwarp(nic) : 0;
+	if (err)
 		return err;
-	}
 	fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK);
 	return weft_service_watch(&nic->watch, nic->context->async_fd, on_events);
 }
@@ -183,6 +206,8 @@ void weft_nic_close(struct weft_device *device)
 	weft_loopback_close(nic);
 	weft_mover_close(nic);
 	weft_region_free(&nic->beacon);
+	if (nic->filler)
+		ibv_destroy_cq(nic->filler);
 	if (nic->pd)
 		ibv_dealloc_pd(nic->pd);
 	if (nic->context)

@@ -19,6 +19,7 @@ struct weft_nic {
 	struct weft_loopback *loopback; /* made on first use */
 	pthread_mutex_t mover_lock;
 	struct weft_mover *mover; /* likewise */
+	struct ibv_cq *filler; /* on Soft-iWARP: see nic.c */
 	struct weft_region beacon; /* on iWARP: the source and the sink of acknowledging reads */
 };
 

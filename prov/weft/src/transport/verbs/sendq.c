@@ -373,12 +373,16 @@ bool weft_sendq_post_last(struct weft_qp *qp)
 	return !weft_channel_idle(&qp->channel) && post_keepalive(qp);
 }
 
+WEFT_INLINE size_t slots_before(const struct weft_channel *channel, const struct weft_slot *slot)
+{
+	return (size_t)(slot - channel->tail) + (slot < channel->tail ? channel->depth + 1 : 0);
+}
+
 size_t weft_sendq_catch_up(struct weft_qp *qp, struct weft_slot *slot)
 {
 	struct weft_channel *channel = &qp->channel;
-	int64_t retired = channel->posted - (int64_t)weft_channel_in_flight(channel);
-	size_t wrap = slot < channel->tail ? channel->depth + 1 : 0;
-	size_t before = (size_t)(slot - channel->tail) + wrap;
+	int64_t retired = weft_channel_ended(channel);
+	size_t before = slots_before(channel, slot);
 
 	/* Only a chain leaves a request unsignalled that somebody waits for. */
 	if (retired < qp->chains_end)
@@ -389,8 +393,12 @@ size_t weft_sendq_catch_up(struct weft_qp *qp, struct weft_slot *slot)
 
 void weft_sendq_end(struct weft_qp *qp, struct weft_slot *slot, struct weft_status status, int err)
 {
-	size_t before = weft_sendq_catch_up(qp, slot);
+	size_t before;
 
+	/* A driver may flush a request twice, or out of turn. That must end no other. */
+	if (slots_before(&qp->channel, slot) >= weft_channel_in_flight(&qp->channel))
+		return;
+	before = weft_sendq_catch_up(qp, slot);
 	if (before)
 		weft_sendq_complete(qp, before);
 	drop_stage(qp, slot);

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/status.h"
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ static void *call(void *arg)
 	struct weft_dial *dial = arg;
 
 	dial->err = weft_status_call(rdma_connect(dial->id, &dial->param));
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	if (dial->err)
 		weft_engine_set_alarm(dial->engine, 0);
 	return NULL;
@@ -122,6 +124,13 @@ void weft_dials_attend(struct weft_engine *engine)
 	}
 }
 
+/* The kernel's wait for TCP can be interrupted. glibc would abort if it could not load this. */
+static void interrupt(struct weft_dial *dial)
+{
+	if (dlopen("libgcc_s.so.1", RTLD_NOW))
+		pthread_cancel(dial->thread);
+}
+
 void weft_dials_close(struct weft_engine *engine)
 {
 	struct weft_lock *lock = weft_engine_loop(engine)->lock;
@@ -132,6 +141,8 @@ void weft_dials_close(struct weft_engine *engine)
 	weft_list_each (&left, struct weft_dial, link, dial)
 		dial->id->context = NULL;
 	weft_lock_leave(lock);
-	weft_list_each (&left, struct weft_dial, link, dial)
+	weft_list_each (&left, struct weft_dial, link, dial) {
+		interrupt(dial);
 		destroy(dial);
+	}
 }

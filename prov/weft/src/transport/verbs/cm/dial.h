@@ -24,7 +24,10 @@ void weft_dial_abandon(struct weft_dial *dial);
 /* At the engine's alarm: reports the calls that have failed. */
 void weft_dials_attend(struct weft_engine *engine);
 
-/* With no lock held, once the engine's pairs are closed. Waits for the abandoned ones' outcomes. */
+/*
+ * With no lock held, once the engine's pairs are closed. Waits for the outcomes of the abandoned
+ * requests that have reached their hosts.
+ */
 void weft_dials_close(struct weft_engine *engine);
 
 #endif

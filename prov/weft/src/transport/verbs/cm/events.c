@@ -120,8 +120,8 @@ static void dispatch(struct weft_cm *cm, const struct rdma_cm_event *raw,
 		hand_over(cm, event, WEFT_CM_REJECTED, -FI_ECONNREFUSED);
 		return;
 	case RDMA_CM_EVENT_DISCONNECTED:
-		/* The connection may have had a whole life since the last poll. */
-		if (cm->qp && cm->qp->iwarp.accepted)
+		/* A completion may give a better reason, or show that it had been established. */
+		if (cm->qp && cm->qp->is_iwarp)
 			weft_engine_drain(cm->qp->engine);
 		hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
 		return;
