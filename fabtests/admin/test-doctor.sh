@@ -64,10 +64,15 @@ restore_device() {
 
 test_healthy_host_passes_every_check() {
 	doctor 0
-	for check in libfabric plug-in permissions device port address gid memlock userfaultfd; do
+	for check in libfabric plug-in permissions device port address memlock userfaultfd; do
 		expect_finding ok "$check" .
 	done
-	expect_finding ok transfer 'rxe0 at 192.0.2.1.* through the device'
+	if [[ -e /sys/class/infiniband/siw0 ]]; then
+		expect_finding ok port 'siw0 port 1 is active: iWARP'
+	else
+		expect_finding ok gid .
+	fi
+	expect_finding ok transfer '(rxe|siw)0 at 192.0.2.1.* through the device'
 	expect_finding ok shm 'through shared memory'
 	expect_finding skipped mpi 'neither'
 	expect_match out '^weft will work here: 0 problems, 0 warnings'
