@@ -78,6 +78,35 @@ test_a_device_that_is_not_there_is_named() {
 	expect_match err 'no PCI device ffff:ff:1f.7'
 }
 
+# near_gpus DEVICE_NUMBERS [NAME=VALUE]...: GPU 0 shares a switch with mlx5_1, and GPU 1 with mlx5_0.
+near_gpus() {
+	cat >made-up-host <<'EOF'
+#!/bin/sh -e
+mount -t tmpfs none /sys/bus
+mkdir -p /sys/bus/pci/devices
+for n in 0 1; do
+	ln -s "../pci0000:00/switch$n/0000:a$((1 - n)):00.0" /sys/bus/pci/devices/
+	ln -s "../pci0000:00/switch$n/0000:b$n:00.0" /sys/bus/pci/devices/
+	ln -s "$(realpath /sys/class/infiniband/mlx5_$n/device)" /sys/bus/0000:b$n:00.0
+	ln -sfn /sys/bus/0000:b$n:00.0 /sys/class/infiniband/mlx5_$n/device
+done
+exec "$@"
+EOF
+	chmod +x made-up-host
+	configure ib0 0 0 0 1
+	expect_order "$@" ./made-up-host "$src/fabtests/gpu/with-gpu" fi_info
+}
+
+test_the_port_nearest_a_gpu_comes_first() {
+	near_gpus 10 FI_WEFT_NEAR=cuda:0
+	near_gpus 01 FI_WEFT_NEAR=cuda:1
+	near_gpus 10 FI_WEFT_NEAR=00000000:A0:00.0
+	near_gpus 01 FI_WEFT_NEAR=cuda LOCAL_RANK=1
+	near_gpus 10 FI_WEFT_NEAR=cuda LOCAL_RANK=2
+	near_gpus 01 FI_WEFT_NEAR=cuda:2 FI_LOG_LEVEL=warn
+	expect_match err 'no cuda:2 among the 2 GPUs'
+}
+
 doctor() {
 	on_ports "$1" PATH=/nonexistent "$build/util/doctor/weft-doctor"
 	grep -A1 -E '^[a-z]+ +subnet ' out >found || true

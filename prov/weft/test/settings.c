@@ -196,6 +196,12 @@ static void a_place_is_a_word_or_a_pci_address(void **state)
 		assert_int_equal(weft_settings.near.kind, WEFT_NEAR_AUTO);
 		assert_logged("a PCI address");
 	}
+	load("FI_WEFT_NEAR", "CUDA:3");
+	assert_true(weft_settings.near.cuda && weft_settings.near.gpu == 3);
+	load("FI_WEFT_NEAR", "cuda");
+	assert_true(weft_settings.near.cuda && weft_settings.near.gpu == -1);
+	load("FI_WEFT_NEAR", "cuda:");
+	assert_logged("cuda:N");
 	load("FI_WEFT_NEAR", "Off");
 	assert_int_equal(weft_settings.near.kind, WEFT_NEAR_NOTHING);
 }

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define KIB (1ULL << 10)
 #define MIB (1ULL << 20)
@@ -77,6 +78,7 @@ static const struct setting table[] = {
 	  "Most queue pairs that an RDM endpoint keeps, of those that it can close; if unset, "
 	  "1024 or what the locked-memory limit allows" },
 	{ FIELD(shm), SWITCH, 0, 0, "Let RDM peers on one host use shared memory" },
+	{ FIELD(hmem), OPTION, 0, 0, "Offer FI_HMEM; with auto, where GPU memory can be reached" },
 	{ FIELD(mlx5), SWITCH, 0, 0, "On mlx5 devices, write the queues without calling libmlx5" },
 	{ FIELD(layering), SWITCH, 0, 0, "Let ofi_rxm and ofi_rxd run on top of weft" },
 	{ FIELD(stats), SWITCH, 0, 0, "Log each endpoint's statistics at close, at level warn" },
@@ -96,13 +98,26 @@ static bool store_names(const struct setting *setting, const char *text)
 	return true;
 }
 
+static bool store_gpu(struct weft_near *near, const char *text)
+{
+	const char *number = text + strlen("cuda");
+	uint64_t gpu = 0;
+
+	if (strncasecmp(text, "cuda", strlen("cuda")) != 0 ||
+	    (*number && (!weft_spelling_size(number + (*number == ':'), &gpu) || gpu > INT16_MAX)))
+		return false;
+	near->cuda = true;
+	near->gpu = *number ? (int)gpu : -1;
+	return true;
+}
+
 static bool store_place(struct weft_near *near, const char *text)
 {
 	if (weft_spelling_lists("cpu,process,yes,on,true,1", text))
 		near->kind = WEFT_NEAR_PROCESS;
 	else if (weft_spelling_lists("none,nothing,no,off,false,0", text))
 		near->kind = WEFT_NEAR_NOTHING;
-	else if (weft_spelling_pci(text, &near->pci))
+	else if (store_gpu(near, text) || weft_spelling_pci(text, &near->pci))
 		near->kind = WEFT_NEAR_DEVICE;
 	else
 		return weft_spelling_lists("auto", text);
@@ -202,7 +217,9 @@ static struct words range(const struct setting *setting)
 			"names with commas between, to 255 characters; default: all"
 		};
 	if (setting->kind == PLACE)
-		return (struct words){ "auto, cpu, none or a PCI address; default: auto" };
+		return (struct words){
+			"auto, cpu, none, cuda, cuda:N or a PCI address; default: auto"
+		};
 	if (setting->kind == OPTION)
 		return (struct words){ "auto, yes or no; default: auto" };
 	if (setting->kind == SWITCH)

@@ -16,7 +16,10 @@ enum weft_near_kind {
 /* What the port that is listed first should be near. */
 struct weft_near {
 	enum weft_near_kind kind;
-	struct fi_pci_attr pci; /* of the device */
+	/* The device is a CUDA GPU, or else is at `pci`. */
+	bool cuda;
+	int gpu; /* -1: by the local rank */
+	struct fi_pci_attr pci;
 };
 
 enum weft_option { WEFT_AUTO, WEFT_YES, WEFT_NO };

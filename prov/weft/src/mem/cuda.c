@@ -1,6 +1,7 @@
 /* Opens libcuda, and calls it in a GPU's primary context, whichever thread this is. */
 #include "mem/cuda.h"
 #include "base/log.h"
+#include "base/spelling.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct weft_cuda {
 static struct {
 	int (*init)(unsigned flags);
 	int (*count)(int *count);
+	int (*pci_address)(char *text, int len, int device);
 	int (*error_name)(int error, const char **name);
 	int (*retain)(void **context, int device);
 	int (*release)(int device);
@@ -48,6 +50,7 @@ static void load(void)
 	    !FIND(pop, "cuCtxPopCurrent_v2") || !FIND(open_stream, "cuStreamCreate") ||
 	    !FIND(close_stream, "cuStreamDestroy_v2") || !FIND(await, "cuStreamSynchronize") ||
 	    !FIND(put, "cuMemcpyHtoDAsync_v2") || !FIND(get, "cuMemcpyDtoHAsync_v2") ||
+	    !FIND(pci_address, "cuDeviceGetPCIBusId") ||
 	    !FIND(set_attribute, "cuPointerSetAttribute")) {
 		weft_info("no CUDA driver: %s", dlerror());
 		return;
@@ -64,6 +67,21 @@ bool weft_cuda_is_present(void)
 
 	pthread_once(&once, load);
 	return driver.present;
+}
+
+int weft_cuda_count(void)
+{
+	int count = 0;
+
+	return weft_cuda_is_present() && !driver.count(&count) ? count : 0;
+}
+
+bool weft_cuda_locate(int device, struct fi_pci_attr *pci)
+{
+	char text[32];
+
+	return weft_cuda_is_present() && !driver.pci_address(text, sizeof(text), device) &&
+	       weft_spelling_pci(text, pci);
 }
 
 static int checked(int result, int device, const char *deed)

@@ -10,6 +10,10 @@ struct weft_cuda;
 /* Whether the driver is there, and has a GPU. */
 bool weft_cuda_is_present(void);
 
+/* The GPUs that this process sees, and where one is. They log nothing, and make no context. */
+int weft_cuda_count(void);
+bool weft_cuda_locate(int device, struct fi_pci_attr *pci);
+
 /* These return -FI_ENODEV without a driver, and log the driver's other errors. */
 int weft_cuda_open(struct weft_cuda **cuda, int device);
 void weft_cuda_close(struct weft_cuda *cuda);

@@ -3,6 +3,7 @@
 #include "api/info/siblings.h"
 #include "api/info/sysctl.h"
 #include "base/log.h"
+#include "mem/cuda.h"
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
@@ -174,15 +175,31 @@ static int is_open_mpi(struct dl_phdr_info *object, size_t size, void *arg)
 	return strstr(object->dlpi_name, "/libopen-pal") != NULL;
 }
 
+static bool find_gpu(int gpu, struct fi_pci_attr *pci)
+{
+	int count = weft_cuda_count();
+
+	if (gpu < 0)
+		gpu = count && own_rank > 0 ? (int)(own_rank % count) : 0;
+	if (gpu < count && weft_cuda_locate(gpu, pci))
+		return true;
+	weft_warn("ignoring FI_WEFT_NEAR: there is no cuda:%d among the %d GPUs that this process "
+		  "sees; see weft-doctor",
+		  gpu, count);
+	return false;
+}
+
 static bool find_device(struct weft_place *place, const struct weft_near *near)
 {
-	const struct fi_pci_attr *pci = &near->pci;
+	struct fi_pci_attr pci = near->pci;
 
-	weft_place_of_pci(place, "", pci);
+	if (near->cuda && !find_gpu(near->gpu, &pci))
+		return false;
+	weft_place_of_pci(place, "", &pci);
 	if (!*place->path)
 		weft_warn("ignoring FI_WEFT_NEAR: this host has no PCI device %04x:%02x:%02x.%x; "
 			  "see lspci -D",
-			  pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+			  pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
 	return *place->path;
 }
 
