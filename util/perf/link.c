@@ -11,7 +11,6 @@
 #include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define API_VERSION FI_VERSION(1, 17)
 
@@ -48,6 +47,10 @@ static struct fi_info *make_hints(const struct link *link)
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	if (link_is_on_gpu(link)) {
+		hints->caps |= FI_HMEM;
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
+	}
 	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
 	hints->fabric_attr->prov_name = options->provider ? strdup(options->provider) : NULL;
 	return hints;
@@ -68,11 +71,12 @@ static void find_provider(struct link *link)
 		rc = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &link->info);
 	fi_freeinfo(hints);
 	if (rc)
-		fail("no provider%s%s offers --op %s on --endpoint %s%s%s%s%s; see fi_info, or "
+		fail("no provider%s%s offers --op %s on --endpoint %s%s%s%s%s%s; see fi_info, or "
 		     "FI_LOG_LEVEL=info for the reason",
 		     name ? " named " : "", name ? name : "",
 		     options_word(&options->shared, SET_OP),
 		     options_word(&options->shared, SET_ENDPOINT),
+		     link_is_on_gpu(link) ? " with GPU memory" : "",
 		     options->domain ? " in domain " : "", options->domain ? options->domain : "",
 		     options->source ? " at " : "", options->source ? options->source : "");
 }
@@ -125,6 +129,33 @@ static size_t plan_area(const struct link *link, struct area *area, size_t count
 	return slot + area->stride * (count - 1);
 }
 
+static void register_memory(struct link *link, uint64_t access)
+{
+	/* A newer libfabric's structure is longer, and a provider may copy all of it. */
+	union {
+		char room[256];
+		struct fi_mr_attr attr;
+	} padded = { 0 };
+	struct fi_mr_attr *attr = &padded.attr;
+	struct iovec all = { link->memory.base, link->memory.size };
+	int rc;
+
+	attr->mr_iov = &all;
+	attr->iov_count = 1;
+	attr->access = access;
+	attr->requested_key = 1;
+	if (link_is_on_gpu(link)) {
+		attr->iface = FI_HMEM_CUDA;
+		attr->device.cuda = link->memory.gpu;
+	}
+	rc = fi_mr_regattr(link->domain, attr, 0, &link->mr);
+	if (rc)
+		fail("cannot register %zu bytes of buffers: %s; %s or lower --size", all.iov_len,
+		     fi_strerror(-rc),
+		     link_is_on_gpu(link) ? "see weft-doctor" : "raise ulimit -l");
+	link->desc = fi_mr_desc(link->mr);
+}
+
 static void open_memory(struct link *link)
 {
 	bool messages = op_is_message(link->setting[SET_OP]);
@@ -132,27 +163,16 @@ static void open_memory(struct link *link)
 				     FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 	size_t window = link->setting[SET_WINDOW], out_size, size;
 	uint64_t ours[2], theirs[2];
-	int rc;
 
 	out_size = plan_area(link, &link->out, window, link->info->tx_attr->mode);
 	size = out_size + plan_area(link, &link->in, messages ? receive_depth(link) : window,
 				    link->info->rx_attr->mode);
-	link->memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-	if (link->memory == MAP_FAILED)
-		fail("cannot allocate %zu bytes of buffers; lower --size or --window", size);
-	link->memory_size = size;
-	link->out.base = link->memory;
-	link->in.base = link->memory + out_size;
+	memory_open(&link->memory, size, link->max_size);
+	link->out.base = link->memory.base;
+	link->in.base = link->memory.base + out_size;
 
-	if (!messages || link->info->domain_attr->mr_mode & FI_MR_LOCAL) {
-		rc = fi_mr_reg(link->domain, link->memory, size, access, 0, 1, 0, &link->mr, NULL);
-		if (rc)
-			fail("cannot register %zu bytes of buffers: %s; raise ulimit -l or lower "
-			     "--size",
-			     size, fi_strerror(-rc));
-		link->desc = fi_mr_desc(link->mr);
-	}
+	if (!messages || link->info->domain_attr->mr_mode & FI_MR_LOCAL || link_is_on_gpu(link))
+		register_memory(link, access);
 	ours[0] = link->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)link->in.base :
 								       out_size;
 	ours[1] = link->mr ? fi_mr_key(link->mr) : 0;
@@ -180,6 +200,7 @@ void link_open(struct link *link, const struct options *options, bool client)
 			       .setting = options->shared.value,
 			       .client = client,
 			       .peer = FI_ADDR_UNSPEC };
+	memory_choose(&link->memory, options->gpu);
 	find_provider(link);
 	agree_on_provider(link);
 	size_queues(link);
@@ -221,5 +242,5 @@ void link_close(struct link *link)
 	CLOSE(link->eq);
 	CLOSE(link->fabric);
 	fi_freeinfo(link->info);
-	munmap(link->memory, link->memory_size);
+	memory_close(&link->memory);
 }

@@ -33,8 +33,7 @@ struct link {
 	struct fid_ep *rx; /* where receives are posted */
 	fi_addr_t peer;
 
-	char *memory;
-	size_t memory_size;
+	struct memory memory;
 	struct fid_mr *mr;
 	void *desc;
 	size_t max_size; /* the largest size of the run that both ends can carry */
@@ -52,6 +51,11 @@ const char *link_transport(const struct link *link);
 /* Fails, naming the call, if `rc` is a libfabric error. */
 void link_must(long rc, const char *call);
 #define MUST(function, ...) link_must(function(__VA_ARGS__), #function)
+
+static inline bool link_is_on_gpu(const struct link *link)
+{
+	return link->options->gpu != MEMORY_HOST;
+}
 
 static inline char *area_slot(const struct area *area, size_t slot)
 {

@@ -17,6 +17,7 @@ static void agree_on_settings(struct options *options, bool client)
 	control_swap(options->shared.value, theirs.value, SETTING_COUNT);
 	if (!client)
 		options_adopt(&options->shared, &theirs);
+	options_check_memory(options);
 	control_swap(NULL, NULL, 0);
 }
 
@@ -81,6 +82,7 @@ int main(int argc, char **argv)
 	options_parse(&options, argc, argv);
 	if (options.host || options.local)
 		options_settle(&options.shared);
+	options_check_memory(&options);
 	if (options.json)
 		saved_check_path(options.json);
 

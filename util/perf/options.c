@@ -64,6 +64,7 @@ static const struct option long_options[] = {
 	{ "local", no_argument, NULL, 'l' },
 	{ "provider", required_argument, NULL, 'p' },
 	{ "domain", required_argument, NULL, 'd' },
+	{ "memory", required_argument, NULL, 'm' },
 	{ "source", required_argument, NULL, OPT_SOURCE },
 	{ "port", required_argument, NULL, OPT_PORT },
 	{ "timeout", required_argument, NULL, OPT_TIMEOUT },
@@ -98,6 +99,7 @@ void options_print_help(void)
 	     "For each end:\n"
 	     "  -p, --provider NAME  the libfabric provider (FI_PROVIDER, or else the first)\n"
 	     "  -d, --domain NAME    the device\n"
+	     "  -m, --memory WHERE   host (default), or a GPU: cuda, cuda:1 and so on\n"
 	     "      --source ADDRESS the local address\n"
 	     "      --port PORT      the server's TCP port (" DEFAULT_PORT ")\n"
 	     "      --timeout S      give up after S seconds in which nothing completes (60)\n"
@@ -162,6 +164,23 @@ static void set_sizes(struct settings *settings, char *text)
 	set(settings, SET_MAX_SIZE, colon ? colon + 1 : text);
 }
 
+static int parse_memory(const char *text)
+{
+	const char *number;
+	char *end;
+	unsigned long gpu;
+
+	if (!strcasecmp(text, "host"))
+		return MEMORY_HOST;
+	if (!strcasecmp(text, "cuda"))
+		return 0;
+	number = strncasecmp(text, "cuda:", strlen("cuda:")) ? "" : text + strlen("cuda:");
+	gpu = strtoul(number, &end, 10);
+	if (!isdigit((unsigned char)*number) || *end || gpu > INT16_MAX)
+		fail_usage("--memory must be host, cuda or cuda:NUMBER, not '%s'", text);
+	return (int)gpu;
+}
+
 static void take_option(struct options *options, int option, char *text)
 {
 	struct settings *shared = &options->shared;
@@ -209,6 +228,9 @@ static void take_option(struct options *options, int option, char *text)
 	case 'd':
 		options->domain = text;
 		break;
+	case 'm':
+		options->gpu = parse_memory(text);
+		break;
 	case OPT_SOURCE:
 		options->source = text;
 		break;
@@ -238,9 +260,9 @@ void options_parse(struct options *options, int argc, char **argv)
 {
 	int option;
 
-	*options = (struct options){ .port = DEFAULT_PORT, .timeout = 60 };
-	while ((option = getopt_long(argc, argv, ":o:e:s:n:w:c:bvlp:d:j:qh", long_options, NULL)) >=
-	       0) {
+	*options = (struct options){ .port = DEFAULT_PORT, .gpu = MEMORY_HOST, .timeout = 60 };
+	while ((option = getopt_long(argc, argv, ":o:e:s:n:w:c:bvlp:d:m:j:qh", long_options,
+				     NULL)) >= 0) {
 		if (option == ':' || option == '?')
 			fail_option(option, argv);
 		take_option(options, option, optarg);
@@ -312,6 +334,13 @@ void options_settle(struct settings *settings)
 	set_default(settings, SET_PEERS, 1);
 	set_default(settings, SET_WINDOW, default_window(value));
 	check(value);
+}
+
+void options_check_memory(const struct options *options)
+{
+	if (options->gpu != MEMORY_HOST && op_is_atomic(options->shared.value[SET_OP]))
+		fail_usage("--op %s goes with --memory host only",
+			   options_word(&options->shared, SET_OP));
 }
 
 void options_adopt(struct settings *server, const struct settings *client)

@@ -2,6 +2,8 @@
 #ifndef PERF_OPTIONS_H
 #define PERF_OPTIONS_H
 
+#include "memory.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -39,6 +41,7 @@ struct options {
 	struct settings shared;
 	const char *host; /* NULL on the server */
 	const char *port, *provider, *domain, *source, *json;
+	int gpu; /* that holds this end's buffers, or MEMORY_HOST */
 	unsigned int timeout; /* seconds */
 	bool local, quiet;
 };
@@ -49,6 +52,9 @@ void options_print_help(void);
 
 /* Fills in defaults, and exits with one line if the settings contradict each other. */
 void options_settle(struct settings *settings);
+
+/* Exits with one line if this end's memory doesn't suit the operation. */
+void options_check_memory(const struct options *options);
 
 /* The server takes the client's settled settings, and fails if it was given other ones. */
 void options_adopt(struct settings *server, const struct settings *client);

@@ -58,6 +58,8 @@ static json_t *describe_run(const struct link *link)
 	json_object_set_new(run, "domain", describe_name(link->info->domain_attr->name));
 	if (transport)
 		json_object_set_new(run, "transport", json_string(transport));
+	if (link_is_on_gpu(link))
+		json_object_set_new(run, "memory", json_sprintf("cuda:%d", link->memory.gpu));
 	json_object_set_new(run, "test", json_string(options_word(shared, SET_TEST)));
 	json_object_set_new(run, "op", json_string(options_word(shared, SET_OP)));
 	json_object_set_new(run, "endpoint", json_string(options_word(shared, SET_ENDPOINT)));

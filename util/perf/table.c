@@ -17,6 +17,8 @@ void table_print_head(const struct link *link)
 	       setting[SET_WAIT] == WAIT_SLEEP ? "sleeping" : "polling");
 	if (transport)
 		printf(", through %s", strcmp(transport, "shm") ? "the device" : "shared memory");
+	if (link_is_on_gpu(link))
+		printf(", this end's buffers on cuda:%d", link->memory.gpu);
 	if (setting[SET_TEST] == TEST_LATENCY)
 		printf(", %s", op_is_message(setting[SET_OP]) ? "half a round trip" : "round trip");
 	else

@@ -25,10 +25,13 @@ static char *payload(const struct area *area, size_t slot)
 	return area_slot(area, slot) + area->prefix;
 }
 
+static const void *view(const struct traffic *traffic, const void *data)
+{
+	return memory_view(&traffic->link->memory, data, traffic->size);
+}
+
 static void take_message(struct traffic *traffic, struct request *request, size_t size)
 {
-	const char *data = payload(&traffic->link->in, request->slot);
-
 	traffic->spent[traffic->spent_count++] = request;
 	if (!size) {
 		traffic->tally.acks_received++;
@@ -38,6 +41,7 @@ static void take_message(struct traffic *traffic, struct request *request, size_
 		fail("a message of %zu bytes arrived as %zu bytes", traffic->size, size);
 	traffic->tally.received++;
 	if (traffic->verify) {
+		const void *data = view(traffic, payload(&traffic->link->in, request->slot));
 		uint64_t serial = pattern_serial(data, size);
 
 		pattern_check(data, size, serial);
@@ -58,7 +62,7 @@ static void finish_transmit(struct traffic *traffic, const struct request *reque
 			     traffic->counter);
 		traffic->counter++;
 	} else if (traffic->verify && traffic->op == OP_READ) {
-		pattern_check(data, traffic->size, request->slot + 1);
+		pattern_check(view(traffic, data), traffic->size, request->slot + 1);
 	}
 }
 
@@ -241,8 +245,8 @@ void traffic_start(struct traffic *traffic, size_t endpoint, uint64_t flags)
 
 	/* Serial numbers start at 1, so that zeroed memory never passes. */
 	if (traffic->verify && !op_is_atomic(traffic->op))
-		pattern_fill(payload(&link->out, request->slot), traffic->size,
-			     traffic->op == OP_READ ? ~request->slot : serial);
+		memory_fill(&link->memory, payload(&link->out, request->slot), traffic->size,
+			    traffic->op == OP_READ ? ~request->slot : serial);
 	if (traffic->op == OP_WRITE && (traffic->verify || link->setting[SET_TEST] == TEST_LATENCY))
 		flags |= FI_DELIVERY_COMPLETE;
 	while (is_refused(traffic, post(traffic, link->ep[endpoint], request, flags),
@@ -280,11 +284,11 @@ void traffic_begin_round(struct traffic *traffic, size_t size)
 	traffic->idle_since = 0;
 	traffic->inject = op_is_message(traffic->op) && size <= link->info->tx_attr->inject_size &&
 			  !link->out.prefix && link->setting[SET_CHAIN] == 1 &&
-			  !link->setting[SET_NO_INJECT];
+			  !link->setting[SET_NO_INJECT] && !link_is_on_gpu(link);
 	if (traffic->verify && (traffic->op == OP_READ || traffic->op == OP_WRITE))
 		for (size_t slot = 0; slot < link->in.count; slot++)
-			pattern_fill(area_slot(&link->in, slot), size,
-				     traffic->op == OP_READ ? slot + 1 : 0);
+			memory_fill(&link->memory, area_slot(&link->in, slot), size,
+				    traffic->op == OP_READ ? slot + 1 : 0);
 	replace_receives(traffic);
 	control_swap(NULL, NULL, 0);
 }
@@ -297,8 +301,8 @@ static void check_incoming(const struct traffic *traffic, uint64_t count)
 	if (traffic->op == OP_WRITE) {
 		/* Later writes have covered all but the last window. */
 		for (uint64_t serial = count; serial && serial + in->count > count; serial--)
-			pattern_check(area_slot(in, (serial - 1) % in->count), traffic->size,
-				      serial);
+			pattern_check(view(traffic, area_slot(in, (serial - 1) % in->count)),
+				      traffic->size, serial);
 	} else if (op_is_message(traffic->op)) {
 		for (uint64_t serial = 1; serial <= count; serial++)
 			sum += pattern_clip(serial, traffic->size);
