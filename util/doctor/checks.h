@@ -33,4 +33,7 @@ bool weft_needs_no_device(void);
 /* A short transfer to itself on each address that weft lists, and through shared memory. */
 void check_transfers(void);
 
+/* Whether each device reaches each CUDA GPU. The worst finding is a warning. */
+void check_gpus(void);
+
 #endif

@@ -47,6 +47,8 @@ static void run_checks(void)
 	else
 		report(STATUS_SKIPPED, "transfer", "not tried: it needs %s",
 		       library ? "a usable port" : "the plug-in");
+	if (library && devices)
+		check_gpus();
 	check_mpis(!report_count(STATUS_PROBLEM));
 }
 
