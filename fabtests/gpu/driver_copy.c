@@ -71,8 +71,11 @@ static CUresult step(CUstream stream, uint64_t number)
 
 static CUresult drain(CUstream stream, uint64_t number)
 {
-	while (step(stream, number))
-		;
+	for (struct copy *copy = TAILQ_FIRST(&waiting), *next; copy; copy = next) {
+		next = TAILQ_NEXT(copy, link);
+		if (copy->stream == stream && copy->number <= number)
+			finish(copy);
+	}
 	return CUDA_SUCCESS;
 }
 
