@@ -85,6 +85,8 @@ struct fi_weft_traffic {
 	uint64_t bytes;
 };
 
+enum { FI_WEFT_RAILS_MAX = 8 };
+
 /* Later releases only add fields at the end. */
 struct fi_weft_stats {
 	struct fi_weft_traffic eager; /* sent without a handshake */
@@ -121,6 +123,10 @@ struct fi_weft_stats {
 	uint64_t gpu_direct_bytes; /* sent, written or read straight between the card and a GPU */
 	uint64_t gpu_moved_bytes; /* moved by the card between a host buffer and a GPU */
 	uint64_t gpu_copied_bytes; /* copied by the CUDA driver or the application's functions */
+	uint64_t rails; /* the ports that an RDM endpoint can spread a long message over */
+	uint64_t rail_bytes[FI_WEFT_RAILS_MAX]; /* of long messages received; the first rail is 0 */
+	uint64_t rail_failures; /* of further rails, in mid-transfer */
+	struct fi_weft_traffic stripes; /* parts of `rendezvous` that were lent on further rails */
 };
 
 struct fi_weft_stats_ops {

@@ -43,6 +43,12 @@ static void each_kind_has_its_bytes(void **state)
 		    .params = { 8192, 65536, 258, .buffers = 8, .counts_buffers = true });
 	CHECK_BYTES("w\x11\x08\x02" PARAMS "\x00\x00hi", .kind = WEFT_HANDSHAKE_EMULATED,
 		    .params = { 8192, 65536, 258 }, .user = "hi", .user_len = 2);
+	CHECK_BYTES("w\x11\x03\x00" PARAMS "\x00\x01" IDENTITY, .kind = WEFT_HANDSHAKE_RDM,
+		    .params = { 8192, 65536, 258, .rails = true },
+		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
+	CHECK_BYTES("w\x11\x07\x00\x88\x77\x66\x55\x44\x33\x22\x11\x04\x03\x02\x01",
+		    .kind = WEFT_HANDSHAKE_BRANCH, .ticket = 0x1122334455667788,
+		    .serial = 0x01020304);
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });
@@ -71,7 +77,7 @@ static void refusals_keep_their_numbers(void **state)
 		WEFT_REFUSED_BY_USER, WEFT_REFUSED_MALFORMED,  WEFT_REFUSED_KIND,
 		WEFT_REFUSED_CROSSED, WEFT_REFUSED_ELSEWHERE,  WEFT_REFUSED_NO_CONTEXT,
 		WEFT_REFUSED_BUSY,    WEFT_REFUSED_UNANSWERED, WEFT_REFUSED_FULL,
-		WEFT_REFUSED_SHORT,
+		WEFT_REFUSED_SHORT,   WEFT_REFUSED_BRANCH,
 	};
 
 	for (size_t i = 0; i < weft_count(in_order); i++)
@@ -114,7 +120,7 @@ static void each_field_out_of_range_is_refused(void **state)
 {
 	static const uint8_t faults[][2] = {
 		{ 0, 'x' },   { 1, 0x01 }, { 1, 0x10 },	 { 2, 0 },     { 2, 6 },
-		{ 2, 7 },     { 3, 25 },   { 5, 0x1f },	 { 6, 0x10 },  { 10, 0 },
+		{ 2, 9 },     { 3, 25 },   { 5, 0x1f },	 { 6, 0x10 },  { 10, 0 },
 		{ 10, 0x05 }, { 13, 0 },   { 13, 0x80 }, { 15, 0x10 },
 	};
 

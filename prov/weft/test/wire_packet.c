@@ -2,6 +2,7 @@
 #include "unit.h"
 #include "wire/collective.h"
 #include "wire/packet.h"
+#include "wire/rail.h"
 #include <rdma/fi_domain.h>
 
 #define TAG 0x1122334455667788
@@ -11,6 +12,7 @@
 #define U32(low) low "\0\0\0"
 #define U64(low) low "\0\0\0\0\0\0\0"
 #define SEGMENT_BYTES "\0\x10\0\0\0\x7f\0\0" U64("\x08") U64("\x63")
+#define RAIL_BYTES "\x2f\x1d\xc0\0\x02\x07"
 #define TEXT(bytes) bytes, sizeof(bytes) - 1
 
 static const struct fi_rma_iov segment = { 0x7f0000001000, 8, 0x63 };
@@ -69,6 +71,12 @@ static const struct golden {
 	  TEXT("\x03\x80\x01\0" U32("\x07") U64("\0") U64("\x08") SEGMENT_BYTES),
 	  0 },
 	{ { WEFT_PACKET_REPOSTED, .number = 3 }, TEXT("\x0c\0\0\0" U32("\x03") U64("\0")), 0 },
+	{ { WEFT_PACKET_RAIL, .number = 2, .word = TAG },
+	  TEXT("\x0e\0\0\0" U32("\x02") TAG_BYTES RAIL_BYTES),
+	  6 },
+	{ { WEFT_PACKET_STRIPE, 0, 1, .number = 2, .word = 9, .segments = &segment },
+	  TEXT("\x0f\0\x01\0" U32("\x02") U64("\x09") SEGMENT_BYTES),
+	  0 },
 };
 
 enum {
@@ -132,6 +140,27 @@ static void the_short_way_takes_whole_messages_and_gives_the_same_bytes(void **s
 	}
 }
 
+static void check_rail(const char *bytes, size_t len, const char *text)
+{
+	uint8_t out[WEFT_RAIL_NAME_MAX];
+	union weft_addr name;
+
+	assert_true(weft_rail_name_decode(&name, (const uint8_t *)bytes, len));
+	assert_string_equal(weft_addr_str(&name), text);
+	assert_int_equal(weft_rail_name_encode(&name, out), len);
+	assert_memory_equal(out, bytes, len);
+	assert_false(weft_rail_name_decode(&name, out, len - 1));
+	out[0] = out[1] = 0;
+	assert_false(weft_rail_name_decode(&name, out, len));
+}
+
+static void a_rail_names_a_listener_of_either_family(void **state)
+{
+	check_rail(TEXT(RAIL_BYTES), "192.0.2.7:7471");
+	check_rail(TEXT("\x2f\x1d\x20\x01\x0d\xb8" U32("\0") U32("\0") "\0\0\0\x07"),
+		   "[2001:db8::7]:7471");
+}
+
 static void each_fault_is_refused(void **state)
 {
 	static const struct {
@@ -192,6 +221,7 @@ static void a_group_has_its_tags(void **state)
 
 UNIT_MAIN(cmocka_unit_test(each_type_has_its_bytes),
 	  cmocka_unit_test(the_short_way_takes_whole_messages_and_gives_the_same_bytes),
+	  cmocka_unit_test(a_rail_names_a_listener_of_either_family),
 	  cmocka_unit_test(each_fault_is_refused),
 	  cmocka_unit_test(costs_and_atomic_numbers_are_as_specified),
 	  cmocka_unit_test(a_group_has_its_tags))

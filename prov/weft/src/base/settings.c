@@ -25,7 +25,7 @@ enum { VALUE_SIZE = 256 };
 		.gid_index = -1, .tclass = -1, .tx_size = 256, .rx_size = 256, .inline_size = 256, \
 		.rx_buffers = 160, .buffer_size = 16 * KIB + 64, .eager_size = 64 * KIB, \
 		.unexpected_max = 256 * MIB, .mr_cache_size = 1 * GIB, .mr_cache_count = 1024, \
-		.peer_timeout = 15, .connect_timeout = 3600, .max_connections = -1, \
+		.peer_timeout = 15, .connect_timeout = 3600, .max_connections = -1, .rails = 2, \
 		.copy_size = -1, .shm = true, .mlx5 = ON_X86_64, \
 	}
 
@@ -77,6 +77,8 @@ static const struct setting table[] = {
 	{ FIELD(max_connections), CHOICE, 1, MIB,
 	  "Most queue pairs that an RDM endpoint keeps, of those that it can close; if unset, "
 	  "1024 or what the locked-memory limit allows" },
+	{ FIELD(rails), COUNT, 0, WEFT_RAILS_MAX,
+	  "Most ports that one long RDM message is spread over" },
 	{ FIELD(shm), SWITCH, 0, 0, "Let RDM peers on one host use shared memory" },
 	{ FIELD(hmem), OPTION, 0, 0, "Offer FI_HMEM; with auto, where GPU memory can be reached" },
 	{ FIELD(mlx5), SWITCH, 0, 0, "On mlx5 devices, write the queues without calling libmlx5" },

@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-enum { WEFT_INLINE_SIZE_MAX = 1024 };
+enum { WEFT_INLINE_SIZE_MAX = 1024, WEFT_RAILS_MAX = 8 };
 
 enum weft_near_kind {
 	WEFT_NEAR_AUTO, /* the process, if the host is set up for several ports on a subnet */
@@ -45,6 +45,7 @@ struct weft_settings {
 	int64_t max_connections; /* at least 1; -1: by the locked-memory limit */
 	bool keep_keys; /* the cache keeps regions that peers may read, as whole pages */
 	enum weft_option hmem;
+	size_t rails; /* to WEFT_RAILS_MAX; 0 means 1 */
 	bool shm;
 	bool mlx5;
 	bool layering;

@@ -5,6 +5,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+_Static_assert((int)FI_WEFT_RAILS_MAX == (int)WEFT_RAILS_MAX, "each rail has its count");
+
+static void add_port(struct fi_weft_stats *stats, const struct weft_further_port *port)
+{
+	uint64_t hits, misses;
+
+	weft_cache_counts(port->cache, &hits, &misses);
+	stats->cache_hits += hits;
+	stats->cache_misses += misses;
+	stats->pinned_bytes += port->device->pd.pinned;
+}
+
 static void collect(struct weft_ep *ep, struct fi_weft_stats *stats)
 {
 	struct weft_post_counts posts;
@@ -29,6 +41,8 @@ static void collect(struct weft_ep *ep, struct fi_weft_stats *stats)
 	stats->shm_bytes = posts.shm_bytes;
 	weft_cache_counts(ep->domain->cache, &stats->cache_hits, &stats->cache_misses);
 	stats->pinned_bytes = ep->domain->device->pd.pinned;
+	for (size_t i = 0; i < ep->domain->further.count; i++)
+		add_port(stats, &ep->domain->further.ports[i]);
 }
 
 static int stats_read(struct fid_ep *fid, struct fi_weft_stats *stats, size_t size)
@@ -58,6 +72,18 @@ static void log_traffic(const char *name, struct fi_weft_traffic traffic)
 			  traffic.messages, traffic.bytes);
 }
 
+static void log_rails(const struct weft_domain *domain, const struct fi_weft_stats *stats)
+{
+	log_traffic("stripes", stats->stripes);
+	for (size_t i = 0; stats->rails > 1 && i < stats->rails; i++)
+		weft_warn("stats: rail %zu, on %s: %" PRIu64 " bytes fetched", i,
+			  i ? domain->further.ports[i - 1].device->port.device :
+			      domain->port.device,
+			  stats->rail_bytes[i]);
+	if (stats->rail_failures)
+		weft_warn("stats: further rails failed %" PRIu64 " times", stats->rail_failures);
+}
+
 void weft_stats_log(struct weft_ep *ep)
 {
 	struct fi_weft_stats s;
@@ -80,6 +106,7 @@ void weft_stats_log(struct weft_ep *ep)
 	log_traffic("read", s.read);
 	log_traffic("device_atomic", s.device_atomic);
 	log_traffic("target_atomic", s.target_atomic);
+	log_rails(ep->domain, &s);
 	weft_warn("stats: posts: %" PRIu64 ", of %" PRIu64 " requests; longest chain %" PRIu64,
 		  s.posts, s.requests, s.longest_chain);
 	if (s.shm_channels)

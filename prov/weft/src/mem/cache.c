@@ -456,6 +456,14 @@ int weft_cache_open(struct weft_cache **result, struct weft_pd *pd)
 	return 0;
 }
 
+void weft_cache_confine(struct weft_cache *cache, size_t bytes)
+{
+	pthread_mutex_lock(&cache->lock);
+	if (!cache->count && bytes < cache->max_bytes)
+		cache->max_bytes = bytes;
+	pthread_mutex_unlock(&cache->lock);
+}
+
 void weft_cache_close(struct weft_cache *cache)
 {
 	weft_service_unwatch(&cache->tick);

@@ -21,6 +21,9 @@ struct weft_cache;
 int weft_cache_open(struct weft_cache **cache, struct weft_pd *pd);
 void weft_cache_close(struct weft_cache *cache);
 
+/* Has one that keeps nothing yet keep no more than `bytes`. */
+void weft_cache_confine(struct weft_cache *cache, size_t bytes);
+
 /* Returns an error, silently, if the memory can't be pinned even with every idle entry dropped. */
 int weft_cache_pin(struct weft_cache *cache, const void *buf, size_t len, enum weft_pin_use use,
 		   struct weft_region **region);

@@ -7,6 +7,7 @@
 #include "proto/closing.h"
 #include "proto/flow.h"
 #include "proto/gpu/gpu.h"
+#include "proto/rails/rails.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 #include "proto/reply.h"
@@ -63,6 +64,8 @@ static const char *on_offer(struct weft_conn *conn, const struct weft_packet *pa
 	if (message.len > WEFT_MESSAGE_MAX)
 		return "an offer longer than any message";
 	weft_rendezvous_note(&message);
+	if (conn->branches)
+		weft_stripes_note(&message);
 	receive = weft_receive_take(conn->rx, &message);
 	if (receive) {
 		weft_receive_deliver(conn->rx, receive, &message, packet->segments);
@@ -179,6 +182,8 @@ static const struct handler {
 	[WEFT_PACKET_CREDIT] = { weft_flow_on_credit, false },
 	[WEFT_PACKET_CLOSE] = { weft_closing_on_packet, false },
 	[WEFT_PACKET_REPOSTED] = { weft_buffer_credits_on_packet, false },
+	[WEFT_PACKET_RAIL] = { weft_branches_on_packet, true },
+	[WEFT_PACKET_STRIPE] = { weft_stripes_on_packet, true },
 	[WEFT_PACKET_GPU] = { weft_gpu_on_packet, false },
 };
 

@@ -9,6 +9,7 @@
 #include "proto/framed.h"
 #include "proto/gpu/bridge.h"
 #include "proto/op.h"
+#include "proto/rails/rails.h"
 
 static void pump(struct weft_work *work)
 {
@@ -176,6 +177,7 @@ struct weft_params weft_conn_params(const struct weft_conn *conn)
 		.copies_gpu = conn->ep->gpu.p2p == FI_HMEM_P2P_DISABLED,
 		.rma_events = conn->ep->caps & FI_RMA_EVENT,
 		.revokes = conn->channel->caps.revokes,
+		.rails = weft_rails_serve(conn),
 		.closes = conn->closing.wake,
 		.resumes = conn->closing.resumes,
 	};
@@ -188,6 +190,7 @@ void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params)
 		(uint32_t)weft_min(params->packet_size, conn->channel->caps.packet_size);
 	conn->params.eager_size = (uint32_t)weft_min(params->eager_size, weft_settings.eager_size);
 	conn->params.revokes = params->revokes && conn->channel->caps.revokes;
+	conn->params.rails = params->rails && weft_rails_serve(conn);
 	conn->params.closes = params->closes && conn->closing.wake;
 	conn->fence.credits = conn->credits = params->credits;
 	weft_buffer_credits_start(conn);

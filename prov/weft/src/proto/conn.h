@@ -94,6 +94,7 @@ struct weft_conn {
 	bool cut_short; /* it had work while it stopped, so errors since then may be its own */
 	unsigned withheld; /* what `held` was, as our handshake told it */
 	struct weft_closing closing;
+	struct weft_branches *branches; /* NULL until a long message has asked for further rails */
 	struct weft_conn_gpu gpu;
 };
 

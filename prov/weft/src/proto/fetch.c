@@ -2,6 +2,7 @@
 #include "proto/closing.h"
 #include "proto/gpu/gpu.h"
 #include "proto/post.h"
+#include "proto/rails/rails.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 #include "proto/rma.h"
@@ -47,6 +48,8 @@ static void end(struct weft_op *op)
 	bool revokes = !op->err && offer->flags & WEFT_PACKET_REVOCABLE && conn->params.revokes;
 
 	conn->closing.fetches--;
+	if (!op->err && conn->channel->caps.pins)
+		conn->ep->stats.rail_bytes[0] += op->xfer.len;
 	if (weft_closing_may_answer(conn))
 		say_done(conn, offer->offer, op->err ? WEFT_OUTCOME_FAILED : WEFT_OUTCOME_OK,
 			 revokes ? &op->xfer.remote->key : NULL);
@@ -103,6 +106,8 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 	if (weft_gpu_concerns(op) && offer->segment_count)
 		op->step = weft_gpu_step_fetch;
 	conn->closing.fetches++;
+	if (conn->branches)
+		weft_stripes_fetch(op);
 	if (!op->xfer.len) {
 		weft_op_release(op);
 	} else if (likely(!conn->closing.stage)) {
@@ -115,9 +120,14 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 
 void weft_rendezvous_decline(const struct weft_message *offer)
 {
+	struct weft_conn *conn = offer->origin->conn;
+
 	take(offer);
-	if (offer->origin->conn)
-		say_done(offer->origin->conn, offer->offer, WEFT_OUTCOME_OK, NULL);
+	if (!conn)
+		return;
+	if (conn->branches)
+		weft_stripes_decline(offer);
+	say_done(conn, offer->offer, WEFT_OUTCOME_OK, NULL);
 }
 
 static void strip(struct weft_message *offer)

@@ -25,6 +25,7 @@ struct weft_framed {
 	size_t unfinished; /* the sum of its connections' */
 	struct weft_list origins;
 	struct weft_list member;
+	struct weft_rails *rails; /* NULL unless it has further ones */
 };
 
 /* With no lock held: opens an rx context of these buffers or joins ep.srx's, and starts the ep. */

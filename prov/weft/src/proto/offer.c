@@ -4,6 +4,7 @@
 #include "proto/flow.h"
 #include "proto/gpu/gpu.h"
 #include "proto/post.h"
+#include "proto/rails/rails.h"
 #include "proto/receive.h"
 #include "proto/rendezvous.h"
 #include "proto/send.h"
@@ -143,6 +144,8 @@ static int step_offer(struct weft_op *op)
 	};
 	int err = bind_all(op);
 
+	if (!err && conn->params.rails)
+		err = weft_stripes_announce(op);
 	if (err)
 		return err;
 	if (conn->params.revokes && op->offer.window_count && op->offer.windows[0])
@@ -176,7 +179,10 @@ int weft_rendezvous_step(struct weft_op *op)
 	weft_work_init(&op->offer.standby, NULL);
 	op->end = end;
 	op->step = step_offer;
+	weft_list_init(&op->offer.stripes);
 	lend_all(op);
+	if (op->conn->params.rails)
+		weft_stripes_lend(op);
 	return step_offer(op);
 }
 
@@ -263,6 +269,8 @@ const char *weft_rendezvous_on_done(struct weft_conn *conn, const struct weft_pa
 	op->offer.taken = packet->word == WEFT_OUTCOME_OK;
 	op->offset = 0;
 	op->step = step_revoke;
+	if (conn->branches)
+		weft_stripes_revoke(op);
 	weft_op_urge(op);
 	return NULL;
 }

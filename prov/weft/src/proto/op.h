@@ -47,6 +47,7 @@ struct weft_op {
 			size_t window_count; /* how many are set, some perhaps to NULL */
 			bool taken; /* the peer has it all */
 			size_t wanted; /* bytes that the peer has pulled */
+			struct weft_list stripes; /* that it lends on further rails */
 			struct weft_work standby; /* parked until the peer pulls */
 		} offer;
 		struct {

@@ -49,6 +49,9 @@ int weft_rx_open(struct weft_rx **rx, struct weft_domain *domain, size_t buffers
 		err = weft_rx_open_on(rx, domain, loop, &rail->counts);
 	if (!err && shm)
 		(*rx)->local = weft_domain_local_rail(domain, loop, weft_arrive);
+	if (!err)
+		(*rx)->further_count =
+			weft_further_add_rails(&domain->further, loop, (*rx)->further);
 	weft_loop_put(loop);
 	return err;
 }

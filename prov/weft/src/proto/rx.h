@@ -36,11 +36,14 @@ struct weft_rx {
 	size_t peak_messages, peak_bytes;
 	const struct weft_rail_counts *counts;
 	struct weft_heap messages; /* unexpected */
+	size_t further_count;
+	struct weft_further_rail further[WEFT_FURTHER_MAX];
 };
 
 /*
  * These three run with no lock held. The first gives it a loop of its own, whose rails are started:
- * the domain's, with that many buffers, and if `shm` one for shared memory.
+ * the domain's, with that many buffers, and if `shm` one for shared memory. It also gets the
+ * domain's further rails.
  */
 int weft_rx_open(struct weft_rx **rx, struct weft_domain *domain, size_t buffers, bool shm);
 

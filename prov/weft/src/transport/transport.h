@@ -107,7 +107,11 @@ struct weft_transport {
 	/* Rails; with no lock held. The loop owns it. At most `buffers` are posted at once. */
 	int (*open_rail)(struct weft_rail **rail, struct weft_device *device,
 			 struct weft_loop *loop, size_t buffers);
-	/* Readies it for channels, once `deliver` is set. The loop's close undoes this. */
+	/*
+	 * Readies it for packets, once `deliver` is set. The loop's close undoes this. A device's
+	 * rail that is never started still has channels, for windows and for reads into one
+	 * registered buffer.
+	 */
 	int (*start_rail)(struct weft_rail *rail);
 
 	/* Listeners. Takes a name, choosing its port if that is 0; with no lock held. */

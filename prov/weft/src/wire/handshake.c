@@ -14,6 +14,7 @@ enum {
 	COUNTS_BUFFERS = 1 << 6,
 	GPU = 1 << 9,
 	COPIES_GPU = 1 << 11,
+	RAILS = 1 << 8,
 	BUFFERS_SHIFT = 12, /* the bits from here up hold the logarithm of `buffers`, or 0 */
 };
 
@@ -30,7 +31,8 @@ static size_t fixed_size(enum weft_handshake_kind kind)
 {
 	return WEFT_HANDSHAKE_BYTES + (has_params(kind) ? WEFT_PARAMS_BYTES : 0) +
 	       (kind == WEFT_HANDSHAKE_RDM ? WEFT_IDENTITY_BYTES : 0) +
-	       (kind == WEFT_HANDSHAKE_REFUSAL ? WEFT_REFUSAL_BYTES : 0);
+	       (kind == WEFT_HANDSHAKE_REFUSAL ? WEFT_REFUSAL_BYTES : 0) +
+	       (kind == WEFT_HANDSHAKE_BRANCH ? WEFT_BRANCH_BYTES : 0);
 }
 
 size_t weft_handshake_room(enum weft_handshake_kind kind)
@@ -54,6 +56,7 @@ static unsigned flags_of(const struct weft_params *params)
 	flags |= params->counts_buffers ? COUNTS_BUFFERS : 0;
 	flags |= params->gpu ? GPU : 0;
 	flags |= params->copies_gpu ? COPIES_GPU : 0;
+	flags |= params->rails ? RAILS : 0;
 	return flags;
 }
 
@@ -90,6 +93,10 @@ size_t weft_handshake_encode(const struct weft_handshake *handshake,
 		weft_put(&at, handshake->reason, 2);
 		weft_put(&at, handshake->other_port, 2);
 	}
+	if (handshake->kind == WEFT_HANDSHAKE_BRANCH) {
+		weft_put(&at, handshake->ticket, 8);
+		weft_put(&at, handshake->serial, 4);
+	}
 	if (user_len)
 		memcpy(at, handshake->user, user_len);
 	return (size_t)(at - out) + user_len;
@@ -109,6 +116,7 @@ static const char *decode_params(struct weft_params *params, const uint8_t **at)
 	params->revokes = flags & REVOKES;
 	params->closes = flags & CLOSES;
 	params->resumes = flags & RESUMES;
+	params->rails = flags & RAILS;
 	params->gpu = flags & GPU;
 	params->copies_gpu = flags & COPIES_GPU;
 	params->counts_buffers = flags & COUNTS_BUFFERS;
@@ -143,8 +151,7 @@ const char *weft_handshake_decode(struct weft_handshake *handshake, const void *
 	wide = kind == KIND_WIDE_RDM;
 	if (wide)
 		kind = WEFT_HANDSHAKE_RDM;
-	if ((kind < WEFT_HANDSHAKE_PLAIN || kind > WEFT_HANDSHAKE_REFUSAL) &&
-	    kind != WEFT_HANDSHAKE_EMULATED)
+	if (kind < WEFT_HANDSHAKE_PLAIN || kind > WEFT_HANDSHAKE_EMULATED)
 		return "an unknown kind of greeting";
 	handshake->kind = (enum weft_handshake_kind)kind;
 	handshake->user_len = weft_get(&at, 1);
@@ -168,6 +175,10 @@ const char *weft_handshake_decode(struct weft_handshake *handshake, const void *
 	if (kind == WEFT_HANDSHAKE_REFUSAL) {
 		handshake->reason = (enum weft_refusal)weft_get(&at, 2);
 		handshake->other_port = (uint16_t)weft_get(&at, 2);
+	}
+	if (kind == WEFT_HANDSHAKE_BRANCH) {
+		handshake->ticket = weft_get(&at, 8);
+		handshake->serial = (uint32_t)weft_get(&at, 4);
 	}
 	handshake->user = at;
 	return fault;

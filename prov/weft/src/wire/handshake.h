@@ -13,6 +13,7 @@ enum {
 	WEFT_PARAMS_BYTES = 12,
 	WEFT_IDENTITY_BYTES = 16,
 	WEFT_REFUSAL_BYTES = 4,
+	WEFT_BRANCH_BYTES = 12,
 	/* An RDM handshake's user data: credits that are held back, then attempts that have failed.
 	 */
 	WEFT_WITHHELD_BYTES = 2,
@@ -36,7 +37,8 @@ enum weft_handshake_kind {
 	WEFT_HANDSHAKE_RDM, /* with params and an identity */
 	WEFT_HANDSHAKE_DGRAM, /* its user data is an introduction: see datagram.h */
 	WEFT_HANDSHAKE_REFUSAL, /* with a reason */
-	WEFT_HANDSHAKE_EMULATED = 8, /* plain MSG in packets: with params, and plain's user data */
+	WEFT_HANDSHAKE_BRANCH = 7, /* with a ticket and a serial number */
+	WEFT_HANDSHAKE_EMULATED, /* plain MSG in packets: with params, and plain's user data */
 };
 
 enum weft_refusal {
@@ -51,6 +53,7 @@ enum weft_refusal {
 	/* Only to a requester whose params have `closes`. */
 	WEFT_REFUSED_FULL, /* it is closing other connections: try again soon */
 	WEFT_REFUSED_SHORT, /* of resources, and it has nothing to close: try again */
+	WEFT_REFUSED_BRANCH, /* to a request for one: its ticket is no good, or there is no room */
 };
 
 /* What the sender of a handshake can receive, and how. */
@@ -66,6 +69,7 @@ struct weft_params {
 	bool rma_events; /* it wants to hear of each remote access */
 	bool revokes; /* its DONE can end the key of an offer */
 	bool joins_replies; /* it takes several replies in one packet, and sends them so */
+	bool rails; /* it has further ports, and takes RAIL and STRIPE packets */
 	bool closes; /* it takes CLOSE packets */
 	bool resumes; /* it has kept what was open when the last connection closed by agreement */
 };
@@ -84,6 +88,8 @@ struct weft_handshake {
 	struct weft_identity identity;
 	enum weft_refusal reason;
 	uint16_t other_port; /* with WEFT_REFUSED_ELSEWHERE */
+	uint64_t ticket; /* from a RAIL packet */
+	uint32_t serial; /* how many branches of that connection the requester has asked for */
 	const void *user; /* after decoding, points into the input */
 	size_t user_len;
 };

@@ -29,12 +29,14 @@ static const struct shape {
 	[WEFT_PACKET_CREDIT] = { 0 },
 	[WEFT_PACKET_CLOSE] = { 0 },
 	[WEFT_PACKET_REPOSTED] = { 0 },
+	[WEFT_PACKET_RAIL] = { .body = true, .needs_body = true },
+	[WEFT_PACKET_STRIPE] = { .least_segments = 1, .most_segments = WEFT_SEGMENTS_MAX },
 	[WEFT_PACKET_GPU] = { .most_segments = 1, .body = true },
 };
 
 static bool is_known(unsigned type)
 {
-	return type && (type <= WEFT_PACKET_REPOSTED || type == WEFT_PACKET_GPU);
+	return type && type < weft_count(shapes) && type != WEFT_PACKET_READY;
 }
 
 size_t weft_packet_size(const struct weft_packet *packet)

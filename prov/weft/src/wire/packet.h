@@ -20,7 +20,9 @@ enum weft_packet_type {
 	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */
 	WEFT_PACKET_REPOSTED, /* number: how many of the connection's own buffers */
 	WEFT_PACKET_READY, /* only as an iWARP connection's first, which its transport takes */
-	WEFT_PACKET_GPU = 16, /* number: a step below */
+	WEFT_PACKET_RAIL, /* number: a branch that has ended; word: ticket; body: see rail.h */
+	WEFT_PACKET_STRIPE, /* of the next offer. number: a branch; word: offset; segments */
+	WEFT_PACKET_GPU, /* number: a step below */
 };
 
 enum weft_gpu_step {

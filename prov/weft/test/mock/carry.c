@@ -39,7 +39,7 @@ static bool granted(const struct mock_channel *peer, const struct mock_request *
 									     FI_REMOTE_WRITE;
 	uint64_t start = request->access.remote;
 
-	return grant && grant->active && grant->node == peer->rail->node &&
+	return grant && grant->active && grant->device == peer->rail->rail.device &&
 	       (!grant->channel || grant->channel == peer) && grant->access & needs &&
 	       start >= grant->start && start + request->len <= grant->start + grant->len;
 }
@@ -82,7 +82,8 @@ void mock_forge(int from, int to, const void *data, size_t len)
 {
 	weft_list_each (&mock_network.channels, struct mock_channel, link, channel) {
 		if (channel->rail->node == to && channel->peer_node == from && channel->peer &&
-		    channel->peer->established && channel->channel.live && !channel->stopped) {
+		    channel->rail->started && channel->peer->established && channel->channel.live &&
+		    !channel->stopped) {
 			mock_trace("%d: is sent a forged packet, as from %d", to, from);
 			send_packet(channel, data, len, 0)->forged = true;
 			return;

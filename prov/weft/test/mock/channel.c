@@ -14,10 +14,12 @@ int mock_open(struct weft_channel **opened, struct weft_rail *rail,
 	channel = mock_alloc(sizeof(*channel));
 	channel->rail = own;
 	traits = &mock.traits[channel->rail->kind];
-	mock_require(channel->rail->started, "a channel was opened on a rail that isn't started");
+	mock_require(channel->rail->started || mock_is_further(rail),
+		     "a channel was opened on a rail that isn't started");
 	mock_require(!weft_channel_init(&channel->channel, rail, traits->depth, attr),
 		     "out of memory");
 	channel->channel.caps = traits->caps;
+	channel->channel.caps.buffers *= own->started;
 	channel->peer_node = -1;
 	channel->stops_left = MOCK_PICK(0, 0, 1, 6, 60);
 	channel->hoards = mock_chance(50);

@@ -13,6 +13,7 @@ struct mock_call {
 	struct mock_channel *caller; /* NULL once withdrawn */
 	const struct weft_transport *transport;
 	int node;
+	bool further;
 	union weft_addr source, dest;
 	uint8_t data[WEFT_CM_DATA_MAX];
 	bool answered;
@@ -101,6 +102,12 @@ static void ask(struct weft_listener *listener, struct mock_call *call)
 	weft_loop_release(loop);
 }
 
+static bool is_down(const struct mock_call *call, struct weft_listener *listener)
+{
+	return call->further && listener &&
+	       (mock.further_down[call->node] || mock.further_down[node_of(listener->rail)]);
+}
+
 static void arrive(struct weft_work *work)
 {
 	struct mock_call *call = weft_container(work, struct mock_call, arrive);
@@ -113,7 +120,7 @@ static void arrive(struct weft_work *work)
 	if (!listener && mock.phantoms && call->caller) {
 		call->caller->phantom = true;
 		answer(call, WEFT_CM_CONNECTED, 0, call->data, sizeof(call->data));
-	} else if (mock_chance(mock.odds.lost_request)) {
+	} else if (mock_chance(mock.odds.lost_request) || is_down(call, listener)) {
 		answer(call, WEFT_CM_FAILED, -FI_ETIMEDOUT, NULL, 0);
 	} else if (listener) {
 		ask(listener, call);
@@ -153,6 +160,7 @@ int mock_connect(struct weft_channel *channel, const union weft_addr *source,
 	*call = (struct mock_call){ .caller = own,
 				    .transport = channel->transport,
 				    .node = own->rail->node,
+				    .further = mock_is_further(channel->rail),
 				    .source = *source,
 				    .dest = *dest };
 	memcpy(call->data, data, len);

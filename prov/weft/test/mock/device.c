@@ -1,27 +1,37 @@
 /* The nodes' ports and devices, and the memory that their keys name. */
 #include "../ports.h"
+#include "base/settings.h"
 #include "parts.h"
+
+enum { HOSTS_APART = 16 };
+
+static struct weft_port port_of(int node, int rail)
+{
+	const struct weft_channel_caps *caps = &mock.traits[MOCK_DEVICE].caps;
+	char device[32], host[32];
+	struct weft_port port;
+
+	snprintf(device, sizeof(device), rail ? MOCK_DOMAIN ".%d" : MOCK_DOMAIN, node, rail);
+	snprintf(host, sizeof(host), "192.0.2.%d", 1 + mock.hosts[node] + HOSTS_APART * rail);
+	port = made_up_port(device, host);
+	port.transport = &mock_transports[MOCK_DEVICE];
+	port.number = (uint8_t)(1 + node);
+	port.limits.queue_pairs = port.limits.datagrams = false;
+	port.limits.atomics = caps->atomics;
+	port.limits.windows = caps->windows;
+	return port;
+}
 
 int mock_list_ports(struct weft_port **ports)
 {
-	const struct weft_channel_caps *caps = &mock.traits[MOCK_DEVICE].caps;
+	bool one_node = weft_settings.rails > 1;
+	int count = one_node ? 1 + (int)mock.further_ports[mock.viewer] : MOCK_NODES;
 
-	*ports = calloc(MOCK_NODES, sizeof(**ports));
+	*ports = calloc((size_t)count, sizeof(**ports));
 	mock_require(*ports, "out of memory");
-	for (int node = 0; node < MOCK_NODES; node++) {
-		struct weft_port *port = &(*ports)[node];
-		char device[16], host[24];
-
-		snprintf(device, sizeof(device), MOCK_DOMAIN, node);
-		snprintf(host, sizeof(host), "192.0.2.%d", 1 + mock.hosts[node]);
-		*port = made_up_port(device, host);
-		port->transport = &mock_transports[MOCK_DEVICE];
-		port->number = (uint8_t)(1 + node);
-		port->limits.queue_pairs = port->limits.datagrams = false;
-		port->limits.atomics = caps->atomics;
-		port->limits.windows = caps->windows;
-	}
-	return MOCK_NODES;
+	for (int i = 0; i < count; i++)
+		(*ports)[i] = one_node ? port_of(mock.viewer, i) : port_of(i, 0);
+	return count;
 }
 
 void mock_grant_add(struct mock_grant *grant)
@@ -76,13 +86,11 @@ static int pin(struct weft_pd *pd, struct weft_region *region)
 	if (!mock.opening && mock_chance(mock.odds.no_pin))
 		return -FI_ENOMEM;
 	grant = mock_alloc(sizeof(*grant));
-	*grant = (struct mock_grant){
-		.node = weft_container(pd, struct mock_device, device.pd)->node,
-		.start = region->start,
-		.len = region->len,
-		.access = region->access,
-		.active = true
-	};
+	*grant = (struct mock_grant){ .device = weft_container(pd, struct weft_device, pd),
+				      .start = region->start,
+				      .len = region->len,
+				      .access = region->access,
+				      .active = true };
 	mock_grant_add(grant);
 	region->handle = grant;
 	region->lkey = region->rkey = grant->key;
@@ -113,6 +121,7 @@ int mock_open_device(struct weft_device **opened, const struct weft_port *port,
 	struct weft_device *device = &own->device;
 
 	own->node = port->number - 1;
+	own->further = strchr(port->device, '.');
 	device->transport = port->transport;
 	device->port = *port;
 	device->notify = notify;

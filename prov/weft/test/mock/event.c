@@ -111,6 +111,18 @@ void mock_cut(int a, int b)
 	}
 }
 
+void mock_cut_further(int node)
+{
+	mock_trace("the further links of %d are cut", node);
+	weft_list_each (&mock_network.channels, struct mock_channel, link, channel) {
+		if (channel->peer && channel->rail->node == node &&
+		    mock_is_further(&channel->rail->rail)) {
+			lose_peer(channel->peer);
+			lose_peer(channel);
+		}
+	}
+}
+
 void mock_heal(void)
 {
 	memset(mock_network.refusing, 0, sizeof(mock_network.refusing));

@@ -10,7 +10,7 @@
 #include "transport/transport.h"
 #include <rdma/fi_endpoint.h>
 
-enum { MOCK_NODES = 4, MOCK_SGES = 4 };
+enum { MOCK_NODES = 4, MOCK_SGES = 4, MOCK_RAILS = 3 };
 
 /* Node N opens the domain "mockN". Nodes on one host have one address. */
 #define MOCK_DOMAIN "mock%d"
@@ -41,6 +41,11 @@ struct mock {
 	size_t most_pairs[MOCK_NODES]; /* of the device's channels, that it has memory for; 0: any
 					*/
 	bool no_pairs[MOCK_NODES]; /* it has memory for none */
+	/* With several rails in the settings, only `viewer`'s ports are listed, these among them.
+	 */
+	size_t further_ports[MOCK_NODES];
+	int viewer;
+	bool further_down[MOCK_NODES]; /* no request to connect passes its further ports */
 	bool phantoms; /* see mock_allow_phantoms */
 	bool opening; /* meanwhile pinning doesn't fail, and the trace has no log */
 	/* Told of each packet just before the provider is. */
@@ -104,6 +109,9 @@ bool mock_has_news(int node);
 /* Breaks the channels between two nodes. An end may not be told until it posts, or mock_heal. */
 void mock_cut(int a, int b);
 void mock_heal(void);
+
+/* The same for the channels on a node's further ports. */
+void mock_cut_further(int node);
 
 /* Has the next post from one node to the other refused, as by a faulty device, until mock_heal. */
 void mock_refuse_post(int from, int to);

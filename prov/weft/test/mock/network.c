@@ -115,6 +115,8 @@ void mock_start(void)
 	weft_settings.mr_cache_count = 0;
 	/* The default follows the machine's locked-memory limit. */
 	weft_settings.max_connections = 1 << 20;
+	/* The nodes would take each other's ports for their own. */
+	weft_settings.rails = 1;
 
 	mock = (struct mock){ 0 };
 	for (int node = 0; node < MOCK_NODES; node++)

@@ -9,6 +9,7 @@
 struct mock_device {
 	struct weft_device device;
 	int node;
+	bool further; /* than the node's first */
 };
 
 struct mock_rail {
@@ -25,7 +26,7 @@ struct mock_rail {
 struct mock_grant {
 	struct weft_list link;
 	uint32_t key;
-	int node;
+	const struct weft_device *device;
 	uintptr_t start;
 	size_t len;
 	uint64_t access;
@@ -84,6 +85,11 @@ extern const struct weft_transport mock_transports[MOCK_KINDS];
 static inline struct mock_channel *mock_channel_of(struct weft_channel *channel)
 {
 	return weft_container(channel, struct mock_channel, channel);
+}
+
+static inline bool mock_is_further(const struct weft_rail *rail)
+{
+	return weft_container(rail->device, struct mock_device, device)->further;
 }
 
 static inline bool mock_overlap(uintptr_t a, size_t a_len, uintptr_t b, size_t b_len)

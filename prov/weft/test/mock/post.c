@@ -73,6 +73,7 @@ int mock_reserve(struct weft_channel *channel, struct weft_tx *tx, size_t least)
 	struct mock_channel *own = mock_channel_of(channel);
 	int err = mock_post_admit(own);
 
+	mock_require(own->rail->started, "a packet was to go on a rail that isn't started");
 	mock_require(least && least <= tx->size && tx->size <= channel->caps.packet_size,
 		     "a reserve asks for %zu to %zu bytes", least, tx->size);
 	if (err)
@@ -120,7 +121,8 @@ static void check_buffer(const struct weft_channel *channel, const struct weft_r
 	mock_require(region || request->count == 1, "one of several buffers has no region");
 	if (!region)
 		return;
-	mock_require(region->pd && weft_region_holds(region, (uintptr_t)sge->addr, sge->len),
+	mock_require(region->pd == &channel->rail->device->pd &&
+			     weft_region_holds(region, (uintptr_t)sge->addr, sge->len),
 		     "a buffer lies outside its region");
 	mock_require(request->opcode == WEFT_WRITE ||
 			     region->access & (FI_RECV | FI_READ | FI_REMOTE_WRITE),

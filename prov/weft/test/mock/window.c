@@ -66,11 +66,12 @@ int mock_bind_window(struct weft_channel *channel, struct weft_window *window,
 	mock_require(!is_bound(window_of(window)), "a window was bound twice");
 	mock_require(!channel->caps.pins ||
 			     (region && region->bindable &&
+			      region->pd == &channel->rail->device->pd &&
 			      weft_region_holds(region, (uintptr_t)loan->buf, loan->len)),
 		     "a window doesn't lie in a region that takes one");
 	if (err)
 		return err;
-	*grant = (struct mock_grant){ .node = own->rail->node,
+	*grant = (struct mock_grant){ .device = channel->rail->device,
 				      .start = (uintptr_t)loan->buf,
 				      .len = loan->len,
 				      .access = loan->access,

@@ -21,6 +21,9 @@ void forge_packet(int from, int to)
 		{ .type = WEFT_PACKET_REPLY, .body_len = 3 },
 		{ .type = WEFT_PACKET_CREDIT, .number = WEFT_CREDITS + 1 },
 		{ .type = WEFT_PACKET_CLOSE },
+		{ .type = WEFT_PACKET_READY },
+		{ .type = WEFT_PACKET_RAIL, .body_len = 6 },
+		{ .type = WEFT_PACKET_STRIPE, .segment_count = 1, .segments = &nothing },
 		{ .type = WEFT_PACKET_REPOSTED, .number = UINT16_MAX },
 	};
 	const struct weft_packet *packet = &packets[mock_random(weft_count(packets))];

@@ -40,6 +40,7 @@ static void open_domain(struct node *node)
 	struct fi_av_attr attr = { .type = FI_AV_TABLE };
 
 	mock.opening = true;
+	mock.viewer = node->id;
 	choose_info(node);
 	MUST(weft_provider.fabric(node->info->fabric_attr, &node->fabric, NULL));
 	MUST(fi_domain(node->fabric, node->info, &node->domain, NULL));

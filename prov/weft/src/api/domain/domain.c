@@ -39,6 +39,7 @@ static int domain_close(struct fid *fid)
 		weft_warn("cannot close a domain with %u objects open on it", users);
 		return -FI_EBUSY;
 	}
+	weft_further_close(&domain->further);
 	weft_cache_close(domain->cache);
 	weft_gpu_forget_all(&domain->device->pd);
 	domain->port.transport->close_device(domain->device);
@@ -272,11 +273,10 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		     void *context)
 {
 	struct weft_domain *domain;
-	struct weft_port port;
-	int err = result ? weft_info_port(info, &port) : -FI_EINVAL;
+	struct weft_port ports[WEFT_RAILS_MAX];
+	int count = result ? weft_info_ports(info, ports, weft_settings.rails) : -FI_EINVAL;
+	int err = count < 0 ? count : weft_info_check(info, ports);
 
-	if (!err)
-		err = weft_info_check(info, &port);
 	if (err)
 		return err;
 	domain = calloc(1, sizeof(*domain));
@@ -286,7 +286,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &weft_mr_ops;
 	domain->fabric = weft_container(fabric, struct weft_fabric, fid);
-	domain->port = port;
+	domain->port = ports[0];
 	choose_rules(domain, info);
 	weft_lock_init(&domain->lock, domain->serial);
 	pthread_mutex_init(&domain->wake_lock, NULL);
@@ -298,6 +298,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		domain_free(domain);
 		return err;
 	}
+	weft_further_open(&domain->further, ports + 1, (size_t)count - 1);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*result = &domain->fid;
 	return 0;

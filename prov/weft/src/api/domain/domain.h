@@ -4,6 +4,7 @@
 
 #include "api/completion/trigger.h"
 #include "api/domain/fabric.h"
+#include "api/domain/further.h"
 #include "api/domain/region_events.h"
 #include "api/info/info.h"
 #include "mem/cache.h"
@@ -16,6 +17,7 @@ struct weft_domain {
 	struct weft_port port;
 	struct weft_device *device;
 	struct weft_cache *cache;
+	struct weft_further_ports further;
 	/* FI_THREAD_DOMAIN with manual progress: `lock` serves every loop and CQ. */
 	bool serial;
 	atomic_bool serial_in_use; /* a CQ, a counter or a loop has been built on that */

@@ -8,6 +8,7 @@
 #include "base/compat.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "transport/further.h"
 #include <rdma/fi_ext_weft.h>
 #include <stdlib.h>
 #include <string.h>
@@ -373,8 +374,9 @@ static const struct weft_port *find_port(const struct weft_port *ports, size_t c
 	return NULL;
 }
 
-int weft_info_port(const struct fi_info *info, struct weft_port *port)
+int weft_info_ports(const struct fi_info *info, struct weft_port *port, size_t most)
 {
+	size_t further = 0;
 	const struct weft_port *found;
 	struct weft_port *ports;
 	struct path path;
@@ -395,8 +397,17 @@ int weft_info_port(const struct fi_info *info, struct weft_port *port)
 		weft_warn("%s has no active port for source %s and destination %s",
 			  device ? device : "this machine", weft_addr_str(&path.source),
 			  weft_addr_str(&path.dest));
+	if (found && most > 1 && info->ep_attr->type == FI_EP_RDM)
+		further = weft_further_choose(ports, (size_t)count, found, port + 1, most - 1);
 	free(ports);
-	return found ? 0 : -FI_ENODEV;
+	return found ? 1 + (int)further : -FI_ENODEV;
+}
+
+int weft_info_port(const struct fi_info *info, struct weft_port *port)
+{
+	int count = weft_info_ports(info, port, 1);
+
+	return count < 0 ? count : 0;
 }
 
 /* The code points that RFC 4594 gives to the nearest of its service classes. */

@@ -46,6 +46,10 @@ int weft_info_check(const struct fi_info *info, const struct weft_port *port);
 /* The port that an info names by its domain and source address, or by its destination. */
 int weft_info_port(const struct fi_info *info, struct weft_port *port);
 
+/* The same, followed for RDM by further ports, up to `most` in all. Returns how many, or an error.
+ */
+int weft_info_ports(const struct fi_info *info, struct weft_port *ports, size_t most);
+
 /* The code point of a tclass, or -1 if it names none. */
 int weft_info_dscp(uint32_t tclass);
 

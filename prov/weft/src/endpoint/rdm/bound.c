@@ -88,6 +88,24 @@ static bool is_over(const struct weft_bound *bound)
 	return bound->counts[WEFT_STANDING_IN_USE] > allowance(bound, 0);
 }
 
+static size_t branches(const struct weft_bound *bound)
+{
+	return bound->counts[WEFT_STANDING_BRANCH];
+}
+
+static size_t room_for_branches(const struct weft_bound *bound)
+{
+	size_t used = counted(bound) + bound->counts[WEFT_STANDING_QUEUED];
+
+	return bound->ceiling_ticks || used > bound->limit ? 0 : bound->limit - used;
+}
+
+static void shed_branches(struct weft_bound *bound)
+{
+	if (branches(bound))
+		weft_rails_keep(weft_framed_of(bound->ep)->rails, room_for_branches(bound));
+}
+
 static bool may_ask(const struct weft_bound *bound)
 {
 	return bound->counts[WEFT_STANDING_ASKING] < ASKING_MAX;
@@ -180,6 +198,7 @@ static void serve(struct weft_work *work)
 {
 	struct weft_bound *bound = weft_container(work, struct weft_bound, serve);
 
+	shed_branches(bound);
 	while (!weft_list_empty(&bound->queue) && may_ask(bound) && has_room_for_ours(bound))
 		weft_peer_take_turn(first_of(&bound->queue));
 	trim(bound);
@@ -200,6 +219,8 @@ static void answer_pleas(struct weft_bound *bound)
 	if (now == bound->pleas_seen)
 		return;
 	bound->pleas_seen = now;
+	if (branches(bound))
+		bound->ceiling_ticks = CEILING_TICKS;
 	for (size_t left = weft_min((bound->counts[WEFT_STANDING_IN_USE] + 3) / 4, LOOKS); left;
 	     left--)
 		evict_one(bound, true);
@@ -218,11 +239,18 @@ static size_t surplus(const struct weft_bound *bound)
 	return open > WORKING_SET ? open - WORKING_SET : 0;
 }
 
+static size_t spare_bytes(const struct weft_bound *bound)
+{
+	return (surplus(bound) + branches(bound)) * channel_bytes(bound);
+}
+
 /* The margins under the ceiling close a quarter more, so small registrations seldom wait. */
 static void yield_memory(struct weft_bound *bound)
 {
 	size_t wanted = weft_shortage_wanted(), fewer;
 
+	if (wanted && branches(bound))
+		bound->ceiling_ticks = CEILING_TICKS;
 	if (!wanted || !surplus(bound) || !channel_bytes(bound))
 		return;
 	fewer = weft_min(surplus(bound), wanted / channel_bytes(bound));
@@ -257,13 +285,13 @@ static void count(struct weft_bound *bound, enum weft_standing from, enum weft_s
 {
 	struct fi_weft_stats *stats = &bound->ep->stats;
 	uint64_t before = stats->connections;
-	size_t offered = surplus(bound) * channel_bytes(bound);
+	size_t offered = spare_bytes(bound);
 
 	bound->counts[from] -= from != WEFT_STANDING_NONE;
 	bound->counts[to] += to != WEFT_STANDING_NONE;
-	weft_shortage_offer(offered, surplus(bound) * channel_bytes(bound));
+	weft_shortage_offer(offered, spare_bytes(bound));
 	atomic_fetch_add(&pairs_that_may_close, (size_t)may_close(to) - may_close(from));
-	stats->connections = counted(bound) + uncounted(bound);
+	stats->connections = counted(bound) + uncounted(bound) + branches(bound);
 	stats->peak_connections = weft_max(stats->peak_connections, stats->connections);
 	if (stats->connections < before)
 		bound->shortage = false;
@@ -303,7 +331,8 @@ void weft_bound_place(struct weft_peer *peer, enum weft_standing standing)
 	/* The first may be in a call, after which the application need not poll. */
 	if (standing == WEFT_STANDING_QUEUED)
 		weft_loop_retry(loop, &bound->serve);
-	else if (!weft_list_empty(&bound->queue) || is_over(bound))
+	else if (!weft_list_empty(&bound->queue) || is_over(bound) ||
+		 branches(bound) > room_for_branches(bound))
 		weft_loop_defer(loop, &bound->serve);
 }
 
@@ -381,6 +410,25 @@ bool weft_bound_is_crowded(const struct weft_bound *bound)
 {
 	return bound->counts[WEFT_STANDING_QUEUED] >= CROWD;
 }
+
+static bool has_spare(struct weft_ep *ep)
+{
+	const struct weft_bound *bound = &weft_rdm_of(ep)->bound;
+
+	return branches(bound) < room_for_branches(bound);
+}
+
+static void count_branch(struct weft_ep *ep, bool opened)
+{
+	struct weft_bound *bound = &weft_rdm_of(ep)->bound;
+
+	count(bound, opened ? WEFT_STANDING_NONE : WEFT_STANDING_BRANCH,
+	      opened ? WEFT_STANDING_BRANCH : WEFT_STANDING_NONE);
+	if (!weft_list_empty(&bound->queue))
+		weft_loop_defer(ep->loop, &bound->serve);
+}
+
+const struct weft_rails_budget weft_bound_budget = { has_spare, count_branch };
 
 void weft_bound_init(struct weft_bound *bound, struct weft_ep *ep)
 {

@@ -4,12 +4,13 @@
  *
  * Connections over the bound are closed once they are idle. A few more may be opened meanwhile, so
  * that nobody waits for a round trip to another peer. When even that room is used up, or memory is,
- * peers wait in line and busy connections are closed too, oldest first.
+ * peers wait in line and busy connections are closed too, oldest first. Branches on further rails
+ * get only the room that connections leave.
  */
 #ifndef WEFT_ENDPOINT_RDM_BOUND_H
 #define WEFT_ENDPOINT_RDM_BOUND_H
 
-#include "api/ep/ep.h"
+#include "proto/rails/rails.h"
 
 struct weft_peer;
 
@@ -24,6 +25,7 @@ enum weft_standing {
 	/* These two don't count towards the bound. */
 	WEFT_STANDING_STALLED, /* in joining or leaving, as for a stopped peer or a lent key */
 	WEFT_STANDING_KEPT, /* its peer can't close by agreement */
+	WEFT_STANDING_BRANCH, /* no peer's: see proto/rails/rails.h */
 	WEFT_STANDINGS,
 };
 
@@ -87,6 +89,9 @@ bool weft_bound_was_used(struct weft_peer *peer);
 
 /* Has a connection closed by agreement. */
 void weft_bound_evict(struct weft_peer *peer);
+
+/* For weft_rails_open. */
+extern const struct weft_rails_budget weft_bound_budget;
 
 /* Whether a rail's channels count. Those of shared memory don't. */
 static inline bool weft_rail_has_pairs(const struct weft_rail *rail)

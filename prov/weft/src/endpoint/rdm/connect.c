@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "endpoint/handshake.h"
 #include "endpoint/rdm/peer.h"
+#include "proto/rails/rails.h"
 #include "wire/bytes.h"
 
 size_t weft_peer_introduce(struct weft_peer *peer, uint8_t data[WEFT_HANDSHAKE_MAX])
@@ -182,6 +183,10 @@ void weft_peer_on_failure(struct weft_work *work)
 
 	if (peer->seat.standing != WEFT_STANDING_STALLED)
 		weft_peer_place_pair(peer, WEFT_STANDING_LEAVING);
+	if (peer->conn.branches && !weft_branches_stop(&peer->conn)) {
+		weft_loop_retry(peer->conn.rx->loop, work);
+		return;
+	}
 	if (!weft_conn_stop(&peer->conn) || renew(peer))
 		return;
 	if (peer->state == WEFT_PEER_CONNECTED && weft_closing_is_agreed(&peer->conn)) {

@@ -50,8 +50,10 @@ static int enable(struct weft_ep *ep)
 	if (err)
 		return err;
 	weft_bound_init(&rdm->bound, ep);
+	weft_rails_open(&rdm->framed, &weft_bound_budget);
 	err = start_listening(rdm);
 	if (err) {
+		weft_rails_close(&rdm->framed);
 		weft_framed_stop(&rdm->framed);
 		weft_ep_stop(ep);
 		return err;
@@ -97,6 +99,7 @@ static void stop(struct weft_rdm *rdm)
 		weft_peer_drop(peer);
 	weft_lock_leave(ep->lock);
 	weft_loop_await(ep->loop, has_stopped, rdm);
+	weft_rails_close(&rdm->framed);
 	weft_framed_stop(&rdm->framed);
 }
 

@@ -111,6 +111,7 @@ static void close_engine(struct weft_poller *poller)
 	weft_cm_channel_close(&engine->cm);
 	weft_packets_close(&engine->packets);
 	weft_supply_close(&engine->supply);
+	weft_recvq_close(&engine->unused_recvq);
 	weft_own_recvqs_close(&engine->own);
 	weft_work_cancel(&engine->tick);
 	weft_hwcq_close_all(engine);

@@ -40,6 +40,8 @@ struct weft_engine {
 	struct weft_packets packets; /* once it has been started */
 	struct weft_supply supply; /* likewise */
 	struct weft_own_recvqs own; /* in place of those two, on a device with no SRQ */
+	struct weft_recvq
+		unused_recvq; /* of pairs that carry no packets; nothing is posted to it */
 	struct ibv_wc batch[WEFT_POLL_BATCH]; /* being handled; polls never nest */
 };
 

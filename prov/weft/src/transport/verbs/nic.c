@@ -68,7 +68,9 @@ static void handle_event(struct weft_nic *nic, const struct ibv_async_event *eve
 	case IBV_EVENT_PORT_ERR:
 		if (event->element.port_num == nic->device.port.number)
 			announce(nic, event, -FI_ENETDOWN,
-				 "transfers will fail until the link is up");
+				 nic->device.notify ?
+					 "transfers will fail until the link is up" :
+					 "long messages use fewer rails until the link is up");
 		break;
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:

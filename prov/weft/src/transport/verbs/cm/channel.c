@@ -1,5 +1,6 @@
 /* Pairs a queue pair with its rdma_cm identifier, and passes their events on. */
 #include "transport/verbs/cm/channel.h"
+#include "transport/verbs/bare_qp.h"
 #include "transport/verbs/cm/wait.h"
 #include "transport/verbs/packet_qp.h"
 #include "transport/verbs/verbs.h"
@@ -69,8 +70,12 @@ int weft_verbs_open(struct weft_channel **channel, struct weft_rail *rail,
 		    const struct weft_channel_attr *attr)
 {
 	struct connection *own = calloc(1, sizeof(*own));
-	int err = own ? weft_qp_open_peer(&own->qp, weft_engine_of(rail), attr) : -FI_ENOMEM;
+	int err;
 
+	if (!own)
+		return -FI_ENOMEM;
+	err = rail->deliver ? weft_qp_open_peer(&own->qp, weft_engine_of(rail), attr) :
+			      weft_qp_open_bare(&own->qp, weft_engine_of(rail), attr);
 	if (err) {
 		free(own);
 		return err;

@@ -76,9 +76,10 @@ static int on_established(struct weft_cm *cm, const struct rdma_cm_event *raw,
 {
 	int err = 0;
 
-	if (cm->qp && cm->qp->is_iwarp) {
-		if (cm->qp->channel.live)
+	if (cm->qp && cm->qp->is_iwarp && cm->qp->channel.live) {
+		if (cm->qp->own_recvq)
 			return 0;
+	} else if (cm->qp && cm->qp->is_iwarp) {
 		take_beacon(cm, event);
 		err = weft_ready_send(cm);
 	}

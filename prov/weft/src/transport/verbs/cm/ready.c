@@ -10,8 +10,9 @@ static int go_live(struct weft_cm *cm)
 
 	qp->iwarp.beacon = cm->beacon;
 	qp->channel.live = true;
-	return qp->channel.error ? qp->channel.error :
-				   weft_own_recvq_fill(qp->own_recvq, &qp->channel);
+	if (qp->channel.error || !qp->own_recvq)
+		return qp->channel.error;
+	return weft_own_recvq_fill(qp->own_recvq, &qp->channel);
 }
 
 static void sent(struct weft_slot *slot, const struct weft_status *status, int err)
@@ -24,7 +25,7 @@ int weft_ready_send(struct weft_cm *cm)
 	struct weft_tx tx = { .size = WEFT_HEADER_BYTES };
 	int err = go_live(cm);
 
-	if (err)
+	if (err || !cm->qp->own_recvq)
 		return err;
 	weft_channel_hold(channel, WEFT_HOLD_DOWN, false);
 	err = weft_verbs_reserve(channel, &tx, tx.size);
@@ -39,7 +40,7 @@ int weft_ready_send(struct weft_cm *cm)
 
 int weft_ready_await(struct weft_cm *cm)
 {
-	cm->qp->iwarp.accepted = cm;
+	cm->qp->iwarp.accepted = cm->qp->own_recvq ? cm : NULL;
 	return go_live(cm);
 }
 

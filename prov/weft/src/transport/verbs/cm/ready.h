@@ -1,7 +1,8 @@
 /*
  * On iWARP the connecting end must send first. So it sends a READY packet as soon as it is
  * connected, and the accepting end is CONNECTED only once that has come. A pair gets its receives
- * here, since a request that fails would flush them. Under the lock.
+ * here, since a request that fails would flush them. A pair that carries no packets does without:
+ * its accepting end only answers reads. Under the lock.
  */
 #ifndef WEFT_TRANSPORT_VERBS_CM_READY_H
 #define WEFT_TRANSPORT_VERBS_CM_READY_H
