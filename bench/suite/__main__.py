@@ -14,6 +14,7 @@ import guard
 import host
 import hotspots
 import mix
+import rails
 import report
 import timing
 from results import Results
@@ -84,9 +85,32 @@ def under_weft_run(own_options: list[str], arguments: list[str]) -> int:
                             Path(__file__).resolve().parent, *arguments])
 
 
+def sharing(output: Path) -> list[str]:
+    folder = output.resolve().parent
+    return [] if folder.is_relative_to(Path.cwd()) else ["--share", str(folder)]
+
+
+def run_rails(options: argparse.Namespace) -> int:
+    results = Results(options.output)
+    if options.resume:
+        results.extend(load([options.output]).samples)
+    for figures in rails.measure(options.repeats):
+        results.add(WEFT_RDM, figures)
+    return 0
+
+
+def measure_rails(options: argparse.Namespace, results: Results) -> list[str]:
+    """It makes devices of its own, so it has a guest to itself."""
+    if under_weft_run(["--guest", *sharing(options.output)], [
+            "rails", f"--repeats={options.repeats}", f"--output={options.output}",
+            *(["--resume"] if results.samples else [])]):
+        return ["rails failed"]
+    results.samples = load([options.output]).samples
+    return []
+
+
 def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) -> int:
-    folder = options.output.resolve().parent
-    return under_weft_run([] if folder.is_relative_to(Path.cwd()) else ["--share", str(folder)], [
+    return under_weft_run(sharing(options.output), [
         "device", "--part", *parts, *(["--stack", *options.stack] if options.stack else []),
         f"--repeats={options.repeats}", f"--output={options.output}",
         *(["--resume"] if resume else [])])
@@ -95,7 +119,7 @@ def hand_to_device(options: argparse.Namespace, parts: list[str], resume: bool) 
 def run_benchmark(options: argparse.Namespace) -> int:
     if options.repeats < 1:
         raise Failure(f"--repeats takes a whole number from 1, not {options.repeats}")
-    parts = options.part or [*([] if options.stack else ["host", "card"]), *PARTS]
+    parts = options.part or [*([] if options.stack else ["host", "card", "rails"]), *PARTS]
     results, failures, status = Results(options.output), [], 0
     if not CONDA and {"host", "card", "card-mix"} & set(parts):
         say(WITHOUT_CONDA)
@@ -108,6 +132,8 @@ def run_benchmark(options: argparse.Namespace) -> int:
     for part, jobs in card.parts(options.brief).items():
         if part in parts or "card" in parts:
             failures += card.measure(results, part, jobs)
+    if "rails" in parts:
+        failures += measure_rails(options, results)
     if on_device := [part for part in parts if part in PARTS]:
         status = hand_to_device(options, on_device, resume=bool(results.samples))
     else:
@@ -209,15 +235,18 @@ def main() -> int:
         return command
 
     run = add("run", run_benchmark, "compare the stacks")
-    run.add_argument("--part", nargs="+", choices=["host", "card", *card.parts(), *PARTS],
+    run.add_argument("--part", nargs="+", choices=["host", "card", *card.parts(), "rails", *PARTS],
                      help="card stands for all the parts on the card model")
     run.add_argument("--brief", action="store_true",
                      help="give the native parts few turns, peers and ranks, to see that they run")
     device = add("device", run_on_device, "the parts of run that need a device; use weft-run")
     device.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
-    device.add_argument("--resume", action="store_true", help="keep the output's samples")
+    in_guest = add("rails", run_rails, "the part of run that needs a guest; use weft-run --guest")
+    for command in (device, in_guest):
+        command.add_argument("--resume", action="store_true", help="keep the output's samples")
     for command in (run, device):
         command.add_argument("--stack", nargs="+", choices=BY_WORD, help="on the device")
+    for command in (run, device, in_guest):
         command.add_argument("--repeats", type=int, default=5, help="of each wall-clock figure")
         command.add_argument("--output", type=Path, default=Path("bench/results.json"))
     add("check", run_check, "compare weft's instruction ratios with the recorded ones")

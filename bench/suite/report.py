@@ -58,6 +58,7 @@ SECTIONS: list[tuple[str, tuple[str, ...], Cell]] = [
      ("start-up", "first-message", "latency", "write-rate", "mpi-"), with_spread),
     ("Bandwidth in MB/s, by bytes: median ± half the range (and as above)", ("bandwidth/",),
      with_spread),
+    ("Two rails on Soft-RoCE: median ± half the range", ("rails/",), with_spread),
     ("Within a host, in ns for each message (and against UCX in the same turn)", (host.PREFIX,),
      against_rival),
     ("Open MPI within a host, in ns for each message (and against its own shared memory)",

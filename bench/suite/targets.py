@@ -7,6 +7,7 @@ from typing import Callable
 import card
 import host
 import mix
+import rails
 from results import Results
 from stacks import (CARD_RAW, DIRECT, MSG_DIRECT, PORTABLE, RAW, RXM, UCX, UCX_MLX5, WEFT_MSG, WEFT_RDM,
                     Stack)
@@ -159,6 +160,11 @@ TARGETS = [
     *(Target(f"weft RDM bandwidth at {mib} MiB, against ib_write_bw",
              ratio(WEFT_RDM, f"bandwidth/{mib << 20}", RAW), 0.95, is_floor=True) for mib in (1, 4)),
     Target("sizes at which weft RDM trails verbs;ofi_rxm beyond the spread", sizes_behind_rxm, 0),
+    *(Target(f"two rails: per cent of a stream on link {link}",
+             own(WEFT_RDM, f"rails/percent-on-link-{link}"), 40, is_floor=True) for link in rails.LINKS),
+    Target("two shaped rails: bandwidth against one",
+           ratio(WEFT_RDM, "rails/shaped-mb-per-s-with-2", WEFT_RDM, "rails/shaped-mb-per-s-with-1"),
+           1.7, is_floor=True),
     *(Target(f"weft RDM {case}/{place}, time against UCX", within_host(case, place), bound)
       for place in host.PLACEMENTS for case, bound in HOST_BOUNDS.items()),
     *CARD_TARGETS,
