@@ -279,3 +279,19 @@ TEST(a_further_rail_keeps_within_its_share_of_locked_memory, .env = ON_DEVICE)
 	CHECK_LE(node_stats(pair.a).pinned_bytes, pinned_now());
 	CHECK_LE(pinned_now(), node_stats(pair.a).pinned_bytes + 128 * KIB);
 }
+
+TEST(the_caches_of_all_rails_together_keep_to_their_size,
+     .env = ON_DEVICE " FI_WEFT_MR_CACHE_SIZE=6M")
+{
+	struct pair pair;
+	uint64_t pinned;
+
+	ON_CARD("--ports 2");
+	pair = PAIR();
+	transfer(pair.a, pair.b, 8);
+	pinned = node_stats(pair.a).pinned_bytes;
+	for (int i = 0; i < 12; i++)
+		await_rail(pair.a, pair.b, 1);
+	CHECK_GE(node_stats(pair.a).pinned_bytes, pinned + 4 * MIB);
+	CHECK_LE(node_stats(pair.a).pinned_bytes, pinned + 6 * MIB + 64 * KIB);
+}

@@ -298,7 +298,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		domain_free(domain);
 		return err;
 	}
-	weft_further_open(&domain->further, ports + 1, (size_t)count - 1);
+	weft_further_open(&domain->further, ports + 1, (size_t)count - 1, domain->cache);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*result = &domain->fid;
 	return 0;

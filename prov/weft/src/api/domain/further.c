@@ -17,7 +17,18 @@ static int open_port(struct weft_further_port *own, const struct weft_port *port
 	return err;
 }
 
-void weft_further_open(struct weft_further_ports *all, const struct weft_port *ports, size_t count)
+/* The first cache holds whole buffers, and each further one a part of each. */
+static void share_cache_size(struct weft_further_ports *all, struct weft_cache *first)
+{
+	size_t part = weft_settings.mr_cache_size / (2 * all->count + 1);
+
+	weft_cache_confine(first, part * (all->count + 1));
+	for (size_t i = 0; i < all->count; i++)
+		weft_cache_confine(all->ports[i].cache, part);
+}
+
+void weft_further_open(struct weft_further_ports *all, const struct weft_port *ports, size_t count,
+		       struct weft_cache *first)
 {
 	for (const struct weft_port *port = ports; port < ports + count; port++) {
 		if (open_port(&all->ports[all->count], port))
@@ -26,6 +37,7 @@ void weft_further_open(struct weft_further_ports *all, const struct weft_port *p
 		weft_info("rail %zu, for long messages, is %s on %s", all->count,
 			  weft_addr_str(&port->addr), port->device);
 	}
+	share_cache_size(all, first);
 }
 
 void weft_further_close(struct weft_further_ports *all)

@@ -27,8 +27,9 @@ struct weft_further_rail {
 	size_t requests; /* in flight; it is polled only while there are any */
 };
 
-/* Leaves out any that can't be opened. */
-void weft_further_open(struct weft_further_ports *all, const struct weft_port *ports, size_t count);
+/* Leaves out any that can't be opened. Their caches and `first` share FI_WEFT_MR_CACHE_SIZE. */
+void weft_further_open(struct weft_further_ports *all, const struct weft_port *ports, size_t count,
+		       struct weft_cache *first);
 void weft_further_close(struct weft_further_ports *all);
 
 /* Gives a new loop, whose first rail is started, as many as it can. Returns how many. */
