@@ -198,14 +198,15 @@ TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS, .env = "FI_WEFT_KEE
 	struct pair pair = PAIR();
 	uint8_t *memory = map_at(NULL, SIZE);
 	struct fi_weft_stats before, after;
+	uint64_t exposed_sinks = device_is_iwarp();
 
 	use_memory(pair, memory, 1);
 	before = node_stats(pair.a);
 	use_memory(pair, memory, 2);
 	after = node_stats(pair.a);
 	CHECK_GE(before.cache_misses, 1);
-	CHECK_EQ(after.cache_misses, before.cache_misses);
-	CHECK_EQ(after.cache_hits, before.cache_hits + 2);
+	CHECK_EQ(after.cache_misses, before.cache_misses + exposed_sinks);
+	CHECK_EQ(after.cache_hits, before.cache_hits + 2 - exposed_sinks);
 }
 
 static void expect_growth_within(size_t bound)

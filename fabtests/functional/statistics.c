@@ -113,8 +113,11 @@ TEST(unexpected_peak_and_refills_are_recorded, .kinds = MATCHING, .env = "FI_WEF
 	CHECK_EQ(stats.unexpected_peak_messages, 50);
 	CHECK_GE(stats.unexpected_peak_bytes, 50 * ONE_PIECE);
 	CHECK_LE(stats.unexpected_peak_bytes, 65 * ONE_PIECE);
-	if (node_is_on_the_device(pair.a))
-		CHECK(stats.srq_refills && stats.srq_low_water > 0 && stats.srq_low_water < 32);
+	if (!node_is_on_the_device(pair.a))
+		return;
+	CHECK(stats.srq_refills && stats.srq_low_water < 32);
+	/* Credit lets a sender use the last buffer of a connection's own queue. */
+	CHECK(stats.srq_low_water > 0 || device_is_iwarp());
 }
 
 TEST(errors_and_reconnects_are_counted, .kinds = RDM)

@@ -20,6 +20,7 @@ image_need() {
 image_try_download() {
 	local meta package
 
+	# shellcheck disable=SC2034 # siw.sh reads it.
 	image_apt=("$@")
 	for meta in linux-image-6.12-amd64 linux-image-amd64; do
 		package=$(LC_ALL=C apt-cache "$@" depends "$meta" |

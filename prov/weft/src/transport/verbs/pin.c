@@ -89,9 +89,10 @@ static int pin_with_sink(struct weft_nic *nic, struct weft_region *region, unsig
 		register_memory(nic, region, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	bool twice = flags & IBV_ACCESS_REMOTE_READ;
 	struct ibv_mr *mr = sink && twice ? register_memory(nic, region, flags) : sink;
-	int err = mr ? 0 : weft_errno();
 
-	if (err) {
+	if (!mr) {
+		int err = weft_errno();
+
 		if (sink)
 			ibv_dereg_mr(sink);
 		return err;
