@@ -42,6 +42,7 @@ static void ofi_open(void)
 					    FI_ORDER_ATOMIC_WAW;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE | (shmem ? 0 : FI_COMPLETION);
 	hints->rx_attr->op_flags = FI_COMPLETION;
+	consider_hmem(hints);
 	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
 	name_provider(info);
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));

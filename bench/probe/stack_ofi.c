@@ -56,6 +56,7 @@ static void start(bool lean)
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	consider_hmem(hints);
 	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
 	name_provider(info);
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));

@@ -182,6 +182,9 @@ int weft_gpu_region_open(struct weft_gpu_region *own, struct weft_pd *pd,
 	weft_pd_unlock(pd);
 	if (!own->gpu)
 		return -FI_ENOMEM;
+	/* Its own key then serves every rendezvous. */
+	if (weft_settings.keep_keys && !attr->needs_card && weft_gpu_has_card(pd))
+		own->region.access |= FI_REMOTE_READ;
 	err = reach(own, attr);
 	own->reached = !err;
 	return err ? settle_for_copies(pd, attr, err) : 0;

@@ -193,6 +193,7 @@ void weft_conn_agree(struct weft_conn *conn, const struct weft_params *params)
 	conn->params.rails = params->rails && weft_rails_serve(conn);
 	conn->params.closes = params->closes && conn->closing.wake;
 	conn->fence.credits = conn->credits = params->credits;
+	conn->gpu.checks_keys = params->gpu && !conn->rx->domain->hmem;
 	weft_buffer_credits_start(conn);
 	weft_closing_start(conn, params->resumes);
 	weft_conn_tune(conn);

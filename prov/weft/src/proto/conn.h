@@ -60,6 +60,7 @@ struct weft_closing {
 /* See proto/gpu/. */
 struct weft_conn_gpu {
 	struct weft_bridge *bridge;
+	bool checks_keys; /* the peer has FI_HMEM, and our calls, without it, ignore its keys */
 	bool unbridged; /* this channel is to do without one */
 	uint8_t pieces; /* in flight */
 };

@@ -103,7 +103,8 @@ void weft_rendezvous_fetch(struct weft_rx *rx, struct weft_receive *receive,
 	op->xfer.remote_count = offer->segment_count;
 	for (size_t i = 0; i < offer->segment_count; i++)
 		op->xfer.remote[i] = segments[i];
-	if (weft_gpu_concerns(op) && offer->segment_count)
+	if (offer->segment_count &&
+	    unlikely((op->xfer.flags & WEFT_GPU) || weft_key_is_gpus(segments->key)))
 		op->step = weft_gpu_step_fetch;
 	conn->closing.fetches++;
 	if (conn->branches)

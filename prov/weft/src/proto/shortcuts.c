@@ -22,8 +22,8 @@ static bool is_bare(const struct weft_conn *conn)
 static struct weft_sizes sizes_up_to(const struct weft_conn *conn, size_t most)
 {
 	const struct weft_channel_caps *caps = &conn->channel->caps;
-	/* Only the calls of an endpoint with FI_HMEM notice a key that the card can't use. */
-	bool keys_are_safe = !conn->params.gpu || conn->rx->domain->hmem || !caps->pins;
+	/* In shared memory, the target serves any key. */
+	bool keys_are_safe = !conn->gpu.checks_keys || !caps->pins;
 	size_t access = is_bare(conn) && keys_are_safe ? weft_min(most, ACCESS_MAX) + 1 : 0;
 
 	return (struct weft_sizes){

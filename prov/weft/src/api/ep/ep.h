@@ -13,11 +13,22 @@
 #include <rdma/fi_ext_weft.h>
 #include <rdma/fi_tagged.h>
 
-struct weft_tables {
-	struct fi_ops_msg msg;
-	struct fi_ops_tagged tagged;
-	struct fi_ops_rma rma;
-	struct fi_ops_atomic atomic;
+#define WEFT_GUARDED(table, call) \
+	__typeof__(((struct fi_ops_##table *)NULL)->call) table##_##call[2]
+
+/* With FI_HMEM: where a call goes on to if it names no GPU memory, and if it does. */
+struct weft_guarded {
+	WEFT_GUARDED(msg, recv);
+	WEFT_GUARDED(msg, send);
+	WEFT_GUARDED(tagged, recv);
+	WEFT_GUARDED(tagged, send);
+	WEFT_GUARDED(tagged, senddata);
+	WEFT_GUARDED(rma, read);
+	WEFT_GUARDED(rma, write);
+	WEFT_GUARDED(rma, inject);
+	WEFT_GUARDED(atomic, write);
+	WEFT_GUARDED(atomic, readwrite);
+	WEFT_GUARDED(atomic, compwrite);
 };
 
 /* What the application calls through: an endpoint itself, an alias, or a scalable context. */
@@ -29,8 +40,13 @@ struct weft_handle {
 	struct fi_ops_tagged tagged;
 	struct fi_ops_rma rma;
 	struct fi_ops_atomic atomic;
-	struct weft_tables local; /* where a device's fast paths send calls for local peers */
-	struct weft_tables host; /* with FI_HMEM: where calls that name no GPU memory go on to */
+	struct {
+		struct fi_ops_msg msg;
+		struct fi_ops_tagged tagged;
+		struct fi_ops_rma rma;
+		struct fi_ops_atomic atomic;
+	} local; /* where a device's fast paths send the calls for peers on this host */
+	struct weft_guarded guarded;
 	struct weft_list link;
 };
 
@@ -125,10 +141,10 @@ struct weft_ep {
 	bool shm; /* it may reach the peers on its host through shared memory */
 	bool closing; /* nothing more is reported */
 
-	/* With FI_HMEM, `class` is `gpu_class`, which passes on to its own: see api/ep/gpu.h. */
+	/* With FI_HMEM, `class` is `gpu_class`, which passes on to `host_class`: see api/ep/gpu.h.
+	 */
 	struct weft_gpu_user gpu;
-	const struct weft_ep_class *host_class;
-	struct weft_ep_class gpu_class;
+	struct weft_ep_class gpu_class, host_class;
 };
 
 /*

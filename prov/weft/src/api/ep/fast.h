@@ -32,6 +32,28 @@
 /* The variant to put in this handle's tables. */
 #define WEFT_FAST_PATH_FOR(handle, way) ((handle)->ep->lock->biased ? way##_biased : way##_locked)
 
+/*
+ * Follows a fast path that takes a `msg`, and makes a copy of it for endpoints with FI_HMEM. That
+ * passes a call to `general` unless it `is_hosts`. The two then share most of their checks, which
+ * the guards of api/ep/guards.c would repeat.
+ */
+#define WEFT_GUARDED_PATH(way, general, is_hosts, names, ...) \
+	WEFT_FAST_PATH(way##_guarded, names, __VA_ARGS__) \
+	{ \
+		return likely(is_hosts) ? way(biased, WEFT_UNWRAP names) : (general)names; \
+	}
+
+#define WEFT_GUARDED_PATH_FOR(handle, way, guarded) \
+	((guarded) ? WEFT_FAST_PATH_FOR(handle, way##_guarded) : WEFT_FAST_PATH_FOR(handle, way))
+
+/* Whether a list is one buffer of host memory; and likewise that of any kind of `msg`. */
+WEFT_INLINE bool weft_fast_is_hosts(void *const *desc, size_t count)
+{
+	return count == 1 && (!desc || !weft_desc_is_gpu(*desc));
+}
+
+#define WEFT_MSG_IS_HOSTS(msg) ((msg) && weft_fast_is_hosts((msg)->desc, (msg)->iov_count))
+
 /* Whether this is one buffer of 1 to `most` bytes. */
 WEFT_INLINE bool weft_fast_is_one(const struct iovec *iov, size_t count, size_t most)
 {

@@ -73,7 +73,7 @@ WEFT_NOINLINE static ssize_t receive_any(struct weft_ep *ep, const struct weft_x
 	struct weft_xfer marked;
 	int err = mark(ep, &marked, xfer);
 
-	return err ? err : ep->host_class->receive(ep, &marked);
+	return err ? err : ep->host_class.receive(ep, &marked);
 }
 
 /* Replaces buffers with a copy at *space, and advances that. */
@@ -99,7 +99,7 @@ static ssize_t transmit_atomic(struct weft_ep *ep, const struct weft_xfer *xfer)
 	int err;
 
 	if (likely(!copies && !fills))
-		return ep->host_class->transmit(ep, xfer);
+		return ep->host_class.transmit(ep, xfer);
 	marked = *xfer;
 	marked.flags |= (copies ? FI_INJECT : 0) | (fills ? WEFT_GPU : 0);
 	err = fills ? check_buffers(ep, &xfer->result) : 0;
@@ -107,7 +107,7 @@ static ssize_t transmit_atomic(struct weft_ep *ep, const struct weft_xfer *xfer)
 		err = copy_to_host(ep, &marked.local, &space);
 	if (!err && copies && compares)
 		err = copy_to_host(ep, &marked.compare, &space);
-	return err ? err : ep->host_class->transmit(ep, &marked);
+	return err ? err : ep->host_class.transmit(ep, &marked);
 }
 
 WEFT_NOINLINE static ssize_t transmit_any(struct weft_ep *ep, const struct weft_xfer *xfer)
@@ -126,7 +126,7 @@ WEFT_NOINLINE static ssize_t transmit_any(struct weft_ep *ep, const struct weft_
 	}
 	if (weft_ep_framed(ep) && has_gpu_key(xfer))
 		marked.flags |= WEFT_GPU;
-	return err ? err : ep->host_class->transmit(ep, &marked);
+	return err ? err : ep->host_class.transmit(ep, &marked);
 }
 
 WEFT_INLINE bool is_one_host_buffer(const struct weft_xfer *xfer)
@@ -136,7 +136,7 @@ WEFT_INLINE bool is_one_host_buffer(const struct weft_xfer *xfer)
 
 static ssize_t receive(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
-	return is_one_host_buffer(xfer) ? ep->host_class->receive(ep, xfer) : receive_any(ep, xfer);
+	return is_one_host_buffer(xfer) ? ep->host_class.receive(ep, xfer) : receive_any(ep, xfer);
 }
 
 static ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
@@ -144,14 +144,13 @@ static ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 	if (is_one_host_buffer(xfer) &&
 	    (likely(xfer->flags & FI_SEND) || ((xfer->flags & FI_RMA) && xfer->remote_count == 1 &&
 					       !weft_key_is_gpus(xfer->remote->key))))
-		return ep->host_class->transmit(ep, xfer);
+		return ep->host_class.transmit(ep, xfer);
 	return transmit_any(ep, xfer);
 }
 
 void weft_gpu_screen(struct weft_ep *ep)
 {
-	ep->host_class = ep->class;
-	ep->gpu_class = *ep->class;
+	ep->gpu_class = ep->host_class = *ep->class;
 	ep->gpu_class.receive = receive;
 	ep->gpu_class.transmit = transmit;
 	ep->class = &ep->gpu_class;

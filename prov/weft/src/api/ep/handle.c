@@ -15,8 +15,7 @@ static struct weft_handle *handle_of(struct fid *fid)
 	return weft_container(fid, struct weft_handle, fid.fid);
 }
 
-/* Resets its tables and tunes them, after its flags have changed. */
-static void tune(struct weft_handle *handle)
+static void choose_tables(struct weft_handle *handle)
 {
 	struct weft_ep *ep = handle->ep;
 
@@ -26,8 +25,28 @@ static void tune(struct weft_handle *handle)
 	handle->atomic = weft_calls_atomic;
 	if (ep->enabled && ep->class->tune && !((handle->tx_flags | handle->rx_flags) & FI_TRIGGER))
 		ep->class->tune(handle);
-	if (ep->domain->hmem)
-		weft_gpu_guard(handle);
+}
+
+/* Resets its tables and tunes them, after its flags have changed. */
+static void tune(struct weft_handle *handle)
+{
+	struct weft_handle draft;
+
+	if (!handle->ep->domain->hmem) {
+		choose_tables(handle);
+		return;
+	}
+	/* Another thread's call must never meet a fast path that has yet to get its guard. */
+	draft = *handle;
+	choose_tables(&draft);
+	weft_gpu_guard(&draft);
+	handle->local = draft.local;
+	handle->guarded = draft.guarded;
+	weft_full_fence();
+	handle->msg = draft.msg;
+	handle->tagged = draft.tagged;
+	handle->rma = draft.rma;
+	handle->atomic = draft.atomic;
 }
 
 void weft_ep_tune(struct weft_ep *ep)

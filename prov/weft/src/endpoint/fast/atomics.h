@@ -217,11 +217,35 @@ WEFT_FAST_PATH(atomic_compwritemsg,
 			       old_count, flags);
 }
 
+/* An atomic read may have no operands. */
+WEFT_INLINE bool operands_are_hosts(const struct fi_msg_atomic *msg)
+{
+	return msg && (!msg->desc || !msg->iov_count || !weft_desc_is_gpu(*msg->desc));
+}
+
+WEFT_GUARDED_PATH(atomic_writemsg, weft_calls_atomic.writemsg, WEFT_MSG_IS_HOSTS(msg),
+		  (fid, msg, flags), struct fid_ep *fid, const struct fi_msg_atomic *msg,
+		  uint64_t flags)
+
+WEFT_GUARDED_PATH(atomic_readwritemsg, weft_calls_atomic.readwritemsg,
+		  operands_are_hosts(msg) && weft_fast_is_hosts(old_desc, old_count),
+		  (fid, msg, old, old_desc, old_count, flags), struct fid_ep *fid,
+		  const struct fi_msg_atomic *msg, struct fi_ioc *old, void **old_desc,
+		  size_t old_count, uint64_t flags)
+
+WEFT_GUARDED_PATH(atomic_compwritemsg, weft_calls_atomic.compwritemsg,
+		  WEFT_MSG_IS_HOSTS(msg) && weft_fast_is_hosts(compare_desc, compare_count) &&
+			  weft_fast_is_hosts(old_desc, old_count),
+		  (fid, msg, compare, compare_desc, compare_count, old, old_desc, old_count, flags),
+		  struct fid_ep *fid, const struct fi_msg_atomic *msg, const struct fi_ioc *compare,
+		  void **compare_desc, size_t compare_count, struct fi_ioc *old, void **old_desc,
+		  size_t old_count, uint64_t flags)
+
 static void tune_atomics(struct weft_handle *handle)
 {
-	handle->atomic.writemsg = WEFT_FAST_PATH_FOR(handle, atomic_writemsg);
-	handle->atomic.readwritemsg = WEFT_FAST_PATH_FOR(handle, atomic_readwritemsg);
-	handle->atomic.compwritemsg = WEFT_FAST_PATH_FOR(handle, atomic_compwritemsg);
+	handle->atomic.writemsg = MSG_PATH_FOR(handle, atomic_writemsg);
+	handle->atomic.readwritemsg = MSG_PATH_FOR(handle, atomic_readwritemsg);
+	handle->atomic.compwritemsg = MSG_PATH_FOR(handle, atomic_compwritemsg);
 	if (handle->tx_flags & FI_FENCE)
 		return;
 	handle->atomic.inject = WEFT_FAST_PATH_FOR(handle, atomic_inject);

@@ -48,6 +48,13 @@ WEFT_INLINE struct weft_ep *ep_of(struct fid_ep *fid)
 	return weft_handle_of(fid)->ep;
 }
 
+/* For the calls that take a `msg`. Only the first tables that a call meets need to guard it. */
+#define MSG_PATH_FOR(handle, name) \
+	WEFT_GUARDED_PATH_FOR(handle, name, \
+			      (handle)->ep->domain->hmem && \
+				      (handle)->ep->domain->device->transport->path == \
+					      WEFT_TX_PATH)
+
 WEFT_INLINE unsigned way_of(bool brief)
 {
 	return brief ? 0 : WEFT_TX_LONG;

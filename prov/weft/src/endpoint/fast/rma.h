@@ -3,6 +3,7 @@
 #define WEFT_ENDPOINT_FAST_RMA_H
 
 #include "endpoint/fast/call.h"
+#include "wire/keys.h"
 
 WEFT_INLINE bool begin_rma(struct call *call, enum weft_opcode opcode, uint64_t remote,
 			   uint64_t key, struct weft_access *access)
@@ -108,10 +109,28 @@ WEFT_FAST_PATH(rma_readmsg, (fid, msg, flags), struct fid_ep *fid, const struct 
 	return NEXT(call, rma)->readmsg(fid, msg, flags);
 }
 
+WEFT_INLINE bool rma_is_hosts(const struct fi_msg_rma *msg)
+{
+	return WEFT_MSG_IS_HOSTS(msg) && msg->rma_iov_count == 1 && msg->rma_iov &&
+	       !weft_key_is_gpus(msg->rma_iov->key);
+}
+
+WEFT_GUARDED_PATH(rma_writemsg_any, weft_calls_rma.writemsg, rma_is_hosts(msg), (fid, msg, flags),
+		  struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
+
+WEFT_GUARDED_PATH(rma_writemsg,
+		  biased ? rma_writemsg_any_guarded_biased : rma_writemsg_any_guarded_locked,
+		  weft_fast_is_simple_rma(msg, flags, WEFT_BRIEF) && rma_is_hosts(msg),
+		  (fid, msg, flags), struct fid_ep *fid, const struct fi_msg_rma *msg,
+		  uint64_t flags)
+
+WEFT_GUARDED_PATH(rma_readmsg, weft_calls_rma.readmsg, rma_is_hosts(msg), (fid, msg, flags),
+		  struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)
+
 static void tune_rma(struct weft_handle *handle)
 {
-	handle->rma.writemsg = WEFT_FAST_PATH_FOR(handle, rma_writemsg);
-	handle->rma.readmsg = WEFT_FAST_PATH_FOR(handle, rma_readmsg);
+	handle->rma.writemsg = MSG_PATH_FOR(handle, rma_writemsg);
+	handle->rma.readmsg = MSG_PATH_FOR(handle, rma_readmsg);
 	if (handle->tx_flags & FI_FENCE)
 		return;
 	handle->rma.inject = WEFT_FAST_PATH_FOR(handle, rma_inject);

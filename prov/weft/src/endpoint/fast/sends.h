@@ -165,13 +165,20 @@ TWO_PATHS(tagged_sendmsg, IS_BRIEF(msg, flags), (fid, msg, flags), struct fid_ep
 	return NEXT(call, tagged)->sendmsg(fid, msg, flags);
 }
 
+WEFT_GUARDED_PATH(msg_sendmsg, weft_calls_msg.sendmsg, WEFT_MSG_IS_HOSTS(msg), (fid, msg, flags),
+		  struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+
+WEFT_GUARDED_PATH(tagged_sendmsg, weft_calls_tagged.sendmsg, WEFT_MSG_IS_HOSTS(msg),
+		  (fid, msg, flags), struct fid_ep *fid, const struct fi_msg_tagged *msg,
+		  uint64_t flags)
+
 static void tune_sends(struct weft_handle *handle)
 {
 	bool plain = weft_handle_plain(handle, FI_DELIVERY_COMPLETE | FI_INJECT);
 	bool silent = !(handle->ep->counted & FI_SEND);
 
-	handle->msg.sendmsg = WEFT_FAST_PATH_FOR(handle, msg_sendmsg);
-	handle->tagged.sendmsg = WEFT_FAST_PATH_FOR(handle, tagged_sendmsg);
+	handle->msg.sendmsg = MSG_PATH_FOR(handle, msg_sendmsg);
+	handle->tagged.sendmsg = MSG_PATH_FOR(handle, tagged_sendmsg);
 	if (handle->tx_flags & FI_FENCE)
 		return;
 	handle->msg.inject = TWO_PATHS_FOR(handle, msg_inject, silent);

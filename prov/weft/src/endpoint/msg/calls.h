@@ -313,6 +313,16 @@ WEFT_FAST_PATH(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 	return err;
 }
 
+WEFT_GUARDED_PATH(msg_sendmsg, weft_calls_msg.sendmsg, WEFT_MSG_IS_HOSTS(what), (fid, what, flags),
+		  struct fid_ep *fid, const struct fi_msg *what, uint64_t flags)
+
+WEFT_GUARDED_PATH(rma_writemsg, weft_calls_rma.writemsg, WEFT_MSG_IS_HOSTS(what),
+		  (fid, what, flags), struct fid_ep *fid, const struct fi_msg_rma *what,
+		  uint64_t flags)
+
+WEFT_GUARDED_PATH(rma_readmsg, weft_calls_rma.readmsg, WEFT_MSG_IS_HOSTS(what), (fid, what, flags),
+		  struct fid_ep *fid, const struct fi_msg_rma *what, uint64_t flags)
+
 static void tune(struct weft_handle *handle)
 {
 	const struct weft_ep *ep = handle->ep;
@@ -322,9 +332,9 @@ static void tune(struct weft_handle *handle)
 	/* What goes inline is checked against the inject size alone. */
 	if ((ep->unable & FI_SEND) || ep->inject_size > ep->max_message)
 		return;
-	handle->msg.sendmsg = WEFT_FAST_PATH_FOR(handle, msg_sendmsg);
-	handle->rma.writemsg = WEFT_FAST_PATH_FOR(handle, rma_writemsg);
-	handle->rma.readmsg = WEFT_FAST_PATH_FOR(handle, rma_readmsg);
+	handle->msg.sendmsg = WEFT_GUARDED_PATH_FOR(handle, msg_sendmsg, ep->domain->hmem);
+	handle->rma.writemsg = WEFT_GUARDED_PATH_FOR(handle, rma_writemsg, ep->domain->hmem);
+	handle->rma.readmsg = WEFT_GUARDED_PATH_FOR(handle, rma_readmsg, ep->domain->hmem);
 	if (handle->tx_flags & FI_FENCE)
 		return;
 	if (!(ep->counted & FI_SEND))

@@ -84,8 +84,7 @@ static inline bool weft_gpu_concerns(const struct weft_op *op)
 {
 	bool concerns = op->xfer.flags & WEFT_GPU;
 
-	/* An endpoint without FI_HMEM has not looked at its keys. */
-	for (size_t i = 0; unlikely(op->conn->params.gpu) && i < op->xfer.remote_count; i++)
+	for (size_t i = 0; unlikely(op->conn->gpu.checks_keys) && i < op->xfer.remote_count; i++)
 		concerns |= weft_key_is_gpus(op->xfer.remote[i].key);
 	return unlikely(concerns) && op->xfer.len;
 }
