@@ -1,6 +1,8 @@
 /* Copies that fail, and peers that die, in the middle of transfers of GPU memory. */
 #include "provider.h"
 
+#include <sys/resource.h>
+
 static struct pair copying_pair(void)
 {
 	struct pair pair = GPU_PAIR();
@@ -120,4 +122,28 @@ TEST(closing_in_the_middle_leaves_nothing, .kinds = MATCHING)
 		nodes_close_all();
 		CHECK_EQ(gpu_counts().regions, 0);
 	}
+}
+
+TEST(target_serves_when_nothing_more_can_be_pinned, .kinds = MATCHING, .over = VERBS)
+{
+	struct pair pair = copying_pair();
+
+	drop_privileges();
+	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }));
+	gpu_message(pair, MIB);
+	gpu_write_and_read(pair, MIB);
+}
+
+TEST(own_end_is_copied_when_nothing_more_can_be_pinned, .kinds = MATCHING, .over = VERBS)
+{
+	struct pair pair = copying_pair();
+	struct buffer *target = buffer_on_host(pair.b, MIB, ACCESS_ALL);
+	struct buffer *out = gpu_filled(pair.a, MIB, 1), *in = buffer_on_gpu(pair.a, MIB, FI_READ);
+
+	drop_privileges();
+	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }));
+	post_write(pair.a, out, target);
+	post_read(pair.a, in, target);
+	expect_many(pair.a->tx_cq, 2);
+	CHECK_PATTERN(in->data, MIB, 1);
 }

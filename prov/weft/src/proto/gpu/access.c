@@ -13,14 +13,34 @@ enum { PIECES_IN_FLIGHT = 4, SPARE_PIECES = 4 };
 
 struct piece {
 	struct weft_list link;
-	struct weft_region region;
+	uint8_t *data;
+	struct weft_region region; /* its pd is NULL if that could not be pinned */
 	struct weft_op *op;
 	size_t offset, len; /* of the operation's bytes */
 };
 
+static struct piece *make_piece(struct weft_pd *pd)
+{
+	struct piece *piece = calloc(1, sizeof(*piece));
+
+	if (!piece)
+		return NULL;
+	if (weft_region_alloc_for(&piece->region, pd, WEFT_GPU_PIECE, FI_READ))
+		piece->data = malloc(WEFT_GPU_PIECE);
+	else
+		piece->data = (uint8_t *)piece->region.start;
+	if (piece->data)
+		return piece;
+	free(piece);
+	return NULL;
+}
+
 static void free_piece(struct piece *piece)
 {
-	weft_region_free(&piece->region);
+	if (piece->region.pd)
+		weft_region_free(&piece->region);
+	else
+		free(piece->data);
 	free(piece);
 }
 
@@ -35,7 +55,6 @@ static int take_piece(struct weft_conn *conn, struct piece **taken)
 {
 	struct weft_rx *rx = conn->rx;
 	struct piece *piece;
-	int err;
 
 	if (conn->gpu.pieces == PIECES_IN_FLIGHT)
 		return -FI_EAGAIN;
@@ -43,19 +62,8 @@ static int take_piece(struct weft_conn *conn, struct piece **taken)
 		piece = weft_list_first(&rx->gpu_pieces, struct piece, link);
 		weft_list_unlink(&piece->link);
 		rx->gpu_piece_count--;
-	} else {
-		piece = malloc(sizeof(*piece));
-		if (!piece)
-			return -FI_ENOMEM;
-		err = conn->gpu.pieces ?
-			      weft_region_alloc_for(&piece->region, &rx->domain->device->pd,
-						    WEFT_GPU_PIECE, FI_READ) :
-			      weft_domain_alloc_region(rx->domain, &piece->region, WEFT_GPU_PIECE,
-						       "copies of GPU memory", NULL);
-		if (err) {
-			free(piece);
-			return conn->gpu.pieces ? -FI_EAGAIN : err;
-		}
+	} else if (!(piece = make_piece(&rx->domain->device->pd))) {
+		return conn->gpu.pieces ? -FI_EAGAIN : -FI_ENOMEM;
 	}
 	conn->gpu.pieces++;
 	*taken = piece;
@@ -67,7 +75,7 @@ static void put_piece(struct weft_conn *conn, struct piece *piece)
 	struct weft_rx *rx = conn->rx;
 
 	conn->gpu.pieces--;
-	if (rx->gpu_piece_count == SPARE_PIECES) {
+	if (rx->gpu_piece_count == SPARE_PIECES || !piece->region.pd) {
 		free_piece(piece);
 		return;
 	}
@@ -84,7 +92,7 @@ static void piece_done(struct weft_slot *slot, const struct weft_status *status,
 		weft_channel_give_up(slot->channel, err);
 	else if ((op->xfer.flags & FI_READ) && !op->err)
 		err = weft_gpu_scatter(weft_gpu_user_of(op), &op->xfer.local, piece->offset,
-				       (const void *)piece->region.start, piece->len);
+				       piece->data, piece->len);
 	if (err)
 		weft_op_fail(op, err, status);
 	put_piece(op->conn, piece);
@@ -124,7 +132,10 @@ static int post_copied(struct weft_op *op, struct weft_channel *channel,
 	piece->op = op;
 	piece->offset = op->offset;
 	piece->len = weft_min(request.sges->len, WEFT_GPU_PIECE);
-	sge = (struct weft_sge){ (void *)piece->region.start, piece->len, &piece->region };
+	/* The transport then copies it once more, and takes this much of a read whole. */
+	if (!piece->region.pd && channel->caps.pins)
+		piece->len = weft_min(piece->len, channel->caps.copy_size);
+	sge = (struct weft_sge){ piece->data, piece->len, piece->region.pd ? &piece->region : NULL };
 	request.sges = &sge;
 	request.done = piece_done;
 	request.context = piece;

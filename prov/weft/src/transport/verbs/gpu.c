@@ -22,37 +22,6 @@ static struct weft_nic *nic_of(struct weft_pd *pd)
 	return weft_container(pd, struct weft_nic, device.pd);
 }
 
-/* No relaxed ordering, on which a flush could pass a write. The kernel binds no window to a dmabuf.
- */
-static int pin(struct weft_pd *pd, struct weft_region *region, struct weft_dmabuf dmabuf)
-{
-	struct weft_nic *nic = nic_of(pd);
-	int flags = (int)weft_nic_access(nic, region->access);
-	bool bindable = dmabuf.fd < 0 && weft_nic_limits(nic)->windows;
-	struct ibv_mr *mr;
-
-	if (dmabuf.fd >= 0)
-		mr = ibv_reg_dmabuf_mr(nic->pd, dmabuf.offset, region->len, region->start,
-				       dmabuf.fd, flags);
-	else
-		mr = (ibv_reg_mr)(nic->pd, (void *)region->start, region->len,
-				  flags | (bindable ? IBV_ACCESS_MW_BIND : 0));
-	if (!mr)
-		return weft_errno();
-	region->handle = mr;
-	region->lkey = mr->lkey;
-	region->rkey = mr->rkey;
-	region->bindable = bindable;
-	return 0;
-}
-
-static int unpin(struct weft_region *region)
-{
-	int err = weft_status_call(ibv_dereg_mr(region->handle));
-
-	return err == -FI_EINVAL ? -FI_EBUSY : err;
-}
-
 void weft_mover_close(struct weft_nic *nic)
 {
 	struct weft_mover *mover = nic->mover;
@@ -97,7 +66,47 @@ static int ensure_mover(struct weft_nic *nic)
 		weft_mover_close(nic);
 		err = open_mover(nic);
 	}
+	if (err)
+		weft_mover_close(nic);
 	return err;
+}
+
+/* No relaxed ordering, on which a flush could pass a write. The kernel binds no window to a dmabuf.
+ */
+static int pin(struct weft_pd *pd, struct weft_region *region, struct weft_dmabuf dmabuf)
+{
+	struct weft_nic *nic = nic_of(pd);
+	int flags = (int)weft_nic_access(nic, region->access);
+	bool bindable = dmabuf.fd < 0 && weft_nic_limits(nic)->windows;
+	struct ibv_mr *mr;
+	int err;
+
+	/* Now, so that no message that has arrived later finds no memory for it. */
+	pthread_mutex_lock(&nic->mover_lock);
+	err = ensure_mover(nic);
+	pthread_mutex_unlock(&nic->mover_lock);
+	if (err)
+		return err;
+	if (dmabuf.fd >= 0)
+		mr = ibv_reg_dmabuf_mr(nic->pd, dmabuf.offset, region->len, region->start,
+				       dmabuf.fd, flags);
+	else
+		mr = (ibv_reg_mr)(nic->pd, (void *)region->start, region->len,
+				  flags | (bindable ? IBV_ACCESS_MW_BIND : 0));
+	if (!mr)
+		return weft_errno();
+	region->handle = mr;
+	region->lkey = mr->lkey;
+	region->rkey = mr->rkey;
+	region->bindable = bindable;
+	return 0;
+}
+
+static int unpin(struct weft_region *region)
+{
+	int err = weft_status_call(ibv_dereg_mr(region->handle));
+
+	return err == -FI_EINVAL ? -FI_EBUSY : err;
 }
 
 static int carry(struct weft_mover *mover, struct ibv_sge to, struct ibv_sge from)
