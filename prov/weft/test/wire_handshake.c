@@ -49,6 +49,8 @@ static void each_kind_has_its_bytes(void **state)
 	CHECK_BYTES("w\x11\x07\x00\x88\x77\x66\x55\x44\x33\x22\x11\x04\x03\x02\x01",
 		    .kind = WEFT_HANDSHAKE_BRANCH, .ticket = 0x1122334455667788,
 		    .serial = 0x01020304);
+	CHECK_BYTES("w\x11\x02\x00" PARAMS "\x00\x0a", .kind = WEFT_HANDSHAKE_FRAMED,
+		    .params = { 8192, 65536, 258, .gpu = true, .copies_gpu = true });
 	CHECK_BYTES(rdm_bytes, .kind = WEFT_HANDSHAKE_RDM,
 		    .params = { 8192, 65536, 258, .device_atomics = true },
 		    .identity = { 0x1122334455667788, 0x01020304, 7471, 5, 6 });

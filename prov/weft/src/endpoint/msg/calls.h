@@ -238,8 +238,9 @@ WEFT_INLINE ssize_t add(const struct call *call, struct ibv_send_wr *wr, void *c
 	return err;
 }
 
-WEFT_FAST_PATH(msg_sendmsg, (fid, what, flags), struct fid_ep *fid, const struct fi_msg *what,
-	       uint64_t flags)
+/* `guarded` is a constant: the descriptor may be a GPU's. */
+WEFT_INLINE ssize_t send_msg(bool biased, struct fid_ep *fid, const struct fi_msg *what,
+			     uint64_t flags, bool guarded)
 {
 	struct call call = CALL(fid, NULL, 0);
 	struct weft_ep *ep = &call.msg->ep;
@@ -247,11 +248,24 @@ WEFT_FAST_PATH(msg_sendmsg, (fid, what, flags), struct fid_ep *fid, const struct
 
 	if (unlikely(!weft_lock_try(ep->lock, biased) || !what || (flags & ~WEFT_SIMPLE_FLAGS) ||
 		     !weft_fast_is_one(what->msg_iov, what->iov_count, ep->max_message) ||
+		     (guarded && !WEFT_MSG_IS_HOSTS(what)) ||
 		     !(wr = build(&call, IBV_WR_SEND, what->msg_iov, what->desc, flags)))) {
 		weft_lock_quit(ep->lock, biased);
 		return weft_calls_msg.sendmsg(fid, what, flags);
 	}
 	return add(&call, wr, what->context, flags | FI_MSG | FI_SEND, &ep->stats.eager);
+}
+
+WEFT_FAST_PATH(msg_sendmsg, (fid, what, flags), struct fid_ep *fid, const struct fi_msg *what,
+	       uint64_t flags)
+{
+	return send_msg(biased, fid, what, flags, false);
+}
+
+WEFT_FAST_PATH(msg_sendmsg_guarded, (fid, what, flags), struct fid_ep *fid,
+	       const struct fi_msg *what, uint64_t flags)
+{
+	return send_msg(biased, fid, what, flags, true);
 }
 
 WEFT_INLINE ssize_t rma_msg(bool biased, struct fid_ep *fid, const struct fi_msg_rma *what,
@@ -312,9 +326,6 @@ WEFT_FAST_PATH(msg_recv, (fid, buf, len, desc, addr, context), struct fid_ep *fi
 	weft_lock_quit(msg->ep.lock, biased);
 	return err;
 }
-
-WEFT_GUARDED_PATH(msg_sendmsg, weft_calls_msg.sendmsg, WEFT_MSG_IS_HOSTS(what), (fid, what, flags),
-		  struct fid_ep *fid, const struct fi_msg *what, uint64_t flags)
 
 WEFT_GUARDED_PATH(rma_writemsg, weft_calls_rma.writemsg, WEFT_MSG_IS_HOSTS(what),
 		  (fid, what, flags), struct fid_ep *fid, const struct fi_msg_rma *what,

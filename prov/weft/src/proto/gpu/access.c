@@ -135,7 +135,8 @@ static int post_copied(struct weft_op *op, struct weft_channel *channel,
 	/* The transport then copies it once more, and takes this much of a read whole. */
 	if (!piece->region.pd && channel->caps.pins)
 		piece->len = weft_min(piece->len, channel->caps.copy_size);
-	sge = (struct weft_sge){ piece->data, piece->len, piece->region.pd ? &piece->region : NULL };
+	sge = (struct weft_sge){ piece->data, piece->len,
+				 piece->region.pd ? &piece->region : NULL };
 	request.sges = &sge;
 	request.done = piece_done;
 	request.context = piece;
