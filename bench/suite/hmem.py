@@ -8,6 +8,8 @@ from mix import made_fair
 from stacks import DIRECT, MSG_DIRECT, PORTABLE, WEFT_RDM, Failure, Stack
 
 MOST = 10
+# These take several steps, each of which tests a flag, so they are shown and not judged.
+LONG = ("send-256k", "put-16k", "get-16k")
 HMEM = ("WEFT_BENCH_HMEM=1", "FI_WEFT_HMEM=yes")
 LOCAL = replace(WEFT_RDM, name="shared memory", settings=("FI_WEFT_DEVICE=shm",))
 RUNS = [(stack, [*stack.probe(), "cost"]) for stack in (DIRECT, PORTABLE, MSG_DIRECT)] + [
@@ -23,7 +25,7 @@ def compare(stack: Stack, command: list[str]) -> float:
     print(f"{stack.name}: {' '.join(command)}")
     for case, count in plain.items():
         print(f"  {case:20}{count:10.1f}{hmem[case]:10.1f}{hmem[case] - count:+8.1f}", flush=True)
-    return max(hmem[case] - count for case, count in plain.items())
+    return max(hmem[case] - count for case, count in plain.items() if case not in LONG)
 
 
 def main() -> int:
@@ -32,7 +34,7 @@ def main() -> int:
     except Failure as failure:
         print(failure, file=sys.stderr)
         return 1
-    print(f"FI_HMEM adds at most {most:.1f} instructions to an operation; the limit is {MOST}")
+    print(f"FI_HMEM adds at most {most:.1f} instructions to a short operation, of {MOST} allowed")
     return round(most) > MOST
 
 

@@ -153,7 +153,7 @@ TEST(a_slow_peer_with_every_bounce_buffer_holds_up_no_other, .env = "FI_WEFT_RX_
 	CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }), 0);
 	peer_suspend(slow);
 	for (int i = 0; i < 40; i++)
-		POST(fi_send(node->ep, out->data, out->len, NULL, to_slow, NULL));
+		POST(fi_send(node->ep, out->data, out->len, out->desc, to_slow, NULL));
 	progress_for(0.2);
 	post_recv(healthy, in);
 	post_write(node, out, region);

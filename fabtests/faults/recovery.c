@@ -230,14 +230,15 @@ TEST(failing_queue_pairs_repeat_reorder_and_silently_lose_nothing, .env = "FI_WE
 	b = stream.pair.b;
 	for (size_t slot = 0; slot < STREAM; slot++) {
 		inbox[slot] = buffer_new(b, 90000);
-		POST(fi_recv(b->ep, inbox[slot]->data, 90000, NULL, FI_ADDR_UNSPEC, CONTEXT(slot)));
+		POST(fi_recv(b->ep, inbox[slot]->data, 90000, inbox[slot]->desc, FI_ADDR_UNSPEC,
+			     CONTEXT(slot)));
 	}
 	for (size_t number = 1; number <= STREAM; number++) {
 		struct buffer *out = buffer_filled(a, stream_length(number), number);
 
 		WAIT_UNTIL((outcomes_poll(&stream.sends, a->tx_cq),
 			    number - stream.sends.ended <= WINDOW));
-		outcomes_add(&stream.sends, RETRY(fi_senddata(a->ep, out->data, out->len, NULL,
+		outcomes_add(&stream.sends, RETRY(fi_senddata(a->ep, out->data, out->len, out->desc,
 							      number, a->peer, CONTEXT(number))));
 		if (number % 23 == 0)
 			broken += shim_break_queue_pairs() > 0;

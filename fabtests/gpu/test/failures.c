@@ -124,11 +124,17 @@ TEST(closing_in_the_middle_leaves_nothing, .kinds = MATCHING)
 	}
 }
 
+/* The kernel refuses a device's descriptor to a process whose privileges changed after the open. */
+static struct pair unprivileged_pair(void)
+{
+	drop_privileges();
+	return copying_pair();
+}
+
 TEST(target_serves_when_nothing_more_can_be_pinned, .kinds = MATCHING, .over = VERBS)
 {
-	struct pair pair = copying_pair();
+	struct pair pair = unprivileged_pair();
 
-	drop_privileges();
 	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }));
 	gpu_message(pair, MIB);
 	gpu_write_and_read(pair, MIB);
@@ -136,11 +142,10 @@ TEST(target_serves_when_nothing_more_can_be_pinned, .kinds = MATCHING, .over = V
 
 TEST(own_end_is_copied_when_nothing_more_can_be_pinned, .kinds = MATCHING, .over = VERBS)
 {
-	struct pair pair = copying_pair();
+	struct pair pair = unprivileged_pair();
 	struct buffer *target = buffer_on_host(pair.b, MIB, ACCESS_ALL);
 	struct buffer *out = gpu_filled(pair.a, MIB, 1), *in = buffer_on_gpu(pair.a, MIB, FI_READ);
 
-	drop_privileges();
 	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }));
 	post_write(pair.a, out, target);
 	post_read(pair.a, in, target);

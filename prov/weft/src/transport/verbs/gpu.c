@@ -140,13 +140,12 @@ static int move_piece(struct weft_mover *mover, struct ibv_sge gpu, void *host, 
 	return err;
 }
 
-static int move(const struct weft_region *region, uintptr_t at, void *host, size_t len, bool to_gpu)
+static int try_move(const struct weft_region *region, uintptr_t at, void *host, size_t len,
+		    bool to_gpu)
 {
 	struct weft_nic *nic = nic_of(region->pd);
-	int err;
+	int err = ensure_mover(nic);
 
-	pthread_mutex_lock(&nic->mover_lock);
-	err = ensure_mover(nic);
 	for (size_t done = 0; !err && done < len; done += BOUNCE_BYTES) {
 		struct ibv_sge gpu = { at + done, (uint32_t)weft_min(len - done, BOUNCE_BYTES),
 				       region->lkey };
@@ -156,6 +155,19 @@ static int move(const struct weft_region *region, uintptr_t at, void *host, size
 	/* That also ends whatever the card had not finished. */
 	if (err)
 		weft_mover_close(nic);
+	return err;
+}
+
+static int move(const struct weft_region *region, uintptr_t at, void *host, size_t len, bool to_gpu)
+{
+	struct weft_nic *nic = nic_of(region->pd);
+	int err;
+
+	pthread_mutex_lock(&nic->mover_lock);
+	err = try_move(region, at, host, len, to_gpu);
+	/* The queue pair may have failed while it was idle. */
+	if (err)
+		err = try_move(region, at, host, len, to_gpu);
 	pthread_mutex_unlock(&nic->mover_lock);
 	if (!err)
 		return 0;
