@@ -58,7 +58,7 @@ TEST(a_buffer_that_a_dead_sender_was_filling_ends_in_an_error, .kinds = PLAIN, .
 	CHECK_EQ(entry.context, in);
 	/* A fast device may have finished first. */
 	if (entry.err)
-		CHECK_EQ(entry.err, FI_ECANCELED);
+		CHECK_EQ(entry.err, device_is_iwarp() ? FI_ECONNRESET : FI_ECANCELED);
 	else
 		CHECK_PATTERN(in->data, huge, 7);
 }

@@ -218,6 +218,9 @@ static void expect_growth_within(size_t bound)
 	pinned = node_stats(pair.a).pinned_bytes;
 	for (uint64_t round = 0; round < 8; round++)
 		use_memory(pair, map_at(NULL, 2 * SIZE), round);
+	/* A connection with its own receive queue may add a slab of bounce buffers. */
+	if (device_is_iwarp())
+		bound += 64 * KIB;
 	CHECK_LE(node_stats(pair.a).pinned_bytes, pinned + bound);
 }
 
