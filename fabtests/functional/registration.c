@@ -193,7 +193,8 @@ TEST(cache_notices_free)
 }
 
 /* The setting matters only without memory windows, where a send would not use the cache. */
-TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS, .env = "FI_WEFT_KEEP_KEYS=yes")
+TEST(buffer_used_again_is_found_in_the_cache, .over = VERBS,
+     .env = "FI_WEFT_RAILS=1 FI_WEFT_KEEP_KEYS=yes")
 {
 	struct pair pair = PAIR();
 	uint8_t *memory = map_at(NULL, SIZE);
@@ -224,17 +225,17 @@ static void expect_growth_within(size_t bound)
 	CHECK_LE(node_stats(pair.a).pinned_bytes, pinned + bound);
 }
 
-TEST(cache_keeps_to_its_size, .env = "FI_WEFT_MR_CACHE_SIZE=1M", .over = VERBS)
+TEST(cache_keeps_to_its_size, .env = "FI_WEFT_RAILS=1 FI_WEFT_MR_CACHE_SIZE=1M", .over = VERBS)
 {
 	expect_growth_within(MIB);
 }
 
-TEST(cache_keeps_to_its_count, .env = "FI_WEFT_MR_CACHE_COUNT=2", .over = VERBS)
+TEST(cache_keeps_to_its_count, .env = "FI_WEFT_RAILS=1 FI_WEFT_MR_CACHE_COUNT=2", .over = VERBS)
 {
 	expect_growth_within(2 * SIZE);
 }
 
-TEST(cache_can_be_turned_off, .env = "FI_WEFT_MR_CACHE_COUNT=0", .over = VERBS)
+TEST(cache_can_be_turned_off, .env = "FI_WEFT_RAILS=1 FI_WEFT_MR_CACHE_COUNT=0", .over = VERBS)
 {
 	expect_growth_within(0);
 }
