@@ -5,7 +5,7 @@
 Name:           weft
 Version:        0.1.0
 Release:        1%{?dist}
-Summary:        libfabric provider for InfiniBand and RoCE
+Summary:        libfabric provider for InfiniBand, RoCE and iWARP
 License:        BSD-2-Clause
 Source0:        %{name}-%{version}.tar.gz
 
