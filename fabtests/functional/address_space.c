@@ -44,7 +44,9 @@ TEST(fresh_bytes_are_sent_from_an_arena_that_the_application_unregistered)
 	for (uint64_t round = 0; round < 3; round++) {
 		send_from(pair, arena, round);
 		CHECK_OK(ioctl(fd, UFFDIO_REGISTER, &half));
-		/* Newer kernels refuse, since the pages that were sent are not the application's.
+		/*
+		 * Newer kernels refuse, since the pages that were sent are not the
+		 * application's.
 		 */
 		CHECK(!ioctl(fd, UFFDIO_UNREGISTER, &all) || errno == EINVAL);
 		map_arena(arena, MAP_PRIVATE);

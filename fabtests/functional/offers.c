@@ -247,7 +247,9 @@ TEST(plain_order_holds_among_atomics_of_every_width, .kinds = MATCHING)
 	uint32_t narrow = UINT32_MAX;
 
 	transfer(pair.a, pair.b, 8);
-	/* If the device did the 64-bit one, it would pass the other while the target stands still.
+	/*
+	 * If the device did the 64-bit one, it would pass the other while the target
+	 * stands still.
 	 */
 	pair.b->paused = true;
 	POST(fi_inject_atomic(pair.a->ep, &narrow, 1, pair.a->peer, target->addr, target->key,

@@ -1,4 +1,6 @@
-/* Device memory: addresses that allow no access, each with a view elsewhere that holds the bytes.
+/*
+ * Device memory: addresses that allow no access, each with a view elsewhere that holds
+ * the bytes.
  */
 #include "internal.h"
 

@@ -1,4 +1,6 @@
-/* The CUDA driver, for the programs. It is opened at run time, so they need it only to use a GPU.
+/*
+ * The CUDA driver, for the programs. It is opened at run time, so they need it only to
+ * use a GPU.
  */
 #ifndef WEFT_UTIL_CUDA_H
 #define WEFT_UTIL_CUDA_H

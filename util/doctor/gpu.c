@@ -1,4 +1,6 @@
-/* Says whether each device reaches each CUDA GPU, from a trial in a child that may hang or crash.
+/*
+ * Says whether each device reaches each CUDA GPU, from a trial in a child that may hang
+ * or crash.
  */
 #include "checks.h"
 #include "gpu_trial.h"

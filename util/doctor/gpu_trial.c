@@ -1,4 +1,6 @@
-/* Registers a GPU's memory both ways with plain verbs, since weft would hide a failure by copying.
+/*
+ * Registers a GPU's memory both ways with plain verbs, since weft would hide a failure by
+ * copying.
  */
 #include "gpu_trial.h"
 #include "loopback.h"

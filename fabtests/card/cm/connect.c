@@ -1,4 +1,6 @@
-/* What an identifier sends when its process acts. arrive.c has what it does when a message comes.
+/*
+ * What an identifier sends when its process acts. arrive.c has what it does when a
+ * message comes.
  */
 #include "cm/connect.h"
 

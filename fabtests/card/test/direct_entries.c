@@ -344,7 +344,9 @@ TEST(shared_receive_entries_are_those_of_libmlx5)
 	}
 }
 
-/* Plays a card that follows the list, fills several entries at a time, and ends them in any order.
+/*
+ * Plays a card that follows the list, fills several entries at a time, and ends them in
+ * any order.
  */
 TEST(shared_list_survives_any_order_of_completion)
 {

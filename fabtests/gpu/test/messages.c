@@ -1,4 +1,6 @@
-/* What is special to messages in GPU memory: which way they take, and mixing them with the host's.
+/*
+ * What is special to messages in GPU memory: which way they take, and mixing them with the
+ * host's.
  */
 #include "provider.h"
 

@@ -6,7 +6,9 @@
 
 enum {
 	WEFT_BREAK_EVEN_SAMPLE = 1 << 20,
-	/* Longer copies leave the processor's caches, and cost more for each byte than the sample.
+	/*
+	 * Longer copies leave the processor's caches, and cost more for each byte than the
+	 * sample.
 	 */
 	WEFT_BREAK_EVEN_MAX = 2 << 20,
 };

@@ -236,7 +236,9 @@ static void forget_exchange(struct weft_conn *conn)
 
 void weft_closing_suspend(struct weft_conn *conn)
 {
-	/* All that a sound peer leaves here are credits, and revokes of keys that have now ended.
+	/*
+	 * All that a sound peer leaves here are credits, and revokes of keys that have
+	 * now ended.
 	 */
 	if (weft_closing_has_finished(conn)) {
 		fail_urgent(conn, -FI_ECONNABORTED);

@@ -128,7 +128,9 @@ WEFT_INLINE void weft_send_fill(const struct weft_transmit *send, struct weft_tx
 		weft_packet_encode_short(start, flags, send->len, send->tag, send->data);
 }
 
-/* These count first and undo that if need be, so that little must be kept across a driver's call.
+/*
+ * These count first and undo that if need be, so that little must be kept across a
+ * driver's call.
  */
 WEFT_INLINE int weft_send_now(struct weft_conn *conn, const struct weft_transmit *send,
 			      struct weft_tx *tx)

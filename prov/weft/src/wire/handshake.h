@@ -14,7 +14,9 @@ enum {
 	WEFT_IDENTITY_BYTES = 16,
 	WEFT_REFUSAL_BYTES = 4,
 	WEFT_BRANCH_BYTES = 12,
-	/* An RDM handshake's user data: credits that are held back, then attempts that have failed.
+	/*
+	 * An RDM handshake's user data: credits that are held back, then attempts that have
+	 * failed.
 	 */
 	WEFT_WITHHELD_BYTES = 2,
 	WEFT_TRIES_BYTES = 1,

@@ -13,8 +13,7 @@ enum weft_packet_type {
 	WEFT_PACKET_CHUNK, /* number: that offer; word: offset; body */
 	WEFT_PACKET_DONE, /* number: an offer; word: outcome */
 	WEFT_PACKET_ATOMIC, /* number: what to do; segments; body: operands, then comparands */
-	WEFT_PACKET_REPLY, /* to the oldest that wants one, and `number` more. word: outcome; body
-			    */
+	WEFT_PACKET_REPLY, /* to the oldest that awaits one, and `number` more; word: outcome */
 	WEFT_PACKET_NOTICE, /* segments that the device has just written or read */
 	WEFT_PACKET_CREDIT, /* number: how many */
 	WEFT_PACKET_CLOSE, /* number: a step in closing by agreement */

@@ -38,10 +38,11 @@ struct mock {
 	bool no_local[MOCK_NODES]; /* the local transport can't take a name for it */
 	bool stopped[MOCK_NODES]; /* it hears nothing about connections until this is cleared */
 	bool frozen[MOCK_NODES]; /* nor do its polls, on either thread, find anything */
-	size_t most_pairs[MOCK_NODES]; /* of the device's channels, that it has memory for; 0: any
-					*/
+	size_t most_pairs[MOCK_NODES]; /* the device's channels that it has memory for, or 0 */
 	bool no_pairs[MOCK_NODES]; /* it has memory for none */
-	/* With several rails in the settings, only `viewer`'s ports are listed, these among them.
+	/*
+	 * With several rails in the settings, only `viewer`'s ports are listed, these
+	 * among them.
 	 */
 	size_t further_ports[MOCK_NODES];
 	int viewer;

@@ -1,4 +1,6 @@
-/* Rings that are full, that hold misleading data, or whose peer refuses, dies or writes nonsense.
+/*
+ * Rings that are full, that hold misleading data, or whose peer refuses, dies or writes
+ * nonsense.
  */
 #include "rig.h"
 #include "transport/shm/notify.h"

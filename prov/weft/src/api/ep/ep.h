@@ -141,7 +141,9 @@ struct weft_ep {
 	bool shm; /* it may reach the peers on its host through shared memory */
 	bool closing; /* nothing more is reported */
 
-	/* With FI_HMEM, `class` is `gpu_class`, which passes on to `host_class`: see api/ep/gpu.h.
+	/*
+	 * With FI_HMEM, `class` is `gpu_class`, which passes on to `host_class`: see
+	 * api/ep/gpu.h.
 	 */
 	struct weft_gpu_user gpu;
 	struct weft_ep_class gpu_class, host_class;

@@ -59,7 +59,9 @@ GUARD(atomic, compwrite, GPU(BITS(desc) | BITS(compare_desc) | BITS(old_desc)),
 	handle->table.call = handle->table.call == weft_calls_##table.call ? handle->table.call : \
 									     table##_##call
 
-/* Every fast path that takes a descriptor or an RMA key is listed here, or has a WEFT_GUARDED_PATH.
+/*
+ * Every fast path that takes a descriptor or an RMA key is listed here, or has a
+ * WEFT_GUARDED_PATH.
  */
 void weft_gpu_guard(struct weft_handle *handle)
 {

@@ -9,7 +9,9 @@ extern struct fi_ops_cm weft_naming_ops;
 /* Before connecting or joining: binds the domain's EQ, if any, to an endpoint that has none. */
 void weft_naming_default_eq(struct weft_ep *ep);
 
-/* Lets loopback addresses reach an RDM or DGRAM endpoint, by its present name. With no lock held.
+/*
+ * Lets loopback addresses reach an RDM or DGRAM endpoint, by its present name. With no
+ * lock held.
  */
 void weft_naming_sign(struct weft_ep *ep);
 

@@ -68,7 +68,9 @@ static void attrs_rdm(struct weft_attrs *attrs, const struct weft_limits *limits
 	attrs->domain.max_ep_rx_ctx = WEFT_RX_CONTEXTS_MAX;
 }
 
-/* It meets the hints that plain MSG meets elsewhere, so that a program's two ends are of one kind.
+/*
+ * It meets the hints that plain MSG meets elsewhere, so that a program's two ends are of
+ * one kind.
  */
 static void attrs_emulated(struct weft_attrs *attrs, const struct weft_limits *limits)
 {

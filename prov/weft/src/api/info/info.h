@@ -46,7 +46,9 @@ int weft_info_check(const struct fi_info *info, const struct weft_port *port);
 /* The port that an info names by its domain and source address, or by its destination. */
 int weft_info_port(const struct fi_info *info, struct weft_port *port);
 
-/* The same, followed for RDM by further ports, up to `most` in all. Returns how many, or an error.
+/*
+ * The same, followed for RDM by further ports, up to `most` in all. Returns how many, or
+ * an error.
  */
 int weft_info_ports(const struct fi_info *info, struct weft_port *ports, size_t most);
 

@@ -24,7 +24,9 @@
 	} \
 	WEFT_INLINE ssize_t name##_body(bool biased, bool brief, __VA_ARGS__)
 
-/* The one to put in a handle's tables, given whether its defaults are what the brief one assumes.
+/*
+ * The one to put in a handle's tables, given whether its defaults are what the brief one
+ * assumes.
  */
 #define TWO_PATHS_FOR(handle, name, plain) \
 	((plain) ? WEFT_FAST_PATH_FOR(handle, name) : WEFT_FAST_PATH_FOR(handle, name##_any))

@@ -45,8 +45,7 @@ struct weft_bound {
 	struct weft_list in_use; /* the longest idle first, as far as the looks have shown */
 	size_t ceiling; /* how many there were when memory last ran short; SIZE_MAX if not lately */
 	unsigned ceiling_ticks; /* for which that still holds */
-	bool shortage; /* an open has failed, and since then no channel has closed nor a tick come
-			*/
+	bool shortage; /* an open has failed since the last close or tick */
 	bool starving; /* the queue's first has failed to open, and none has opened since */
 	unsigned starving_ticks;
 	bool refused; /* a request has been, for want of room */

@@ -31,7 +31,9 @@ struct weft_region *weft_gpu_pin(struct weft_op *op, size_t index, size_t len,
 /* Before a message is offered: -FI_EAGAIN while a bridge for it is being built. */
 int weft_gpu_prepare_offer(struct weft_op *op);
 
-/* Sets the key of one of its buffers, for a peer on a channel that doesn't pin; or returns false.
+/*
+ * Sets the key of one of its buffers, for a peer on a channel that doesn't pin; or
+ * returns false.
  */
 bool weft_gpu_lend_locally(struct weft_op *op, size_t index);
 

@@ -1,4 +1,6 @@
-/* Accesses that the target's CPU serves, a packet at a time, where its card doesn't reach the GPU.
+/*
+ * Accesses that the target's CPU serves, a packet at a time, where its card doesn't reach
+ * the GPU.
  */
 #include "base/log.h"
 #include "proto/flow.h"

@@ -1,7 +1,9 @@
 /* Cuts stripes from messages, pins them, and sees their requests through a branch. */
 #include "proto/rails/branch.h"
 
-/* A registration that fails has emptied every cache, which the first rail must not pay for often.
+/*
+ * A registration that fails has emptied every cache, which the first rail must not pay
+ * for often.
  */
 enum { REST_MS = 4000 };
 

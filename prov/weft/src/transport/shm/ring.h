@@ -125,7 +125,9 @@ WEFT_INLINE void weft_writer_publish(struct weft_writer *writer, enum weft_recor
 	atomic_store_explicit(header, weft_record_header(position, kind, len),
 			      memory_order_release);
 	writer->at.position = next;
-	/* The next record is likely to be as long. Its first line is the one that the reader polls.
+	/*
+	 * The next record is likely to be as long. Its first line is the one that the
+	 * reader polls.
 	 */
 	if (next - position > WEFT_LINE && next - position <= WEFT_CLAIM_MAX)
 		weft_writer_claim_part(writer, WEFT_LINE, next - position);

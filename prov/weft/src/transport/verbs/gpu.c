@@ -71,7 +71,9 @@ static int ensure_mover(struct weft_nic *nic)
 	return err;
 }
 
-/* No relaxed ordering, on which a flush could pass a write. The kernel binds no window to a dmabuf.
+/*
+ * No relaxed ordering, on which a flush could pass a write. The kernel binds no window to a
+ * dmabuf.
  */
 static int pin(struct weft_pd *pd, struct weft_region *region, struct weft_dmabuf dmabuf)
 {

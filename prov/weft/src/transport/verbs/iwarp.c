@@ -97,7 +97,9 @@ static bool is_doorbell_error(int err)
 	return err == -FI_ENOTCONN || err == -FI_EACCES;
 }
 
-/* Posts requests from *next on, up to a piece's worth, and leaves there the first that it didn't.
+/*
+ * Posts requests from *next on, up to a piece's worth, and leaves there the first that it
+ * didn't.
  */
 static int post_piece(struct weft_qp *qp, struct ibv_send_wr **next, struct ibv_send_wr **bad)
 {
@@ -122,7 +124,9 @@ static int post_piece(struct weft_qp *qp, struct ibv_send_wr **next, struct ibv_
 	if (requests[count - 1].opcode == IBV_WR_RDMA_READ)
 		requests[count - 1].next = NULL;
 	result = ibv_post_send(qp->qp, requests, &refused);
-	/* Drivers that name none have taken none, but for Soft-iWARP once its connection has ended.
+	/*
+	 * Drivers that name none have taken none, but for Soft-iWARP once its connection
+	 * has ended.
 	 */
 	if (result && !refused && !is_doorbell_error(weft_status_post(result)))
 		refused = requests;

@@ -111,7 +111,9 @@ void weft_supply_attend(struct weft_engine *engine)
 	supply->armed = false;
 	take_in(engine);
 	grow(engine);
-	/* An application that is merely slower than its senders would lose its lock at every lap.
+	/*
+	 * An application that is merely slower than its senders would lose its lock at
+	 * every lap.
 	 */
 	if (application_polls && supply->armed_lately) {
 		weft_loop_park(weft_engine_loop(engine), &supply->standby);

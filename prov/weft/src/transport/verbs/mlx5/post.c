@@ -1,5 +1,4 @@
-/* The general path of posting on a queue pair whose send ring is ours.
- */
+/* The general path of posting on a queue pair whose send ring is ours. */
 #include "transport/verbs/mlx5/post.h"
 
 /* The builder shrinks to a few stores when it is given a copy whose shape is constant. */
