@@ -287,7 +287,12 @@ static void the_port_nearest_a_device_may_be_on_any_subnet(void **state)
 
 static void the_innermost_launcher_gives_the_rank(void **state)
 {
-	clearenv();
+	static const char *const inherited[] = { "LOCAL_RANK",	       "OMPI_COMM_WORLD_LOCAL_RANK",
+						 "MPI_LOCALRANKID",    "PALS_LOCAL_RANKID",
+						 "FLUX_TASK_LOCAL_ID", "SLURM_STEP_ID" };
+
+	for (size_t i = 0; i < weft_count(inherited); i++)
+		unsetenv(inherited[i]);
 	setenv("SLURM_LOCALID", "1", 1);
 	assert_int_equal(weft_caller_rank(), -1);
 	setenv("SLURM_STEP_ID", "0", 1);
