@@ -1,7 +1,9 @@
 /* Starts, talks to and reaps a case's processes and threads. */
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -13,6 +15,45 @@ struct thread_job {
 };
 
 static struct peer *children;
+
+#ifdef __SANITIZE_ADDRESS__
+
+static size_t count_awake_threads(void)
+{
+	size_t count = 0;
+	glob_t found;
+
+	if (glob("/proc/self/task/*/stat", 0, NULL, &found))
+		return 0;
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		FILE *file = fopen(found.gl_pathv[i], "re");
+		char state;
+
+		if (!file)
+			continue;
+		count += fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && strchr("RD", state);
+		fclose(file);
+	}
+	globfree(&found);
+	return count;
+}
+
+/*
+ * Before GCC 14, AddressSanitizer doesn't lock its allocator for a fork. A thread that is only just
+ * starting is in that allocator, which would stay locked in the child. Some threads never sleep.
+ */
+static void let_threads_start(void)
+{
+	for (int ms = 0; ms < 1000 && count_awake_threads() > 1; ms++)
+		usleep(1000);
+}
+
+__attribute__((constructor)) static void guard_forks(void)
+{
+	pthread_atfork(let_threads_start, NULL, NULL);
+}
+
+#endif
 
 static void release(struct peer *peer)
 {
