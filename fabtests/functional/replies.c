@@ -13,17 +13,34 @@ static void post_fetch_add(struct node *node, const struct buffer *remote, uint6
 			     FI_UINT32, FI_SUM, CONTEXT(number + 1)));
 }
 
+/* Completions are not ordered: one that had to queue also waits for its own send to end. */
+static void take_outcomes(struct node *node, int errors[COUNT])
+{
+	bool ended[COUNT] = { false };
+
+	for (size_t i = 0; i < COUNT; i++) {
+		struct entry entry = next_entry(node->tx_cq);
+		size_t number = CONTEXT_NUMBER(entry.context) - 1;
+
+		CHECK(number < COUNT && !ended[number]);
+		ended[number] = true;
+		errors[number] = entry.err;
+	}
+}
+
 TEST(a_burst_of_atomics_gets_its_old_values_in_order, .kinds = MATCHING)
 {
 	struct pair pair = PAIR(.caps = FI_ATOMIC);
 	struct buffer *remote = buffer_exposed(pair.b, 8, ACCESS_ALL);
 	uint32_t old[COUNT];
+	int errors[COUNT] = { 0 };
 
 	transfer(pair.a, pair.b, 8);
 	for (size_t i = 0; i < COUNT; i++)
 		post_fetch_add(pair.a, remote, remote->key, &old[i], i);
+	take_outcomes(pair.a, errors);
 	for (size_t i = 0; i < COUNT; i++) {
-		expect_done(pair.a->tx_cq, CONTEXT(i + 1));
+		CHECK_EQ(errors[i], 0);
 		CHECK_EQ(old[i], i);
 	}
 }
@@ -33,16 +50,16 @@ TEST(a_refusal_in_a_burst_fails_only_its_own_atomic, .kinds = MATCHING)
 	struct pair pair = PAIR(.caps = FI_ATOMIC);
 	struct buffer *remote = buffer_exposed(pair.b, 8, ACCESS_ALL);
 	uint32_t old[COUNT], done = 0;
+	int errors[COUNT] = { 0 };
 
 	transfer(pair.a, pair.b, 8);
 	for (size_t i = 0; i < COUNT; i++)
 		post_fetch_add(pair.a, remote, remote->key + (i % 7 == 3), &old[i], i);
+	take_outcomes(pair.a, errors);
 	for (size_t i = 0; i < COUNT; i++) {
-		if (i % 7 == 3) {
-			expect_error(pair.a->tx_cq, CONTEXT(i + 1), FI_EACCES);
+		CHECK_EQ(errors[i], i % 7 == 3 ? FI_EACCES : 0);
+		if (errors[i])
 			continue;
-		}
-		expect_done(pair.a->tx_cq, CONTEXT(i + 1));
 		CHECK_EQ(old[i], done++);
 	}
 }
