@@ -80,4 +80,10 @@ static inline int weft_framed_find(struct weft_framed *framed, fi_addr_t addr, u
 	return *conn && !(*conn)->channel->error ? 0 : framed->dial(framed, addr, flags, conn);
 }
 
+/* The members of struct weft_ep_class that every endpoint which speaks packets has alike. */
+#define WEFT_FRAMED_MEMBERS \
+	.receive = weft_framed_receive, .cancel = weft_framed_cancel, .route = weft_framed_route, \
+	.admits = weft_framed_admits, .run_errand = weft_framed_run_errand, \
+	.room = weft_framed_room, .count = weft_framed_count
+
 #endif

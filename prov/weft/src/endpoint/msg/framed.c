@@ -110,13 +110,7 @@ static void close_framed(struct weft_ep *ep)
 
 const struct weft_ep_class weft_msg_framed_class = {
 	.transmit = weft_framed_transmit,
-	.receive = weft_framed_receive,
-	.cancel = weft_framed_cancel,
-	.route = weft_framed_route,
-	.admits = weft_framed_admits,
-	.run_errand = weft_framed_run_errand,
-	.room = weft_framed_room,
-	.count = weft_framed_count,
+	WEFT_FRAMED_MEMBERS,
 	.enable = enable,
 	.tune = weft_fast_tune,
 	.close = close_framed,
@@ -125,13 +119,7 @@ const struct weft_ep_class weft_msg_framed_class = {
 
 const struct weft_ep_class weft_msg_emulated_class = {
 	.transmit = weft_emulated_transmit,
-	.receive = weft_framed_receive,
-	.cancel = weft_framed_cancel,
-	.route = weft_framed_route,
-	.admits = weft_framed_admits,
-	.run_errand = weft_framed_run_errand,
-	.room = weft_framed_room,
-	.count = weft_framed_count,
+	WEFT_FRAMED_MEMBERS,
 	.enable = enable,
 	.tune = weft_framed_tune_receives,
 	.close = close_framed,

@@ -152,13 +152,7 @@ static struct fi_ops_cm cm_ops = {
 
 const struct weft_ep_class weft_rdm_class = {
 	.transmit = weft_framed_transmit,
-	.receive = weft_framed_receive,
-	.cancel = weft_framed_cancel,
-	.route = weft_framed_route,
-	.admits = weft_framed_admits,
-	.run_errand = weft_framed_run_errand,
-	.room = weft_framed_room,
-	.count = weft_framed_count,
+	WEFT_FRAMED_MEMBERS,
 	.enable = enable,
 	.tune = weft_fast_tune,
 	.close = close_rdm,
