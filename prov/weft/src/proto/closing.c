@@ -77,9 +77,7 @@ static bool is_drained(const struct weft_conn *conn)
 
 static bool has_passed_mark(const struct weft_conn *conn)
 {
-	const struct weft_channel *channel = conn->channel;
-
-	return channel->posted - (int64_t)weft_channel_in_flight(channel) >= conn->closing.mark;
+	return weft_channel_ended(conn->channel) >= conn->closing.mark;
 }
 
 /* Each of these takes one stage as far as it goes, and returns whether to look again soon. */

@@ -301,8 +301,7 @@ static int step_bridge(struct weft_op *op)
 
 	if (err)
 		return err;
-	if (weft_bridge_use(op->conn) &&
-	    channel->posted - (int64_t)weft_channel_in_flight(channel) < op->gpu.mark)
+	if (weft_bridge_use(op->conn) && weft_channel_ended(channel) < op->gpu.mark)
 		return -FI_EAGAIN;
 	op->step = step_move;
 	return step_move(op);

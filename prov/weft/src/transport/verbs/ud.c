@@ -41,7 +41,7 @@ void weft_ud_path_retire(struct weft_ud_path *path, struct weft_list *retired,
 
 void weft_ud_path_sweep(struct weft_list *retired, const struct weft_qp *qp)
 {
-	int64_t ended = qp->channel.posted - (int64_t)weft_channel_in_flight(&qp->channel);
+	int64_t ended = weft_channel_ended(&qp->channel);
 
 	weft_list_each (retired, struct weft_ud_path, link, path) {
 		if (qp->qp && path->last_use > ended)
