@@ -71,6 +71,13 @@ static int shim_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *para
 SHIM_FALLIBLE(rdma_accept, (struct rdma_cm_id * id, struct rdma_conn_param *param), id,
 	      checked(param))
 SHIM_FALLIBLE(rdma_establish, (struct rdma_cm_id * id), id)
+
+static int shim_rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+	shim_violation("rdma_notify, after which a disconnection can stall rdma_destroy_id");
+	return rdma_notify(id, event);
+}
+
 SHIM_FALLIBLE(rdma_init_qp_attr, (struct rdma_cm_id * id, struct ibv_qp_attr *attr, int *mask), id,
 	      attr, mask)
 SHIM_FALLIBLE(rdma_migrate_id, (struct rdma_cm_id * id, struct rdma_event_channel *channel), id,
@@ -93,6 +100,7 @@ const struct shim_hook shim_cm_hooks[] = {
 	SHIM_HOOK(rdma_connect),
 	SHIM_HOOK(rdma_accept),
 	SHIM_HOOK(rdma_establish),
+	SHIM_HOOK(rdma_notify),
 	SHIM_HOOK(rdma_init_qp_attr),
 	SHIM_HOOK(rdma_migrate_id),
 	SHIM_HOOK(rdma_set_option),

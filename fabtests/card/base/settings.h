@@ -7,11 +7,12 @@
 struct settings {
 	unsigned int hosts, host_ports;
 	unsigned int lose_percent; /* of connection messages */
+	unsigned int lost_rtus; /* the first copies of each ready-to-use message */
 	unsigned int resend_ms; /* until a connection message is repeated */
 	unsigned int ece_hosts; /* the first so many have ECE */
 	unsigned int seed;
 	bool few_registers, deaf_registers; /* for thread domains */
-	bool lose_rtu, no_srq, no_windows, no_last_request, reorder, trace;
+	bool no_srq, no_windows, no_last_request, reorder, trace;
 };
 
 extern struct settings settings;

@@ -113,8 +113,13 @@ int connect_reject(struct id *id, const struct rdma_ucm_reject *rejection)
 
 int connect_establish(struct id *id)
 {
+	struct id *peer = id_find(id->peer);
+
 	if (id->state != ID_REP_RECEIVED)
 		return EINVAL;
+	/* Its wait stood still while our process had the reply. */
+	if (peer && peer->state == ID_REP_SENT)
+		await_answer(peer, ID_REP_SENT);
 	send_bare(id, RTU, 0, MESSAGE_TRIES);
 	id->state = ID_ESTABLISHED;
 	return 0;

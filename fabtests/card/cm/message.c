@@ -6,7 +6,7 @@
 
 static bool is_lost(const struct message *message)
 {
-	if (settings.lose_rtu && message->type == RTU && message->tries_left == MESSAGE_TRIES)
+	if (message->type == RTU && MESSAGE_TRIES - message->tries_left < settings.lost_rtus)
 		return true;
 	if (!port_reaches(message->from_port, message->to_port) ||
 	    (message->type == REQ && message->service_level != message->to_port->service_level))

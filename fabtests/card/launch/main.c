@@ -6,6 +6,7 @@
 
 #include "base/client.h"
 #include "base/settings.h"
+#include "cm/message.h"
 #include "launch/launch.h"
 #include "nic/port.h"
 
@@ -23,7 +24,7 @@ static const char usage[] =
 	"  --ece N              give the cards of the first N hosts ECE (0)\n"
 	"  --reorder            delay and reorder what a card may\n"
 	"  --lose PERCENT       lose so many of the connection messages\n"
-	"  --lose-rtu           lose the first copy of each ready-to-use message\n"
+	"  --lose-rtu[=N]       lose the first N copies of each ready-to-use message (1)\n"
 	"  --resend-ms N        repeat a lost connection message after so long (4300)\n"
 	"  --seed N             seed the model's random choices (1)\n"
 	"  --trace              print each work request, and what came of it\n"
@@ -42,7 +43,7 @@ static const struct option options[] = {
 	{ "no-windows", no_argument, NULL, 'w' },
 	{ "reorder", no_argument, NULL, 'o' },
 	{ "lose", required_argument, NULL, 'l' },
-	{ "lose-rtu", no_argument, NULL, 'r' },
+	{ "lose-rtu", optional_argument, NULL, 'r' },
 	{ "resend-ms", required_argument, NULL, 'm' },
 	{ "seed", required_argument, NULL, 's' },
 	{ "trace", no_argument, NULL, 't' },
@@ -138,7 +139,7 @@ static void take_option(int option, const char *name)
 		settings.lose_percent = number(name, 0, 100);
 		break;
 	case 'r':
-		settings.lose_rtu = true;
+		settings.lost_rtus = optarg ? number(name, 1, MESSAGE_TRIES) : 1;
 		break;
 	case 'm':
 		settings.resend_ms = number(name, 1, 1000000);

@@ -47,6 +47,7 @@ struct weft_cm {
 	unsigned path_version;
 	int query_ms; /* if set, it only asks for the route, for so long, and is then CONNECTED */
 	int64_t accepted_at, look_at; /* early.c's */
+	bool established; /* its pair's owner has had CONNECTED, perhaps before the kernel knows */
 	bool has_socket; /* in place of `id`: it is a knock of tcp.c's */
 	int socket;
 };

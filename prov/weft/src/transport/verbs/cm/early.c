@@ -1,4 +1,8 @@
-/* Watches accepted pairs for their first packet, and tells rdma_cm of it. */
+/*
+ * Watches accepted pairs for their first packet. The kernel is not told of it. After rdma_notify,
+ * Linux stops repeating its reply only in deferred work, and not at all if either end disconnects
+ * first. rdma_destroy_id then sleeps until the repeats have run out, which takes over a minute.
+ */
 #include "transport/verbs/cm/early.h"
 #include "transport/verbs/qp.h"
 
@@ -35,21 +39,26 @@ static bool has_received(const struct weft_qp *qp)
 void weft_early_attend(struct weft_engine *engine)
 {
 	int64_t now = weft_now_ms(), next = INT64_MAX;
+	struct weft_list due;
 
 	/* There it is the poll of the READY packet that establishes a connection. */
 	if (engine->cm.iwarp && !weft_list_empty(&engine->accepted))
 		weft_engine_drain(engine);
-	weft_list_each (&engine->accepted, struct weft_cm, link, cm) {
+	/* A handler may close any of them. */
+	weft_list_move(&due, &engine->accepted);
+	while (!weft_list_empty(&due)) {
+		struct weft_cm *cm = weft_list_first(&due, struct weft_cm, link);
+
+		weft_cm_unlist(cm);
 		if (now >= cm->look_at || cm->qp->contacted) {
 			if (has_received(cm->qp)) {
-				/* ESTABLISHED follows. It fails if that is on its way already. */
-				rdma_notify(cm->id, IBV_EVENT_COMM_EST);
-				weft_cm_unlist(cm);
+				weft_cm_establish(cm);
 				continue;
 			}
 			cm->look_at = now + (int64_t)weft_min((size_t)(now - cm->accepted_at),
 							      LONGEST_GAP_MS);
 		}
+		weft_list_append(&engine->accepted, &cm->link);
 		next = cm->look_at < next ? cm->look_at : next;
 	}
 	/* Looks that fall due at about one time share a turn. */

@@ -20,8 +20,11 @@ static void hand_over(struct weft_cm *cm, struct weft_cm_event *event, enum weft
 	weft_dial_end(cm);
 	if (cm->qp)
 		cm->qp->iwarp.accepted = NULL;
-	if (kind == WEFT_CM_CONNECTED && cm->qp && !cm->qp->channel.error)
-		weft_channel_hold(&cm->qp->channel, WEFT_HOLD_DOWN, false);
+	if (kind == WEFT_CM_CONNECTED && cm->qp) {
+		cm->established = true;
+		if (!cm->qp->channel.error)
+			weft_channel_hold(&cm->qp->channel, WEFT_HOLD_DOWN, false);
+	}
 	cm->handler(cm, event);
 }
 
@@ -89,6 +92,22 @@ static int on_established(struct weft_cm *cm, const struct rdma_cm_event *raw,
 	return err;
 }
 
+static void on_rejected(struct weft_cm *cm, struct weft_cm_event *event)
+{
+	/* iWARP's status is a negative errno, and it has data only from the peer. */
+	if (event->status >= 0 && event->status != REJECTED_BY_PEER)
+		event->len = 0;
+	hand_over(cm, event, WEFT_CM_REJECTED, -FI_ECONNREFUSED);
+}
+
+static void on_disconnected(struct weft_cm *cm, struct weft_cm_event *event)
+{
+	/* A completion may give a better reason, or show that it had been established. */
+	if (cm->qp && cm->qp->is_iwarp)
+		weft_engine_drain(cm->qp->engine);
+	hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
+}
+
 static void dispatch(struct weft_cm *cm, const struct rdma_cm_event *raw,
 		     struct weft_cm_event *event)
 {
@@ -112,19 +131,14 @@ static void dispatch(struct weft_cm *cm, const struct rdma_cm_event *raw,
 			hand_over(cm, event, WEFT_CM_CONNECTED, 0);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		err = on_established(cm, raw, event);
+		err = cm->established ? 0 : on_established(cm, raw, event);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		/* iWARP's status is a negative errno, and it has data only from the peer. */
-		if (raw->status >= 0 && raw->status != REJECTED_BY_PEER)
-			event->len = 0;
-		hand_over(cm, event, WEFT_CM_REJECTED, -FI_ECONNREFUSED);
+		/* So an accepting end hangs up while its kernel still awaits our last message. */
+		(cm->established ? on_disconnected : on_rejected)(cm, event);
 		return;
 	case RDMA_CM_EVENT_DISCONNECTED:
-		/* A completion may give a better reason, or show that it had been established. */
-		if (cm->qp && cm->qp->is_iwarp)
-			weft_engine_drain(cm->qp->engine);
-		hand_over(cm, event, WEFT_CM_CLOSED, -FI_ECONNRESET);
+		on_disconnected(cm, event);
 		return;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 		err = raw->status == -ETIMEDOUT ? weft_cm_resolve_again(cm) : -FI_EHOSTUNREACH;
@@ -133,7 +147,8 @@ static void dispatch(struct weft_cm *cm, const struct rdma_cm_event *raw,
 		err = -FI_EHOSTUNREACH;
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:
-		err = error_of(raw, -FI_ECONNREFUSED);
+		/* The kernel has stopped waiting for a message that data has made needless. */
+		err = cm->established ? 0 : error_of(raw, -FI_ECONNREFUSED);
 		break;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 		err = error_of(raw, -FI_ECONNABORTED);
