@@ -1,4 +1,4 @@
-/* The soak's supervisor. WEFT_SOAK_SECONDS (60), _SEED (1) and _WORKERS (4) steer it. */
+/* The soak's supervisor. WEFT_SOAK_SECONDS, _SEED, _WORKERS and _CALM_MS steer it. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -85,7 +85,7 @@ static void disturb(uint64_t *random)
 TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 {
 	float duration = (float)setting("WEFT_SOAK_SECONDS", 60);
-	uint64_t random = setting("WEFT_SOAK_SEED", 1);
+	uint64_t random = setting("WEFT_SOAK_SEED", 1), calm = setting("WEFT_SOAK_CALM_MS", 3000);
 
 	journal = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE,
 		       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -102,9 +102,9 @@ TEST(every_operation_and_byte_is_accounted_for, .seconds = 7 * 24 * 3600)
 	for (int i = 0; i < journal->workers; i++)
 		start_worker(i);
 	for (float end = soak_clock() + duration; soak_clock() < end;) {
-		rest(500 + random_next(&random) % 3000);
+		rest(calm / 6 + random_next(&random) % (calm + 1));
 		disturb(&random);
-		rest(random_next(&random) % 3000);
+		rest(random_next(&random) % (calm + 1));
 	}
 	journal->stopping = true;
 	peers_join_all();
