@@ -17,7 +17,7 @@ static int open_cq(struct weft_engine *engine)
 	int err = weft_hwcq_open(engine, 0);
 
 	if (err)
-		weft_hwcq_explain(engine, 0, err);
+		weft_hwcq_explain(engine, engine->srq_depth, err);
 	return err;
 }
 

@@ -7,19 +7,18 @@
 
 enum { LEAST_SIZE = 1023 };
 
-/* Drivers take a power of two, and keep one entry back. Any pair may use up the whole SRQ. */
+/* Drivers take a power of two, and keep one entry back. */
 static size_t size_for(const struct weft_engine *engine, size_t entries)
 {
-	size_t size = weft_round_up_to_power(engine->srq_depth + entries + 1) - 1;
+	size_t size = weft_round_up_to_power(entries + 1) - 1;
 
 	return weft_min(weft_max(size, LEAST_SIZE), weft_nic_limits(engine->nic)->max_cqe);
 }
 
 static int create(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
-	hwcq->reserved = engine->srq_depth;
 	hwcq->size = size_for(engine, entries);
-	if (hwcq->reserved + entries > hwcq->size)
+	if (entries > hwcq->size)
 		return -FI_EINVAL;
 	hwcq->cq = ibv_create_cq(engine->nic->context, (int)hwcq->size, hwcq, engine->events, 0);
 	if (!hwcq->cq)
@@ -42,9 +41,9 @@ void weft_hwcq_explain(struct weft_engine *engine, size_t entries, int err)
 {
 	size_t size = size_for(engine, entries), bytes = weft_footprint_cq(engine->nic, size);
 
-	if (engine->srq_depth + entries > size)
+	if (entries > size)
 		weft_warn("queues of %zu entries don't fit %s's CQs of %zu; ask for smaller ones",
-			  engine->srq_depth + entries, weft_nic_name(engine->nic), size);
+			  entries, weft_nic_name(engine->nic), size);
 	else if (err == -FI_ENOMEM && bytes)
 		weft_region_explain(&engine->nic->device.pd, err, bytes, "a completion queue",
 				    NULL);
@@ -56,13 +55,15 @@ void weft_hwcq_explain(struct weft_engine *engine, size_t entries, int err)
 int weft_hwcq_open(struct weft_engine *engine, size_t entries)
 {
 	struct weft_hwcq old = engine->hwcq;
-	int err = create(engine, &engine->hwcq, entries);
+	int err = create(engine, &engine->hwcq, engine->srq_depth + entries);
 
-	if (err)
+	if (err) {
 		engine->hwcq = old;
-	else
-		destroy(engine, &old);
-	return err;
+		return err;
+	}
+	engine->hwcq.reserved = engine->srq_depth;
+	destroy(engine, &old);
+	return 0;
 }
 
 static void choose_poll(struct weft_engine *engine)
@@ -95,7 +96,7 @@ void weft_hwcq_close_all(struct weft_engine *engine)
 void weft_hwcq_trim(struct weft_engine *engine)
 {
 	for (struct weft_hwcq *hwcq = &engine->hwcq; hwcq->next;) {
-		if (hwcq->next->reserved == engine->srq_depth)
+		if (!hwcq->next->reserved)
 			drop_next(engine, hwcq);
 		else
 			hwcq = hwcq->next;
@@ -104,7 +105,7 @@ void weft_hwcq_trim(struct weft_engine *engine)
 
 static bool make_room(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t entries)
 {
-	size_t need = hwcq->reserved + entries, size = size_for(engine, need - engine->srq_depth);
+	size_t need = hwcq->reserved + entries, size = size_for(engine, need);
 	struct weft_nic *nic = engine->nic;
 
 	if (need <= hwcq->size)
@@ -121,7 +122,7 @@ static bool make_room(struct weft_engine *engine, struct weft_hwcq *hwcq, size_t
 static int add(struct weft_engine *engine, struct weft_hwcq *last, size_t entries)
 {
 	size_t most = weft_min(2 * last->size, weft_nic_limits(engine->nic)->max_cqe);
-	size_t room = weft_max(entries, most - engine->srq_depth);
+	size_t room = weft_max(entries, most);
 	struct weft_hwcq *extra = calloc(1, sizeof(*extra));
 	int err = extra ? create(engine, extra, room) : -FI_ENOMEM;
 

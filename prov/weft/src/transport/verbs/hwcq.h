@@ -1,4 +1,7 @@
-/* An engine's hardware CQs, which are sized so that none can overrun. Under the lock. */
+/*
+ * An engine's hardware CQs, which are sized so that none can overrun. All that its SRQ receives ends
+ * on the first, so arrivals from any number of pairs come in one run. Under the lock.
+ */
 #ifndef WEFT_TRANSPORT_VERBS_HWCQ_H
 #define WEFT_TRANSPORT_VERBS_HWCQ_H
 
@@ -19,7 +22,7 @@ struct weft_hwcq {
  */
 int weft_hwcq_open(struct weft_engine *engine, size_t entries);
 
-/* Logs why a CQ for so many entries, besides the SRQ's, could not be made. */
+/* Logs why a CQ for so many entries could not be made. */
 void weft_hwcq_explain(struct weft_engine *engine, size_t entries, int err);
 
 void weft_hwcq_close_all(struct weft_engine *engine);

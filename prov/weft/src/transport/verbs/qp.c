@@ -71,7 +71,7 @@ static int create(struct weft_qp *qp, const struct weft_qp_attr *attr, bool slim
 	struct ibv_qp_init_attr init = {
 		.qp_context = qp,
 		.send_cq = qp->hwcq->cq,
-		.recv_cq = qp->hwcq->cq,
+		.recv_cq = qp->engine->srq_depth ? qp->engine->hwcq.cq : qp->hwcq->cq,
 		.srq = recvq->srq,
 		.qp_type = attr->datagram ? IBV_QPT_UD : IBV_QPT_RC,
 		.cap = { .max_send_wr = (uint32_t)send_entries(qp),
