@@ -236,6 +236,28 @@ SEEDED(a_stopped_peer_keeps_its_connection_and_holds_up_no_other, 50)
 	world_close();
 }
 
+SEEDED(requests_to_stopped_peers_share_their_memory_with_others, 30)
+{
+	struct op *send;
+
+	mock.most_pairs[0] = MOCK_PICK(1, 2);
+	open_bounded(MOCK_NODES, 1024);
+	for (int node = 1; node <= 2; node++) {
+		mock.stopped[node] = mock.frozen[node] = world.nodes[node].computing = true;
+		message_send(0, node, 8, 0, NUMBERED);
+	}
+	wait_ms((int64_t)mock_random(2 * (uint64_t)weft_peer_timeout_ms()));
+	send = mock_chance(50) ? message_send(0, 3, 8, 0, NUMBERED) :
+				 message_send(3, 0, 8, 0, NUMBERED);
+	wait_ms(2 * weft_peer_timeout_ms());
+	assert_true(send->ended);
+	for (int node = 1; node <= 2; node++)
+		mock.stopped[node] = mock.frozen[node] = false;
+	world_drain();
+	assert_int_equal(mock.warnings, 0);
+	world_close();
+}
+
 SEEDED(a_peer_that_is_short_of_resources_is_reported_as_that, 20)
 {
 	struct op *send;
@@ -304,6 +326,7 @@ UNIT_MAIN(seeded_test(the_longest_idle_is_closed_and_nothing_is_kept_of_it),
 	  seeded_test(a_connection_that_waits_for_credit_starves_no_other),
 	  seeded_test(senders_that_are_held_back_connect_again_only_at_ticks),
 	  seeded_test(a_stopped_peer_keeps_its_connection_and_holds_up_no_other),
+	  seeded_test(requests_to_stopped_peers_share_their_memory_with_others),
 	  seeded_test(a_peer_that_is_short_of_resources_is_reported_as_that),
 	  seeded_test(a_storm_has_few_requests_in_flight_and_goes_over_the_bound_if_it_must),
 	  seeded_test(requests_that_are_refused_grow_rarer))

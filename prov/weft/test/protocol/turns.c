@@ -67,7 +67,7 @@ static void run(const struct stream *streams, size_t count, size_t pairs)
 	world_close();
 }
 
-SEEDED(senders_that_come_straight_back_starve_none_that_was_refused, 10)
+SEEDED(senders_that_come_straight_back_starve_none_that_was_refused, 150)
 {
 	static const struct stream streams[] = { { 1, HUB }, { 2, HUB }, { 3, HUB } };
 

@@ -70,6 +70,8 @@ static enum weft_refusal excuse(struct weft_rdm *rdm, const struct weft_rail *ra
 {
 	bool soon = weft_rail_has_pairs(rail) && weft_bound_ran_short(&rdm->bound, err, false);
 
+	if (weft_rail_has_pairs(rail) && weft_bound_is_short(&rdm->bound))
+		weft_bound_note_refused(&rdm->bound, tries_of(handshake));
 	if (!handshake->params.closes)
 		return WEFT_REFUSED_BUSY;
 	return soon ? WEFT_REFUSED_FULL : WEFT_REFUSED_SHORT;
@@ -86,7 +88,8 @@ static enum weft_refusal admit(struct weft_peer **admitted, struct weft_rdm *rdm
 	const struct weft_identity *identity = &handshake->identity;
 	bool own = identity->instance == rdm->instance;
 	struct weft_peer *known = own ? NULL : weft_peer_find(rdm, name, identity->ctx_index);
-	bool counts = weft_rail_has_pairs(rail) && handshake->params.closes && !own;
+	bool needs_place = weft_rail_has_pairs(rail) && handshake->params.closes && !own &&
+			   !(known && weft_seat_has_pair(&known->seat));
 	int err;
 
 	*admitted = known;
@@ -100,14 +103,17 @@ static enum weft_refusal admit(struct weft_peer **admitted, struct weft_rdm *rdm
 			weft_bound_place(known, WEFT_STANDING_JOINING);
 		return 0;
 	}
-	if (counts && !(known && weft_seat_has_pair(&known->seat)) &&
-	    !weft_bound_admits(&rdm->bound, tries_of(handshake)))
+	if (needs_place && !weft_bound_admits(&rdm->bound, tries_of(handshake))) {
+		weft_bound_note_refused(&rdm->bound, tries_of(handshake));
 		return WEFT_REFUSED_FULL;
+	}
 	err = known ? 0 : weft_peer_open(admitted, rdm, name, identity->ctx_index, !own);
 	if (!err)
 		err = weft_peer_open_channel(*admitted, rail);
 	if (err && !known && *admitted)
 		weft_peer_close(*admitted);
+	if (!err && needs_place)
+		weft_bound_note_admitted(&rdm->bound, tries_of(handshake));
 	return err ? excuse(rdm, rail, handshake, err) : 0;
 }
 

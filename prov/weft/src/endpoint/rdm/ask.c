@@ -177,6 +177,15 @@ void weft_peer_take_turn(struct weft_peer *peer)
 	}
 }
 
+/* A stopped peer could keep our request waiting for the whole connect timeout. */
+void weft_peer_on_host_alive(struct weft_peer *peer)
+{
+	weft_patience_hear(&peer->patience);
+	if (peer->state == WEFT_PEER_ASKING && weft_seat_has_pair(&peer->seat) &&
+	    weft_bound_is_short(&peer->rdm->bound))
+		join_queue(peer);
+}
+
 void weft_peer_resume(struct weft_peer *peer)
 {
 	weft_patience_start(&peer->patience);

@@ -14,7 +14,7 @@ enum {
 	WORKING_SET = 16, /* connections that the application's registrations can't crowd out */
 	STALL_TICKS = 3,
 	SENIORITY_TICKS = 4, /* longer than any backoff */
-	SENIORITY_MAX = 10, /* no peer fails so often during one backoff of another's */
+	SENIORITY_MAX = UINT8_MAX, /* the most that a request can say */
 	CEILING_TICKS = 4000 / WEFT_TICK_MS,
 };
 
@@ -354,32 +354,34 @@ bool weft_bound_has_turn(const struct weft_peer *peer)
 	       (weft_seat_has_pair(&peer->seat) || has_room_for_ours(bound));
 }
 
-static void make_room_for_request(struct weft_bound *bound)
-{
-	bound->refused = true;
-	weft_loop_defer(bound->ep->loop, &bound->serve);
-}
-
 /*
  * A busy peer that is closed to make room asks again at once, long before the backoff of the one
  * that was refused ends. So the last place is kept for a request that has failed as often.
  */
-bool weft_bound_admits(struct weft_bound *bound, unsigned tries)
+bool weft_bound_admits(const struct weft_bound *bound, unsigned tries)
 {
-	if (tries < bound->seniority) {
-		if (has_room(bound, 2) && !is_last_place(bound))
-			return true;
-	} else if (has_room(bound, 2) || !counted(bound)) {
-		/* With nothing to close, only trying can tell whether memory is still short. */
+	if (tries < bound->seniority)
+		return has_room(bound, 2) && !is_last_place(bound);
+	/* With nothing to close, only trying can tell whether memory is still short. */
+	return has_room(bound, 2) || !counted(bound);
+}
+
+void weft_bound_note_admitted(struct weft_bound *bound, unsigned tries)
+{
+	if (tries >= bound->seniority) {
 		bound->seniority = 0;
 		bound->asked_last = false;
-		return true;
-	} else {
+	}
+}
+
+void weft_bound_note_refused(struct weft_bound *bound, unsigned tries)
+{
+	if (tries >= bound->seniority) {
 		bound->seniority = (unsigned)weft_min(tries + 1, SENIORITY_MAX);
 		bound->seniority_ticks = SENIORITY_TICKS;
 	}
-	make_room_for_request(bound);
-	return false;
+	bound->refused = true;
+	weft_loop_defer(bound->ep->loop, &bound->serve);
 }
 
 bool weft_bound_ran_short(struct weft_bound *bound, int err, bool own)
@@ -395,15 +397,18 @@ bool weft_bound_ran_short(struct weft_bound *bound, int err, bool own)
 	weft_loop_tick(bound->ep->loop, &bound->tick);
 	if (!counted(bound))
 		plead(bound);
-	if (!own)
-		make_room_for_request(bound);
 	return own || counted(bound);
 }
 
 bool weft_bound_is_pressed(const struct weft_bound *bound)
 {
-	return !weft_list_empty(&bound->queue) || bound->ceiling_ticks ||
+	return !weft_list_empty(&bound->queue) || weft_bound_is_short(bound) ||
 	       counted(bound) + bound->counts[WEFT_STANDING_STALLED] > bound->limit;
+}
+
+bool weft_bound_is_short(const struct weft_bound *bound)
+{
+	return bound->ceiling_ticks;
 }
 
 bool weft_bound_is_crowded(const struct weft_bound *bound)

@@ -68,8 +68,12 @@ void weft_bound_age(struct weft_peer *peer);
 /* Whether it may ask the device now. If not, it is to be placed in the queue. */
 bool weft_bound_has_turn(const struct weft_peer *peer);
 
-/* Whether a request that has failed `tries` times may have a queue pair. If not, room is made. */
-bool weft_bound_admits(struct weft_bound *bound, unsigned tries);
+/* Whether a request that has failed `tries` times may have a queue pair. */
+bool weft_bound_admits(const struct weft_bound *bound, unsigned tries);
+
+/* It has got one; or it has not, for want of room or memory, and room is to be made. */
+void weft_bound_note_admitted(struct weft_bound *bound, unsigned tries);
+void weft_bound_note_refused(struct weft_bound *bound, unsigned tries);
 
 /*
  * A queue pair could not be made, for that reason. Returns whether it is worth waiting for others
@@ -79,6 +83,9 @@ bool weft_bound_ran_short(struct weft_bound *bound, int err, bool own);
 
 /* Whether a queue pair that has no use just now should be given up. */
 bool weft_bound_is_pressed(const struct weft_bound *bound);
+
+/* Whether memory has run short lately. */
+bool weft_bound_is_short(const struct weft_bound *bound);
 
 /* Whether the queue is so long that the application should wait before it adds to it. */
 bool weft_bound_is_crowded(const struct weft_bound *bound);

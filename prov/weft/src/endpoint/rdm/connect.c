@@ -138,7 +138,7 @@ void weft_peer_on_event(struct weft_channel *channel, const struct weft_cm_event
 	if (channel->error)
 		return;
 	if (event->kind == WEFT_CM_HOST_ALIVE) {
-		weft_patience_hear(&peer->patience);
+		weft_peer_on_host_alive(peer);
 	} else if (event->kind == WEFT_CM_CONNECTED) {
 		on_connected(peer, event);
 	} else if (peer->state == WEFT_PEER_CONNECTED) {

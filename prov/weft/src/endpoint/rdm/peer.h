@@ -99,6 +99,9 @@ void weft_peer_take_turn(struct weft_peer *peer);
 /* An attempt has failed with `err`. `soon` says that what stood in the way is about to pass. */
 void weft_peer_wait_to_ask(struct weft_peer *peer, int err, bool soon);
 
+/* A knock has been answered. If memory is short, its request is withdrawn until its next turn. */
+void weft_peer_on_host_alive(struct weft_peer *peer);
+
 /* From now on only the device is tried. */
 void weft_peer_shun_local(struct weft_peer *peer, int err);
 

@@ -1,6 +1,6 @@
 /*
- * An engine's hardware CQs, which are sized so that none can overrun. All that its SRQ receives ends
- * on the first, so arrivals from any number of pairs come in one run. Under the lock.
+ * An engine's hardware CQs, which are sized so that none can overrun. All that its SRQ receives
+ * ends on the first, so arrivals from any number of pairs come in one run. Under the lock.
  */
 #ifndef WEFT_TRANSPORT_VERBS_HWCQ_H
 #define WEFT_TRANSPORT_VERBS_HWCQ_H
