@@ -186,7 +186,7 @@ TEST(write_and_fenced_read_are_one_post_and_count_once_each, .kinds = RELIABLE, 
 }
 
 /* The read has no entry, so with a descriptor nothing but the fence asks for its end. */
-TEST(fenced_write_carries_what_an_earlier_read_fetched, .kinds = MATCHING)
+TEST(fenced_write_carries_what_an_earlier_read_fetched, .kinds = RELIABLE)
 {
 	struct pair pair = PAIR(.caps = FI_RMA | FI_FENCE, .selective = true, .descriptors = true);
 	struct store store = store_on(pair, 512, 2);
@@ -195,7 +195,7 @@ TEST(fenced_write_carries_what_an_earlier_read_fetched, .kinds = MATCHING)
 
 	POST(store.ops->write(pair.a->ep, &store.msg, FI_COMPLETION));
 	expect_done(pair.a->tx_cq, store.data);
-	for (size_t i = 0; i < COUNT_OF(descs); i++) {
+	for (size_t i = test_kind == PLAIN; i < COUNT_OF(descs); i++) {
 		struct iovec iov = { store.data->data, store.data->len };
 		struct fi_rma_iov remote = { source->addr, source->len, source->key };
 		struct fi_msg_rma read = { &iov, &descs[i], 1, pair.a->peer, &remote, 1, NULL, 0 };
@@ -209,6 +209,22 @@ TEST(fenced_write_carries_what_an_earlier_read_fetched, .kinds = MATCHING)
 		expect_done(pair.a->tx_cq, store.data);
 		CHECK_PATTERN(store.data->data, store.data->len, 7 + i);
 	}
+}
+
+TEST(fenced_write_carries_what_an_earlier_protected_read_fetched, .kinds = RELIABLE)
+{
+	struct pair pair = PAIR(.caps = FI_RMA | FI_FENCE, .selective = true);
+	struct store from = store_on(pair, 512, 2), to = store_on(pair, 512, 2);
+
+	POST(from.ops->write(pair.a->ep, &from.msg, FI_COMPLETION));
+	expect_done(pair.a->tx_cq, from.data);
+	memset(from.data->data, 0, from.data->len);
+	to.msg.buf = from.msg.buf;
+	to.msg.desc = from.msg.desc;
+	POST(from.ops->read(pair.a->ep, &from.msg, FI_MORE));
+	POST(to.ops->write(pair.a->ep, &to.msg, FI_FENCE | FI_COMPLETION));
+	expect_done(pair.a->tx_cq, to.data);
+	CHECK(!memcmp(to.disk->data, from.disk->data, from.disk->len));
 }
 
 TEST(more_transfers_than_fit_all_complete_in_order, .kinds = RELIABLE)

@@ -186,7 +186,7 @@ static void post_request(struct transfer *transfer, struct weft_channel *channel
 		.key = msg->key,
 		.done = request_done,
 		.context = transfer,
-		.flags = next ? 0 : transfer->flags & FI_FENCE,
+		.flags = transfer->flags & (next ? FI_READ : FI_READ | FI_FENCE),
 	};
 	ssize_t ret;
 
@@ -280,7 +280,7 @@ static int start(struct weft_ep *ep, const struct fi_weft_protected_msg *msg, ui
 
 	if ((ret = check_msg(ep, msg, read)) || (ret = ep->class->route(ep, msg->addr, &channel)))
 		return ret;
-	if (ep->class->admits && !ep->class->admits(channel, flags))
+	if (!ep->class->admits(channel, flags))
 		return -FI_EAGAIN;
 	width = weft_min(width_of(ep, read), read ? channel->caps.read_sges : channel->caps.sges);
 	requests = weft_max(1, (pieces_of(msg) + width - 1) / width);

@@ -99,20 +99,6 @@ int weft_fence_admit(struct weft_op *op)
 	return 0;
 }
 
-/* Whether a read or a fetch that was a single post has not ended. If so, its end will be seen. */
-static bool awaits_read(struct weft_channel *channel)
-{
-	for (const struct weft_slot *slot = channel->tail; slot != channel->head;
-	     slot = slot->next) {
-		if (!(slot->flags & FI_READ))
-			continue;
-		if (slot->flags & WEFT_SILENT)
-			channel->transport->keepalive(channel);
-		return true;
-	}
-	return false;
-}
-
 /*
  * The channel's own fence covers the earlier requests, but not what the CPU does: it copies a read
  * from its bounce buffer when that ends, and the caller may look at its buffer before it posts.
@@ -122,7 +108,7 @@ bool weft_framed_admits(struct weft_channel *channel, uint64_t flags)
 	struct weft_conn *conn = weft_conn_of(channel);
 
 	if (flags & FI_FENCE) {
-		if (conn->unfinished || awaits_read(channel) ||
+		if (conn->unfinished || weft_channel_awaits_read(channel) ||
 		    weft_channel_ended(channel) < channel->fence_at)
 			return false;
 		note_messages(conn);

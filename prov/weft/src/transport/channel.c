@@ -114,6 +114,19 @@ bool weft_channel_owes(const struct weft_channel *channel)
 	return false;
 }
 
+bool weft_channel_awaits_read(struct weft_channel *channel)
+{
+	for (const struct weft_slot *slot = channel->tail; slot != channel->head;
+	     slot = slot->next) {
+		if (!(slot->flags & FI_READ))
+			continue;
+		if (slot->flags & WEFT_SILENT)
+			channel->transport->keepalive(channel);
+		return true;
+	}
+	return false;
+}
+
 void weft_channel_watch(struct weft_channel *channel)
 {
 	int64_t now = weft_now_ms();

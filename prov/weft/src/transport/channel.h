@@ -118,6 +118,9 @@ void weft_channel_abandon(struct weft_channel *channel, const struct weft_status
 /* Whether a request with WEFT_OWED has not ended. */
 bool weft_channel_owes(const struct weft_channel *channel);
 
+/* Whether a request with FI_READ has not ended. If so, its end will be seen. */
+bool weft_channel_awaits_read(struct weft_channel *channel);
+
 /* Call at each tick while waiting on the peer: sends a keepalive now and then. */
 void weft_channel_watch(struct weft_channel *channel);
 

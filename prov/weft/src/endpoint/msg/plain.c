@@ -141,6 +141,12 @@ static int route(struct weft_ep *ep, fi_addr_t addr, struct weft_channel **chann
 	return err;
 }
 
+/* The device keeps fences, but the caller of a write may look at its buffer before it posts. */
+static bool admits(struct weft_channel *channel, uint64_t flags)
+{
+	return !(flags & FI_FENCE) || !(flags & FI_WRITE) || !weft_channel_awaits_read(channel);
+}
+
 static ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 {
 	struct fi_weft_stats *stats = &ep->stats;
@@ -260,6 +266,7 @@ const struct weft_ep_class weft_plain_class = {
 	.receive = weft_plain_receive,
 	.cancel = weft_plain_cancel,
 	.route = route,
+	.admits = admits,
 	.room = weft_plain_room,
 	.count = count,
 	.enable = enable,
