@@ -88,19 +88,29 @@ WEFT_INLINE bool granted(struct weft_domain *domain, const struct request *reque
 	return true;
 }
 
+/* For the `len` bytes at `target`, which come `offset` bytes into the operands and the result. */
+WEFT_INLINE void apply_part(const struct request *request, void *target, size_t len, size_t offset,
+			    uint8_t *result)
+{
+	const struct weft_packet *packet = request->packet;
+	bool compares = request->form == WEFT_ATOMIC_COMPARE;
+
+	weft_arith_apply(request->datatype, request->op, target,
+			 packet->body_len ? packet->body + offset : NULL,
+			 compares ? packet->body + packet->total + offset : NULL,
+			 result ? result + offset : NULL,
+			 len / weft_datatypes[request->datatype].size);
+}
+
 WEFT_INLINE void apply(const struct request *request, uint8_t *result)
 {
 	const struct weft_packet *packet = request->packet;
-	size_t size = weft_datatypes[request->datatype].size, offset = 0;
-	bool compares = request->form == WEFT_ATOMIC_COMPARE;
+	size_t offset = 0;
 
 	for (size_t i = 0; i < packet->segment_count; i++) {
 		const struct fi_rma_iov *segment = &packet->segments[i];
-		const uint8_t *operand = packet->body_len ? packet->body + offset : NULL;
 
-		weft_arith_apply(request->datatype, request->op, (void *)(uintptr_t)segment->addr,
-				 operand, compares ? packet->body + packet->total + offset : NULL,
-				 result ? result + offset : NULL, segment->len / size);
+		apply_part(request, (void *)(uintptr_t)segment->addr, segment->len, offset, result);
 		offset += segment->len;
 	}
 }
@@ -116,20 +126,14 @@ static int apply_staged(struct weft_conn *conn, const struct request *request,
 			const struct weft_gpu_region *own, size_t index, size_t offset,
 			uint8_t *result)
 {
-	const struct weft_packet *packet = request->packet;
-	const struct fi_rma_iov *segment = &packet->segments[index];
+	const struct fi_rma_iov *segment = &request->packet->segments[index];
 	_Alignas(max_align_t) uint8_t copy[WEFT_ATOMIC_BYTES];
-	bool compares = request->form == WEFT_ATOMIC_COMPARE;
 	int err = own ? weft_gpu_get(&conn->ep->gpu, own, copy, segment->addr, segment->len) : 0;
 
 	if (err)
 		return err;
-	weft_arith_apply(request->datatype, request->op,
-			 own ? copy : (void *)(uintptr_t)segment->addr,
-			 packet->body_len ? packet->body + offset : NULL,
-			 compares ? packet->body + packet->total + offset : NULL,
-			 result ? result + offset : NULL,
-			 segment->len / weft_datatypes[request->datatype].size);
+	apply_part(request, own ? copy : (void *)(uintptr_t)segment->addr, segment->len, offset,
+		   result);
 	if (!own || request->op == FI_ATOMIC_READ)
 		return 0;
 	return weft_gpu_land(&conn->ep->gpu, own, segment->addr, copy, segment->len);

@@ -163,7 +163,7 @@ int weft_post_piece(struct weft_op *op, const struct weft_packet *packet, size_t
 	return weft_post_copy(op, packet, local, op->offset, left, last_flags);
 }
 
-int weft_post_step_control(struct weft_op *op)
+WEFT_INLINE int post_control(struct weft_op *op, uint64_t flags)
 {
 	size_t len = op->xfer.local.len;
 	struct weft_tx tx;
@@ -174,7 +174,17 @@ int weft_post_step_control(struct weft_op *op)
 		return err;
 	if (len)
 		weft_buffers_gather(&op->xfer.local, 0, body, len);
-	return weft_post_finish(op, &tx, 0);
+	return weft_post_finish(op, &tx, flags);
+}
+
+int weft_post_step_control(struct weft_op *op)
+{
+	return post_control(op, 0);
+}
+
+int weft_post_step_urgent(struct weft_op *op)
+{
+	return post_control(op, WEFT_URGENT);
 }
 
 int weft_post_outcome_error(uint64_t outcome)

@@ -32,8 +32,11 @@ int weft_post_copy(struct weft_op *op, const struct weft_packet *packet,
 		   const struct weft_buffers *from, size_t offset, size_t left,
 		   uint64_t last_flags);
 
-/* The step of a control operation whose packet is op->control and whose body is xfer.local. */
-weft_step weft_post_step_control;
+/*
+ * The steps of a control operation whose packet is op->control and whose body is xfer.local. The
+ * second sends it with WEFT_URGENT.
+ */
+weft_step weft_post_step_control, weft_post_step_urgent;
 
 /*
  * Posts an access that holds `op`, and returns how many bytes it took. Its flags are FI_MORE or

@@ -12,27 +12,14 @@ struct weft_bridge {
 	bool used;
 };
 
-static int step_say(struct weft_op *op)
-{
-	size_t len = op->xfer.local.len;
-	struct weft_tx tx;
-	uint8_t *body;
-	int err = weft_post_start(op->conn, &tx, &op->control, len, &body);
-
-	if (err)
-		return err;
-	memcpy(body, op->small_copy, len);
-	return weft_post_finish(op, &tx, WEFT_URGENT);
-}
-
 static void say(struct weft_conn *conn, enum weft_gpu_step step, const uint8_t *locator)
 {
-	struct weft_op *op = weft_op_control(conn, step_say, 0);
+	struct weft_op *op = weft_op_control(conn, weft_post_step_urgent, 0);
 
 	if (!op)
 		return;
 	op->control = (struct weft_packet){ .type = WEFT_PACKET_GPU, .number = step };
-	op->xfer.local.len = locator ? WEFT_LOCATOR_BYTES : 0;
+	weft_buffers_one(&op->xfer.local, op->small_copy, locator ? WEFT_LOCATOR_BYTES : 0, NULL);
 	if (locator)
 		memcpy(op->small_copy, locator, WEFT_LOCATOR_BYTES);
 	weft_op_urge(op);
