@@ -47,7 +47,7 @@ int device_denial(void)
 {
 	bool on_device = test_kind != RDM || test_carrier == VERBS;
 
-	return on_device && device_is_iwarp() ? FI_ECONNRESET : FI_EACCES;
+	return on_device && device_is_iwarp() && !memory_is_gpus() ? FI_ECONNRESET : FI_EACCES;
 }
 
 void transport_check(struct fid_ep *ep, enum transport carrier)

@@ -31,7 +31,10 @@ enum transport transport_of_settings(void);
 /* Whether the cases run on an iWARP device, which has no datagrams, atomics or windows. */
 bool device_is_iwarp(void);
 
-/* The error of an access that the device denies. iWARP just ends the connection. */
+/*
+ * The error of an access that the device denies. iWARP just ends the connection, but there the
+ * target's CPU answers for GPU memory.
+ */
 int device_denial(void);
 
 /* Fails if the endpoint's statistics show any other carrier. */

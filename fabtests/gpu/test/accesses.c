@@ -3,7 +3,7 @@
 
 #include <rdma/fi_collective.h>
 
-TEST(long_access_is_never_copied, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(long_access_is_never_copied, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR();
 	struct fi_weft_stats a, b;
@@ -96,7 +96,8 @@ TEST(atomics_are_staged_where_the_card_cannot_reach, .kinds = MATCHING)
 	add_to_gpu(PAIR(.caps = GPU_CAPS | FI_ATOMIC, .order = FI_ORDER_ATOMIC_WAW), FI_UINT64);
 }
 
-TEST(cards_atomic_on_memory_out_of_its_reach_is_denied, .kinds = MATCHING, .over = VERBS)
+TEST(cards_atomic_on_memory_out_of_its_reach_is_denied, .kinds = MATCHING, .over = VERBS,
+     .not_on_iwarp = MATCHING)
 {
 	struct pair pair = PAIR(.caps = GPU_CAPS | FI_ATOMIC);
 	struct buffer *local = buffer_on_host(pair.a, 16, ACCESS_LOCAL);

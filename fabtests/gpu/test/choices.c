@@ -36,7 +36,7 @@ static uint64_t by_card(struct pair pair)
 	return a.gpu_direct_bytes + a.gpu_moved_bytes + b.gpu_direct_bytes + b.gpu_moved_bytes;
 }
 
-TEST(card_does_it_all_with_cuda_forbidden, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(card_does_it_all_with_cuda_forbidden, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR(.before_enable = forbid_cuda);
 	size_t calls = gpu_counts().calls;
@@ -45,7 +45,7 @@ TEST(card_does_it_all_with_cuda_forbidden, .kinds = RELIABLE, .over = HAS_CARD)
 	CHECK_EQ(gpu_counts().calls, calls);
 }
 
-TEST(required_and_preferred_use_the_card, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(required_and_preferred_use_the_card, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct node *preferring = NODE(.caps = GPU_CAPS, .no_endpoint = true);
 	int mode = -1;
@@ -68,7 +68,7 @@ static void prefer_p2p(struct node *node)
 	CHECK_OK(set_p2p(node->ep, FI_HMEM_P2P_PREFERRED));
 }
 
-TEST(preferred_copies_only_what_the_card_cannot_reach, .kinds = MATCHING, .over = HAS_CARD)
+TEST(preferred_copies_only_what_the_card_cannot_reach, .kinds = MATCHING, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR(.before_enable = prefer_p2p);
 
@@ -88,7 +88,7 @@ TEST(disabled_keeps_the_card_off_the_gpu, .kinds = MATCHING)
 	CHECK_ERR(set_p2p(pair.a->ep, FI_HMEM_P2P_ENABLED), FI_EOPBADSTATE);
 }
 
-TEST(disabled_target_copies_what_its_peers_write, .kinds = MATCHING, .over = HAS_CARD)
+TEST(disabled_target_copies_what_its_peers_write, .kinds = MATCHING, CARD_REACHES_GPU)
 {
 	struct pair pair = { NODE(.caps = GPU_CAPS),
 			     NODE(.caps = GPU_CAPS, .before_enable = disable_p2p) };
@@ -122,14 +122,14 @@ static void expect_refusals(struct pair pair, const char *word)
 	transfer(pair.a, pair.b, 64);
 }
 
-TEST(required_refuses_to_copy, .kinds = MATCHING, .over = HAS_CARD, .env = "FI_LOG_LEVEL=warn")
+TEST(required_refuses_to_copy, .kinds = MATCHING, CARD_REACHES_GPU, .env = "FI_LOG_LEVEL=warn")
 {
 	cut_off_the_card();
 	expect_refusals(GPU_PAIR(.before_enable = require_p2p), "FI_HMEM_P2P_REQUIRED");
 	CHECK_EQ(gpu_counts().copies, 0);
 }
 
-TEST(forbidden_driver_is_not_used_to_copy, .kinds = MATCHING, .over = HAS_CARD,
+TEST(forbidden_driver_is_not_used_to_copy, .kinds = MATCHING, CARD_REACHES_GPU,
      .env = "FI_LOG_LEVEL=warn")
 {
 	cut_off_the_card();

@@ -16,7 +16,7 @@ static void check_never_copied(struct pair pair, size_t len)
 	CHECK_EQ(gpu_counts().copies, 0);
 }
 
-TEST(long_message_is_never_copied, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(long_message_is_never_copied, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR();
 
@@ -26,7 +26,7 @@ TEST(long_message_is_never_copied, .kinds = RELIABLE, .over = HAS_CARD)
 	check_never_copied(pair, LONG + 65537);
 }
 
-TEST(long_message_to_oneself_is_never_copied, .over = HAS_CARD)
+TEST(long_message_to_oneself_is_never_copied, CARD_REACHES_GPU)
 {
 	struct node *node = NODE(.caps = GPU_CAPS);
 
@@ -102,7 +102,7 @@ TEST(vectors_mix_host_and_gpu_memory, .kinds = RELIABLE)
 	try_mixtures(0);
 }
 
-TEST(vectors_mix_memory_that_the_card_reaches_and_not, .kinds = MATCHING, .over = HAS_CARD)
+TEST(vectors_mix_memory_that_the_card_reaches_and_not, .kinds = MATCHING, CARD_REACHES_GPU)
 {
 	try_mixtures(1);
 	try_mixtures(6);
@@ -155,7 +155,7 @@ TEST(buffer_must_lie_in_its_descriptors_region, .kinds = RELIABLE)
 }
 
 /* Both ends want the card at once, and every second message is the host's. */
-TEST(local_peers_keep_one_order_over_card_and_shared_memory, .over = BOTH)
+TEST(local_peers_keep_one_order_over_card_and_shared_memory, .over = BOTH, .not_on_iwarp = RDM)
 {
 	enum { COUNT = 24 };
 	struct pair pair = GPU_PAIR(.order = FI_ORDER_SAS);
@@ -204,7 +204,7 @@ TEST(offers_outlive_a_connection_that_closes, .over = VERBS, .env = "FI_WEFT_MAX
 	}
 }
 
-TEST(bridge_is_built_again_after_an_address_is_removed, .over = BOTH)
+TEST(bridge_is_built_again_after_an_address_is_removed, .over = BOTH, .not_on_iwarp = RDM)
 {
 	struct pair pair = GPU_PAIR();
 	struct address address = node_address(pair.b);

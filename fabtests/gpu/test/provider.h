@@ -6,7 +6,8 @@
 #include "support.h"
 
 #define LONG (3 * MIB + 5)
-#define HAS_CARD (VERBS | BOTH)
+/* For TEST. On iWARP, GPU memory is always copied. */
+#define CARD_REACHES_GPU .over = VERBS | BOTH, .not_on_iwarp = RELIABLE
 
 /* 1.17's headers lack these. */
 #define MR_DMABUF (1ULL << 40)

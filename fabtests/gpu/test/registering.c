@@ -13,7 +13,7 @@ static int get_info(uint64_t caps, int mr_mode, enum fi_ep_type type, struct fi_
 	return err;
 }
 
-TEST(hmem_is_given_only_when_asked_for_with_its_mode, .kinds = RELIABLE)
+TEST(hmem_is_given_only_when_asked_for_with_its_mode, .kinds = RELIABLE, .not_on_iwarp = PLAIN)
 {
 	struct fi_info *info;
 
@@ -61,7 +61,7 @@ TEST(endpoint_needs_a_domain_with_hmem)
 	CHECK_ERR(fi_endpoint(node->domain, node->info, &ep, NULL), FI_EINVAL);
 }
 
-TEST(cuda_memory_is_registered_by_its_dmabuf, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(cuda_memory_is_registered_by_its_dmabuf, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR();
 
@@ -71,7 +71,7 @@ TEST(cuda_memory_is_registered_by_its_dmabuf, .kinds = RELIABLE, .over = HAS_CAR
 	CHECK_EQ(gpu_counts().copies, 0);
 }
 
-TEST(peer_memory_serves_where_there_is_no_dmabuf, .kinds = RELIABLE, .over = HAS_CARD)
+TEST(peer_memory_serves_where_there_is_no_dmabuf, .kinds = RELIABLE, CARD_REACHES_GPU)
 {
 	struct pair pair = GPU_PAIR();
 
@@ -121,7 +121,7 @@ static void exchange(struct pair pair, struct buffer out, struct buffer in)
 	CHECK_PATTERN(in.data, in.len, 7);
 }
 
-TEST(any_vendors_memory_needs_no_gpu_library, .kinds = RELIABLE, .over = HAS_CARD,
+TEST(any_vendors_memory_needs_no_gpu_library, .kinds = RELIABLE, CARD_REACHES_GPU,
      .env = "FI_WEFT_HMEM=yes")
 {
 	struct pair pair = GPU_PAIR();
@@ -151,7 +151,8 @@ TEST(dmabuf_that_the_card_refuses_is_copied, .kinds = MATCHING)
 	CHECK_EQ(gpu_counts().bytes_to_device, RENDEZVOUS);
 }
 
-TEST(memory_that_nothing_reaches_is_refused, .kinds = RELIABLE, .env = "FI_LOG_LEVEL=warn")
+TEST(memory_that_nothing_reaches_is_refused, .kinds = RELIABLE, .not_on_iwarp = PLAIN,
+     .env = "FI_LOG_LEVEL=warn")
 {
 	struct node *node = NODE(.caps = GPU_CAPS);
 	struct buffer buffer = { .data = gpu_alloc(8), .len = 8 };
