@@ -88,6 +88,17 @@ static void expect_errors(struct pair pair, const char *cut)
 	CHECK_EQ(outcomes.failed, outcomes.posted);
 }
 
+static void transfer_tagged(struct pair pair)
+{
+	struct buffer *in = buffer_new(pair.b, 8), *out = buffer_filled(pair.a, 8, 1);
+
+	post_trecv(pair.b, in, 1);
+	post_tsend(pair.a, out, 1);
+	expect_done(pair.a->tx_cq, out);
+	expect_done(pair.b->rx_cq, in);
+	CHECK_PATTERN(in->data, 8, 1);
+}
+
 static void interrupt_link(const char *cut, const char *mend)
 {
 	struct pair pair = pair_across();
@@ -99,7 +110,11 @@ static void interrupt_link(const char *cut, const char *mend)
 		expect_event(pair.a, FI_SHUTDOWN);
 		pair = pair_across();
 	}
-	transfer(pair.a, pair.b, 8);
+	/* TCP may yet deliver the sends that failed, and only a tag tells ours from them. */
+	if (test_kind == RDM && device_is_iwarp())
+		transfer_tagged(pair);
+	else
+		transfer(pair.a, pair.b, 8);
 	transfer(pair.b, pair.a, 200 * KIB);
 }
 

@@ -218,7 +218,8 @@ static void accept_with_less_depth(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-TEST(read_depth_is_negotiated, .kinds = RELIABLE)
+/* Soft-iWARP answers no read while one of its own waits for depth, so both ends could stall. */
+TEST(read_depth_is_negotiated, .kinds = RELIABLE, .not_on_iwarp = RELIABLE)
 {
 	struct peer *child = peer_fork(accept_with_less_depth, NULL);
 	struct node *node = NODE(.caps = FI_RMA);
