@@ -127,3 +127,51 @@ TEST(idle_connections_make_room_for_a_region, .env = "FI_WEFT_SHM=no")
 	CHECK_OK(fi_close(&mr->fid));
 	peer_sync(child);
 }
+
+static void be_an_idle_crowd(struct peer *parent, void *arg)
+{
+	struct node *first = crowd_add(NULL, 0);
+
+	peer_connect(parent, first);
+	for (size_t i = 1; i < FEW_PEERS; i++)
+		peer_connect(parent, crowd_add(first, 0));
+	peer_sync(parent);
+}
+
+static void answer_once(struct peer *parent, void *arg)
+{
+	struct node *node = NODE();
+
+	peer_connect(parent, node);
+	recv_pattern(node, 8, 1);
+	send_pattern(node, 8, 2);
+	peer_sync(parent);
+}
+
+TEST(requests_to_a_stopped_crowd_leave_memory_for_a_peer_that_runs, .env = "FI_WEFT_SHM=no")
+{
+	struct peer *crowd, *running;
+	struct node *node;
+
+	ON_CARD("");
+	crowd = peer_fork(be_an_idle_crowd, NULL);
+	running = peer_fork(answer_once, NULL);
+	limit_pinning(4 * MIB + 512 * KIB);
+	node = NODE(.tx_flags = FI_DELIVERY_COMPLETE);
+	for (size_t i = 0; i < FEW_PEERS; i++)
+		peer_connect(crowd, node);
+	peer_suspend(crowd);
+	for (node->peer = 0; node->peer < FEW_PEERS; node->peer++)
+		post_send(node, buffer_filled(node, 8, node->peer));
+
+	peer_connect(running, node);
+	send_pattern(node, 8, 1);
+	recv_pattern(node, 8, 2);
+	peer_sync(running);
+	CHECK_LE(node_stats(node).peak_connections, FEW_PEERS * 3 / 4);
+
+	peer_resume(crowd);
+	expect_many(node->tx_cq, FEW_PEERS);
+	CHECK_EQ(node_stats(node).errors, 0);
+	peer_sync(crowd);
+}
