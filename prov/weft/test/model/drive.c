@@ -1,5 +1,6 @@
 /* Moves the world on, brings it to rest, and checks what must be true at the end. */
 #include "model.h"
+#include "proto/framed.h"
 
 /* A run that needs this many turns to end is stuck. */
 enum { TURNS_MAX = 200000, TURNS_PER_ROUND = 20, CALM_TICKS = 3 };
@@ -79,6 +80,9 @@ static bool receive_all(void)
 					first->flags & (FI_MSG | FI_TAGGED));
 			busy = true;
 		}
+		/* An inject may wait for credit from a lost peer, until a keepalive finds that out.
+		 */
+		busy |= node->ep && weft_framed_of(weft_ep_of(&node->ep->fid))->unfinished;
 	}
 	return busy;
 }

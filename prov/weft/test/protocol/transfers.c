@@ -1,5 +1,6 @@
 /* Rendezvous in each form, reads, writes, atomics and fences, against the model. */
 #include "../model/model.h"
+#include "base/settings.h"
 
 static void play(int nodes, struct mix mix)
 {
@@ -16,9 +17,14 @@ static struct fi_weft_stats send_long_messages(bool windows, unsigned no_pin)
 	mock.traits[MOCK_DEVICE].caps.windows = windows;
 	mock.odds.no_pin = no_pin;
 	mock.odds.no_window = 0;
-	play(2, (struct mix){ .sends = 10, .receives = 10, .long_messages = 90 });
+	world_open(2);
+	/* Or every message of a run might be cheaper to copy. */
+	weft_settings.copy_size = 0;
+	world_play(&(struct mix){ .sends = 10, .receives = 10, .long_messages = 90 }, 80);
+	world_drain();
 	message_send(0, 1, LONGEST, 0, FI_MSG | FI_REMOTE_CQ_DATA);
 	world_drain();
+	assert_int_equal(mock.warnings, 0);
 	stats = node_stats(0);
 	world_close();
 	return stats;
