@@ -16,6 +16,8 @@ bool weft_tcp_has(const union weft_addr *name)
 	if (fd < 0)
 		return false;
 	taken = bind(fd, &name->any, (socklen_t)weft_addr_len(name)) && errno == EADDRINUSE;
+	/* A child that another thread has just forked would otherwise keep the port. */
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	close(fd);
 	return taken;
 }
