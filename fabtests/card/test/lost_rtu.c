@@ -1,8 +1,6 @@
 /* Connections that data establishes, since the requester's last message is lost or late. */
 #include "support.h"
 
-#define ON_DEVICE "FI_WEFT_SHM=no "
-
 /* The model would repeat the lost message only after the test has given up. */
 #define NEVER_REPEATED "--lose-rtu --resend-ms 1000000"
 

@@ -3,8 +3,6 @@
 #include "crowd.h"
 #include "support.h"
 
-#define ON_DEVICE "FI_WEFT_SHM=no "
-
 enum { ACK_537_MS = 17, RNR_160_US = 8 };
 
 static void answer_on_second_host(struct peer *parent, void *arg)

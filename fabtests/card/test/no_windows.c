@@ -1,8 +1,6 @@
 /* What Broadcom's cards lack: memory windows, and the last-request event. */
 #include "support.h"
 
-#define ON_DEVICE "FI_WEFT_SHM=no "
-
 /* The receiver's buffer is in the cache, so only the sender registers. */
 static uint64_t registrations_for(struct pair pair, struct buffer *out, struct buffer *in)
 {

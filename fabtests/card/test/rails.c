@@ -5,8 +5,6 @@
 #include "crowd.h"
 #include "support.h"
 
-#define ON_DEVICE "FI_WEFT_SHM=no"
-
 /* With three ports, the first rail joins .1 to .2, and the second .2 to .3. */
 #define THREE_PORTS "--ports 3"
 #define ONLY_FIRST_RAIL "192.0.2.1"
@@ -78,7 +76,7 @@ TEST(two_rails_connect_on_first_need_and_carry_half_each, .env = ON_DEVICE)
 	check_both_ways();
 }
 
-TEST(two_rails_need_neither_srqs_nor_windows, .env = ON_DEVICE " FI_WEFT_COPY_SIZE=0")
+TEST(two_rails_need_neither_srqs_nor_windows, .env = ON_DEVICE "FI_WEFT_COPY_SIZE=0")
 {
 	ON_CARD(THREE_PORTS " --no-srq --no-windows");
 	check_both_ways();
@@ -95,19 +93,19 @@ static void check_one_rail(void)
 	CHECK_EQ(card_count("queue_pairs"), 2);
 }
 
-TEST(the_setting_keeps_to_one_rail, .env = ON_DEVICE " FI_WEFT_RAILS=1")
+TEST(the_setting_keeps_to_one_rail, .env = ON_DEVICE "FI_WEFT_RAILS=1")
 {
 	ON_CARD("--ports 2");
 	check_one_rail();
 }
 
-TEST(a_device_that_is_not_allowed_is_no_rail, .env = ON_DEVICE " FI_WEFT_DEVICE=mlx5_1")
+TEST(a_device_that_is_not_allowed_is_no_rail, .env = ON_DEVICE "FI_WEFT_DEVICE=mlx5_1")
 {
 	ON_CARD("--ports 2");
 	check_one_rail();
 }
 
-TEST(an_interface_that_is_not_allowed_is_no_rail, .env = ON_DEVICE " FI_WEFT_IFACE=ib1")
+TEST(an_interface_that_is_not_allowed_is_no_rail, .env = ON_DEVICE "FI_WEFT_IFACE=ib1")
 {
 	ON_CARD("--ports 2");
 	check_one_rail();
@@ -160,7 +158,7 @@ static void expect_parts(struct peer *child, struct node *node, size_t parts)
 	peer_join(child);
 }
 
-TEST(the_end_with_fewer_rails_decides, .env = ON_DEVICE " FI_WEFT_RAILS=4")
+TEST(the_end_with_fewer_rails_decides, .env = ON_DEVICE "FI_WEFT_RAILS=4")
 {
 	static char *const settings[] = { "1", "2", "3", "8" };
 	struct peer *children[COUNT_OF(settings)];
@@ -188,7 +186,7 @@ static struct buffer *offer_and_cut(struct pair pair, const char *option)
 	return in;
 }
 
-TEST(a_lost_rail_costs_no_message_and_is_used_again, .env = ON_DEVICE " FI_WEFT_PEER_TIMEOUT=4")
+TEST(a_lost_rail_costs_no_message_and_is_used_again, .env = ON_DEVICE "FI_WEFT_PEER_TIMEOUT=4")
 {
 	struct buffer *in;
 	struct pair pair;
@@ -212,7 +210,7 @@ TEST(a_lost_rail_costs_no_message_and_is_used_again, .env = ON_DEVICE " FI_WEFT_
 	CHECK_EQ(node_stats(pair.a).errors + node_stats(pair.b).errors, 0);
 }
 
-TEST(losing_the_first_rail_is_a_link_failure, .env = ON_DEVICE " FI_WEFT_PEER_TIMEOUT=4")
+TEST(losing_the_first_rail_is_a_link_failure, .env = ON_DEVICE "FI_WEFT_PEER_TIMEOUT=4")
 {
 	struct pair pair;
 
@@ -281,7 +279,7 @@ TEST(a_further_rail_keeps_within_its_share_of_locked_memory, .env = ON_DEVICE)
 }
 
 TEST(the_caches_of_all_rails_together_keep_to_their_size,
-     .env = ON_DEVICE " FI_WEFT_MR_CACHE_SIZE=6M")
+     .env = ON_DEVICE "FI_WEFT_MR_CACHE_SIZE=6M")
 {
 	struct pair pair;
 	uint64_t pinned;

@@ -2,8 +2,6 @@
 #include "crowd.h"
 #include "support.h"
 
-#define ON_DEVICE "FI_WEFT_SHM=no "
-
 enum { HOSTS = 3, RANKS = 9 };
 
 static void be_a_rank(struct peer *parent, void *arg)

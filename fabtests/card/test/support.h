@@ -18,6 +18,9 @@ enum { MEMORY_SIZE = 1 << 18, QKEY = 7, RNR_FOR_EVER = 7 };
 #define ON_CARD_MISUSING(text) on_card(__func__, "", text)
 void on_card(const char *name, const char *options, const char *complaint);
 
+/* For a case's `.env`, which may add further settings: weft's RDM peers use the card. */
+#define ON_DEVICE "FI_WEFT_SHM=no "
+
 /* Runs with-card within the run. */
 void card_control(const char *options);
 uint64_t card_count(const char *name);

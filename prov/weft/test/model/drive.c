@@ -80,8 +80,7 @@ static bool receive_all(void)
 					first->flags & (FI_MSG | FI_TAGGED));
 			busy = true;
 		}
-		/* An inject may wait for credit from a lost peer, until a keepalive finds that out.
-		 */
+		/* An inject may wait for a lost peer's credit until the next keepalive. */
 		busy |= node->ep && weft_framed_of(weft_ep_of(&node->ep->fid))->unfinished;
 	}
 	return busy;
