@@ -239,8 +239,8 @@ static void send_huge(struct peer *parent, void *arg)
 	peer_sync(parent);
 }
 
-/* libfabric reports 6665 and 7287. */
-TEST(a_client_dying_in_a_huge_transfer_harms_no_other, .kinds = RELIABLE, .seconds = 240)
+/* Returns false if the kill came too late: the device moves data while this process is not run. */
+static bool kill_one_of_two_senders(void)
 {
 	struct peer *doomed = peer_fork(send_huge, NULL), *healthy = peer_fork(send_huge, NULL);
 	struct node *first = NODE(.caps = test_kind == RDM ? FI_DIRECTED_RECV : 0);
@@ -248,6 +248,8 @@ TEST(a_client_dying_in_a_huge_transfer_harms_no_other, .kinds = RELIABLE, .secon
 	struct buffer *lost = buffer_new(first, huge), *kept = buffer_new(second, huge);
 	fi_addr_t from_doomed = peer_connect(doomed, first);
 	fi_addr_t from_healthy = peer_connect(healthy, second);
+	struct entry entries[2];
+	bool lost_is_last, cut_short;
 
 	POST(fi_recv(first->ep, lost->data, huge, lost->desc, from_doomed, lost));
 	POST(fi_recv(second->ep, kept->data, huge, kept->desc, from_healthy, kept));
@@ -255,17 +257,29 @@ TEST(a_client_dying_in_a_huge_transfer_harms_no_other, .kinds = RELIABLE, .secon
 	peer_sync(doomed);
 	WAIT_UNTIL(*(volatile uint8_t *)view(lost->data));
 	peer_kill(doomed);
-	for (int i = 0; i < 2; i++) {
-		struct entry entry = next_entry(i ? second->rx_cq : first->rx_cq);
-
-		CHECK_EQ(entry.context, entry.err ? lost : kept);
-		CHECK(((struct buffer *)entry.context)->len);
-		((struct buffer *)entry.context)->len = 0;
-	}
+	entries[0] = next_entry(first->rx_cq);
+	entries[1] = next_entry(second->rx_cq);
+	lost_is_last = entries[1].context == lost;
+	CHECK_EQ(entries[lost_is_last].context, lost);
+	CHECK_EQ(entries[!lost_is_last].context, kept);
+	CHECK_EQ(entries[!lost_is_last].err, 0);
 	CHECK_PATTERN(kept->data, huge, 7);
+	cut_short = entries[lost_is_last].err;
+	if (!cut_short)
+		CHECK_PATTERN(lost->data, huge, 7);
 	expect_quiet(first->rx_cq);
 	expect_quiet(second->rx_cq);
 	peer_sync(healthy);
+	peer_join(healthy);
+	nodes_close_all();
+	return cut_short;
+}
+
+/* libfabric reports 6665 and 7287. */
+TEST(a_client_dying_in_a_huge_transfer_harms_no_other, .kinds = RELIABLE, .seconds = 240)
+{
+	while (!kill_one_of_two_senders())
+		printf("# the whole message arrived before the kill; trying again\n");
 }
 
 enum { BACKLOG = 400 }; /* more than the receiver has buffers or gives credits for */
