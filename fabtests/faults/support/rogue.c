@@ -90,8 +90,7 @@ static void post_buffer(struct rogue *rogue, uint64_t index)
 static void make_queues(struct rogue *rogue)
 {
 	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC,
-					 .cap = { 4, ROGUE_RECEIVES, 1, 1, 0 },
-					 .sq_sig_all = 1 };
+					 .cap = { 4, ROGUE_RECEIVES, 1, 1, 0 } };
 
 	/* librdmacm's context may be one that the runner opened, which is no use after a fork. */
 	rogue->id->verbs = ibv_open_device(rogue->id->verbs->device);
@@ -195,22 +194,47 @@ static bool has_failed_iwarp(struct rogue *rogue)
 	       attr.qp_state != IBV_QPS_RTS;
 }
 
+/* Soft-iWARP overlooks what comes while it accepts, until more does. */
+static void prod(struct rogue *rogue)
+{
+	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_RDMA_WRITE };
+
+	ibv_post_send(rogue->id->qp, &wr, &bad);
+}
+
+static bool await_completion(struct rogue *rogue)
+{
+	double last_sent = seconds_now();
+	struct ibv_wc wc;
+
+	for (struct waiter waiter = { 0 };; waiter_step(&waiter, "the rogue's completion")) {
+		bool failed = has_failed_iwarp(rogue);
+
+		if (ibv_poll_cq(rogue->send_cq, 1, &wc))
+			return wc.status == IBV_WC_SUCCESS;
+		if (failed)
+			return false;
+		if (device_is_iwarp() && seconds_now() > last_sent + 1) {
+			prod(rogue);
+			last_sent = seconds_now();
+		}
+	}
+}
+
 static bool post(struct rogue *rogue, enum ibv_wr_opcode opcode, size_t len, struct window window)
 {
 	struct ibv_sge sge = { (uintptr_t)rogue->memory[0], (uint32_t)len, rogue->mr->lkey };
 	struct ibv_send_wr *bad, wr = { .opcode = opcode,
 					.sg_list = &sge,
 					.num_sge = len != 0,
+					.send_flags = IBV_SEND_SIGNALED,
 					.wr.rdma = { window.addr, (uint32_t)window.key } };
-	struct ibv_wc wc;
-	int polled;
 
 	if (ibv_post_send(rogue->id->qp, &wr, &bad)) {
 		CHECK(device_is_iwarp());
 		return false;
 	}
-	WAIT_UNTIL((polled = ibv_poll_cq(rogue->send_cq, 1, &wc)) || has_failed_iwarp(rogue));
-	return (polled || ibv_poll_cq(rogue->send_cq, 1, &wc)) && wc.status == IBV_WC_SUCCESS;
+	return await_completion(rogue);
 }
 
 /* On iWARP only a read is acknowledged. */
