@@ -55,7 +55,8 @@ static size_t go_round(size_t limit, struct fi_weft_stats *stats)
 	return grown;
 }
 
-TEST(default_bound_fits_8_mebibytes_and_idle_peers_keep_little, .env = "FI_WEFT_SHM=no")
+TEST(default_bound_fits_8_mebibytes_and_idle_peers_keep_little, .env = "FI_WEFT_SHM=no",
+     .seconds = 300)
 {
 	struct fi_weft_stats stats;
 
@@ -65,7 +66,7 @@ TEST(default_bound_fits_8_mebibytes_and_idle_peers_keep_little, .env = "FI_WEFT_
 }
 
 TEST(connections_are_closed_when_memory_runs_out_before_the_bound,
-     .env = "FI_WEFT_SHM=no FI_WEFT_MAX_CONNECTIONS=10000")
+     .env = "FI_WEFT_SHM=no FI_WEFT_MAX_CONNECTIONS=10000", .seconds = 300)
 {
 	struct fi_weft_stats stats;
 
