@@ -214,12 +214,12 @@ static void accept_with_less_depth(struct peer *parent, void *arg)
 	node = NODE(.caps = FI_RMA);
 	peer_connect(parent, node);
 	pattern_fill(window_put(parent, node, 4 * KIB)->data, 4 * KIB, 1);
+	recv_pattern(node, 8, 2);
 	peer_sync(parent);
 	peer_sync(parent);
 }
 
-/* Soft-iWARP answers no read while one of its own waits for depth, so both ends could stall. */
-TEST(read_depth_is_negotiated, .kinds = RELIABLE, .not_on_iwarp = RELIABLE)
+TEST(read_depth_is_negotiated, .kinds = RELIABLE)
 {
 	struct peer *child = peer_fork(accept_with_less_depth, NULL);
 	struct node *node = NODE(.caps = FI_RMA);
@@ -228,6 +228,8 @@ TEST(read_depth_is_negotiated, .kinds = RELIABLE, .not_on_iwarp = RELIABLE)
 
 	peer_connect(child, node);
 	window = window_get(child);
+	/* The reads use all of the depth, and Soft-iWARP may need one more while it connects. */
+	send_pattern(node, 8, 2);
 	peer_sync(child);
 	for (int i = 0; i < 32; i++)
 		post_read(node, in, &(struct buffer){ .addr = window.addr, .key = window.key });

@@ -37,13 +37,14 @@ static int shim_rdma_get_cm_event(struct rdma_event_channel *channel, struct rdm
 	return 0;
 }
 
-static struct rdma_conn_param *checked(struct rdma_conn_param *param)
+static struct rdma_conn_param *checked(const struct rdma_cm_id *id, struct rdma_conn_param *param)
 {
-	if (param && (shim_over(param->initiator_depth, shim_quirks.read_depth) ||
-		      shim_over(param->responder_resources, shim_quirks.read_depth)))
+	unsigned long depth = id->verbs ? shim_read_depth(id->verbs) : 0;
+
+	if (param && (shim_over(param->initiator_depth, depth) ||
+		      shim_over(param->responder_resources, depth)))
 		shim_violation("a connection with read depths %u and %u; the device has %lu",
-			       param->initiator_depth, param->responder_resources,
-			       shim_quirks.read_depth);
+			       param->initiator_depth, param->responder_resources, depth);
 	return param;
 }
 
@@ -65,11 +66,11 @@ SHIM_FALLIBLE(rdma_resolve_route, (struct rdma_cm_id * id, int timeout), id, tim
 static int shim_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *param)
 {
 	shim_qp_dialled(param->qp_num);
-	return shim_inject(SHIM_CALL, "rdma_connect") ? -1 : rdma_connect(id, checked(param));
+	return shim_inject(SHIM_CALL, "rdma_connect") ? -1 : rdma_connect(id, checked(id, param));
 }
 
 SHIM_FALLIBLE(rdma_accept, (struct rdma_cm_id * id, struct rdma_conn_param *param), id,
-	      checked(param))
+	      checked(id, param))
 SHIM_FALLIBLE(rdma_establish, (struct rdma_cm_id * id), id)
 
 static int shim_rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)

@@ -10,14 +10,14 @@ static void lower(int *value, unsigned long limit)
 		*value = (int)limit;
 }
 
-static void imitate_device(struct ibv_device_attr *attr)
+static void imitate_device(const struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	lower(&attr->max_sge, shim_quirks.sge);
 	lower(&attr->max_srq_sge, shim_quirks.sge);
 	lower(&attr->max_sge_rd, shim_quirks.sge);
 	lower(&attr->max_sge_rd, shim_quirks.sge_rd);
-	lower(&attr->max_qp_rd_atom, shim_quirks.read_depth);
-	lower(&attr->max_qp_init_rd_atom, shim_quirks.read_depth);
+	lower(&attr->max_qp_rd_atom, shim_read_depth(context));
+	lower(&attr->max_qp_init_rd_atom, shim_read_depth(context));
 	lower(&attr->max_qp_wr, shim_quirks.queue_depth);
 	lower(&attr->max_srq_wr, shim_quirks.queue_depth);
 	lower(&attr->max_cqe, shim_quirks.cq_depth);
@@ -42,7 +42,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 	if (!error)
 		error = extended_driver.query_device_ex(context, input, attr, size);
 	if (!error)
-		imitate_device(&attr->orig_attr);
+		imitate_device(context, &attr->orig_attr);
 	return error;
 }
 
@@ -53,7 +53,7 @@ static int shim_ibv_query_device(struct ibv_context *context, struct ibv_device_
 	if (!error)
 		error = ibv_query_device(context, attr);
 	if (!error)
-		imitate_device(attr);
+		imitate_device(context, attr);
 	return error;
 }
 

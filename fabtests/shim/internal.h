@@ -78,6 +78,9 @@ int shim_destroyed(const char *name, int result);
 		return shim_inject(SHIM_CALL, #name) ? -1 : (name)(__VA_ARGS__); \
 	}
 
+/* The quirk's limit, as it holds on this device. */
+unsigned long shim_read_depth(const struct ibv_context *context);
+
 /* For the keys that iWARP reads may use. The first returns `mr`, which may be NULL. */
 struct ibv_mr *shim_iwarp_registered(struct ibv_mr *mr, unsigned int access);
 void shim_iwarp_forget(uint32_t lkey);

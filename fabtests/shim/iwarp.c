@@ -1,4 +1,4 @@
-/* Holds the provider to two rules of iWARP cards that Soft-iWARP doesn't enforce. */
+/* What is different on iWARP: two rules of cards that Soft-iWARP doesn't enforce, and a limit. */
 #include "queues.h"
 
 #include <search.h>
@@ -18,6 +18,19 @@ static void *key_of(uint32_t lkey)
 static bool is_iwarp(const struct ibv_context *context)
 {
 	return context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+/*
+ * Soft-iWARP overlooks what comes while it accepts, until a further read does. That read needs room
+ * beside those that follow the READY and a first message.
+ */
+enum { LEAST_READ_DEPTH = 4 };
+
+unsigned long shim_read_depth(const struct ibv_context *context)
+{
+	unsigned long depth = shim_quirks.read_depth;
+
+	return depth && depth < LEAST_READ_DEPTH && is_iwarp(context) ? LEAST_READ_DEPTH : depth;
 }
 
 struct ibv_mr *shim_iwarp_registered(struct ibv_mr *mr, unsigned int access)

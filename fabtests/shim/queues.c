@@ -226,12 +226,11 @@ static int shim_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int m
 {
 	bool teardown = (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR;
 	int error = teardown ? 0 : shim_inject(SHIM_CALL, "ibv_modify_qp");
+	unsigned long depth = shim_read_depth(qp->context);
 
-	if (((mask & IBV_QP_MAX_QP_RD_ATOMIC) &&
-	     shim_over(attr->max_rd_atomic, shim_quirks.read_depth)) ||
-	    ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) &&
-	     shim_over(attr->max_dest_rd_atomic, shim_quirks.read_depth)))
-		shim_violation("a read depth above the device's %lu", shim_quirks.read_depth);
+	if (((mask & IBV_QP_MAX_QP_RD_ATOMIC) && shim_over(attr->max_rd_atomic, depth)) ||
+	    ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) && shim_over(attr->max_dest_rd_atomic, depth)))
+		shim_violation("a read depth above the device's %lu", depth);
 	if (mask & IBV_QP_TIMEOUT)
 		last_ack_timeout = attr->timeout;
 	if (mask & IBV_QP_MIN_RNR_TIMER)
