@@ -5,6 +5,30 @@
 
 static struct weft_monitor_reader reader;
 
+/* If `page` is set, the next thread is slow to start, and releases that before its own code runs.
+ */
+static struct {
+	void *page;
+	void *(*run)(void *);
+} start_up;
+
+int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *),
+			  void *arg);
+
+static void *start_slowly(void *arg)
+{
+	usleep(100 * 1000);
+	madvise(start_up.page, pages(1), MADV_DONTNEED);
+	return start_up.run(arg);
+}
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *),
+			  void *arg)
+{
+	start_up.run = run;
+	return __real_pthread_create(thread, attr, start_up.page ? start_slowly : run, arg);
+}
+
 static int open_reader(void **state)
 {
 	require_monitor();
@@ -214,6 +238,23 @@ static void memory_can_be_released_after_the_monitor_stops_while_a_child_lives(v
 	expect_clean_exit(child);
 }
 
+/* A sanitizer or a profiler may do so. Once that memory is watched, the thread waits for itself. */
+static void the_thread_may_release_memory_while_it_starts(void **state)
+{
+	char *memory = map_pages(NULL, 1);
+
+	weft_monitor_close(&reader);
+	memory[0] = 1;
+	start_up.page = memory;
+	assert_int_equal(weft_monitor_open(&reader), 0);
+	assert_int_equal(memory[0], 0);
+	start_up.page = NULL;
+	assert_true(watch(memory, 1));
+	changed(memory);
+	munmap(memory, pages(1));
+	assert_true(changed(memory));
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, open_reader, close_reader)
 
 UNIT_MAIN(CASE(munmap_is_reported_for_its_own_pages), CASE(madvise_is_reported_each_time),
@@ -222,5 +263,6 @@ UNIT_MAIN(CASE(munmap_is_reported_for_its_own_pages), CASE(madvise_is_reported_e
 	  CASE(a_shrinking_heap_is_reported), CASE(memory_that_can_change_silently_is_refused),
 	  CASE(a_reader_that_falls_behind_is_told_that_all_has_changed),
 	  CASE(a_change_is_known_as_soon_as_another_thread_can_see_it),
+	  CASE(the_thread_may_release_memory_while_it_starts),
 	  CASE(a_forked_child_has_a_monitor_of_its_own),
 	  CASE(memory_can_be_released_after_the_monitor_stops_while_a_child_lives))

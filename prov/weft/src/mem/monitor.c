@@ -7,6 +7,7 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ static struct {
 	unsigned epoch; /* changes in a forked child */
 	int fd, stop_fd;
 	pthread_t thread;
+	sem_t started;
 	atomic_bool has_rival; /* the application has a userfaultfd too */
 	atomic_uint splits;
 	atomic_long unpaid_lines;
@@ -78,6 +80,7 @@ static void *run(void *unused)
 {
 	struct pollfd fds[] = { { monitor.fd, POLLIN, 0 }, { monitor.stop_fd, POLLIN, 0 } };
 
+	sem_post(&monitor.started);
 	while (!fds[1].revents) {
 		if (poll(fds, weft_count(fds), -1) <= 0)
 			continue;
@@ -89,6 +92,21 @@ static void *run(void *unused)
 	/* An ending thread releases its stack, which may be watched: stop the events first. */
 	close(monitor.fd);
 	return NULL;
+}
+
+/*
+ * A sanitizer or a profiler may release memory in a new thread, before `run`. If that were watched
+ * already, the thread would sleep until it had read its own event.
+ */
+static int start_thread(void)
+{
+	int err;
+
+	sem_init(&monitor.started, 0, 0);
+	err = weft_thread_start(&monitor.thread, run, NULL);
+	if (!err)
+		TEMP_FAILURE_RETRY(sem_wait(&monitor.started));
+	return err;
 }
 
 static int start(void)
@@ -106,7 +124,7 @@ static int start(void)
 		err = -errno;
 		goto close_fd;
 	}
-	err = weft_thread_start(&monitor.thread, run, NULL);
+	err = start_thread();
 	if (!err)
 		return 0;
 	close(monitor.stop_fd);
