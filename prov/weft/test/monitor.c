@@ -5,8 +5,7 @@
 
 static struct weft_monitor_reader reader;
 
-/* If `page` is set, the next thread is slow to start, and releases that before its own code runs.
- */
+/* While `page` is set, threads are slow to start, and release it before their own code runs. */
 static struct {
 	void *page;
 	void *(*run)(void *);
