@@ -78,7 +78,7 @@ AM_CONDITIONAL([HAVE_JANSSON], [test "$have_jansson" = yes])
 
 have_cmocka=no
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes],
-	[AC_MSG_NOTICE([no cmocka (libcmocka-dev): the tests will not be built])])
+	[AC_MSG_NOTICE([no cmocka (libcmocka-dev): the unit tests will not be built])])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 AC_CONFIG_FILES([Makefile weft.pc])

@@ -197,6 +197,21 @@ test_configure_names_each_missing_package() {
 	expect_match err 'missing package.*libisal-dev'
 }
 
+test_unit_tests_are_skipped_until_cmocka_is_found() {
+	local run_tests=("$release/fabtests/driver/run-tests" --build objects)
+
+	unpack_release
+	ac_cv_lib_cmocka__cmocka_run_group_tests=no configure "$release"
+	run make -C objects fabtests/unit.list
+	expect_status 1 "${run_tests[@]}" unit
+	expect_match out 'SKIP no cmocka: install libcmocka-dev'
+
+	run env -C objects ./config.status --recheck
+	run make -C objects fabtests/unit.list
+	run "${run_tests[@]}" --list unit
+	expect_match out '^unit\.match '
+}
+
 test_configure_finds_the_folder_that_libfabric_searches() {
 	unpack_release
 	configure "$release" --with-provider-dir
