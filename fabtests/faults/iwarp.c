@@ -67,6 +67,51 @@ TEST(plain_completions_keep_the_order_of_posting, .kinds = PLAIN)
 	}
 }
 
+/* Each adds the first word of `local` to that of `remote`, which is zero. */
+typedef void post_replied(struct pair pair, struct buffer *local, struct buffer *remote);
+
+static void post_add(struct pair pair, struct buffer *local, struct buffer *remote)
+{
+	POST(fi_fetch_atomic(pair.a->ep, local->data, 1, local->desc, local->data + 8, local->desc,
+			     pair.a->peer, remote->addr, remote->key, FI_UINT64, FI_SUM, local));
+}
+
+static void post_delivered_send(struct pair pair, struct buffer *local, struct buffer *remote)
+{
+	struct iovec iov = { local->data, local->len };
+	struct fi_msg msg = { &iov, &local->desc, 1, pair.a->peer, .context = local };
+
+	post_recv(pair.b, remote);
+	POST(fi_sendmsg(pair.a->ep, &msg, FI_COMPLETION | FI_DELIVERY_COMPLETE));
+}
+
+static void follow_a_write(struct pair pair, post_replied *post)
+{
+	struct buffer *first = buffer_new(pair.a, 8), *second = buffer_filled(pair.a, 16, 1);
+	struct buffer *remote = buffer_exposed(pair.b, second->len, ACCESS_ALL);
+
+	shim_hold_sends(true);
+	post_write(pair.a, first, remote);
+	post(pair, second, remote);
+	WAIT_UNTIL(*(volatile uint64_t *)view(remote->data));
+	progress_for(0.2);
+	shim_hold_sends(false);
+	expect_done(pair.a->tx_cq, first);
+	expect_done(pair.a->tx_cq, second);
+}
+
+/* A device may send its provider's reply before its own answer to an earlier read. */
+TEST(a_plain_transmit_that_a_reply_ends_passes_no_earlier_one, .kinds = PLAIN)
+{
+	struct pair pair = PAIR(.caps = FI_RMA | FI_ATOMIC);
+
+	/* The first on a connection may take a longer way than the rest. */
+	for (int round = 0; round < 2; round++) {
+		TRACED(follow_a_write(pair, post_add));
+		TRACED(follow_a_write(pair, post_delivered_send));
+	}
+}
+
 static void write_to_a_sink(uint64_t access)
 {
 	struct pair pair = PAIR(.caps = FI_RMA, .descriptors = true);

@@ -5,6 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool holds_sends;
+
+void shim_hold_sends(bool hold)
+{
+	shim_lock();
+	holds_sends = hold;
+	shim_unlock();
+}
+
+static void add_to_backlog(struct shim_cq *cq, const struct ibv_wc *wc)
+{
+	cq->backlog = reallocarray(cq->backlog, cq->backlog_count + 1, sizeof(*wc));
+	if (!cq->backlog)
+		shim_violation("out of memory");
+	cq->backlog[cq->backlog_count++] = *wc;
+}
+
 static void swap_atomic_result(void *result)
 {
 	uint64_t value;
@@ -49,7 +66,7 @@ static void spoil(struct ibv_wc *wc, bool sent)
 	wc->wc_flags = ~0U;
 }
 
-static bool translate(const struct shim_cq *cq, struct ibv_wc *wc)
+static bool translate(struct shim_cq *cq, struct ibv_wc *wc)
 {
 	struct shim_qp *qp = shim_qp_find(cq->cq->context, wc->qp_num);
 	bool sent = (wc->wr_id & ~(SHIM_TAIL_MARK | SHIM_NUMBER_MASK)) == SHIM_SEND_MARK;
@@ -67,10 +84,13 @@ static bool translate(const struct shim_cq *cq, struct ibv_wc *wc)
 		spoil(wc, sent);
 	if (wc->status && sent && shim_quirks.flush_twice)
 		qp->send_cq->echo = *wc;
-	return true;
+	if (!sent || !holds_sends)
+		return true;
+	add_to_backlog(cq, wc);
+	return false;
 }
 
-static int poll_device(const struct shim_cq *cq, int count, struct ibv_wc *wc)
+static int poll_device(struct shim_cq *cq, int count, struct ibv_wc *wc)
 {
 	int kept = 0, polled = 1;
 
@@ -90,12 +110,8 @@ void shim_cq_drain(struct shim_cq *cq, const struct shim_qp *erased)
 	struct ibv_wc wc;
 	size_t kept = 0;
 
-	while (poll_device(cq, 1, &wc) > 0) {
-		cq->backlog = reallocarray(cq->backlog, cq->backlog_count + 1, sizeof(wc));
-		if (!cq->backlog)
-			shim_violation("out of memory");
-		cq->backlog[cq->backlog_count++] = wc;
-	}
+	while (poll_device(cq, 1, &wc) > 0)
+		add_to_backlog(cq, &wc);
 	for (size_t i = 0; i < cq->backlog_count; i++)
 		if (!erased || cq->backlog[i].qp_num != erased->number)
 			cq->backlog[kept++] = cq->backlog[i];
@@ -106,7 +122,7 @@ static int poll_backlog(struct shim_cq *cq, int count, struct ibv_wc *wc)
 {
 	size_t taken = cq->backlog_count < (size_t)count ? cq->backlog_count : (size_t)count;
 
-	if (!taken)
+	if (!taken || holds_sends)
 		return 0;
 	memcpy(wc, cq->backlog, taken * sizeof(*wc));
 	cq->backlog_count -= taken;

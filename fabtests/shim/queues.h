@@ -21,7 +21,7 @@ struct shim_cq {
 	struct shim_cq *next;
 	struct ibv_cq *cq;
 	size_t owed; /* completions that it would get if every queue pair failed now, SRQs aside */
-	struct ibv_wc *backlog; /* taken from the device while a queue pair was destroyed */
+	struct ibv_wc *backlog; /* taken from the device at a pair's destruction, or held */
 	size_t backlog_count;
 	struct ibv_wc echo; /* to be given again, if its status is not 0 */
 };

@@ -69,6 +69,9 @@ struct shim_timers {
 
 struct shim_timers shim_last_timers(void);
 
+/* While this is on, the send queues' completions wait, and those of receives pass them. */
+void shim_hold_sends(bool hold);
+
 /* Move every connected queue pair to the error state, as a device fault would. Returns how many. */
 int shim_break_queue_pairs(void);
 

@@ -37,6 +37,9 @@ int weft_framed_start_with(struct weft_framed *framed, struct weft_rx *rx);
 /* Undoes that, if it was done, once its connections are closed. With no lock held. */
 void weft_framed_stop(struct weft_framed *framed);
 
+/* Makes it an operation, which a reply can't end before its own requests have ended. */
+ssize_t weft_framed_transmit_stepped(struct weft_ep *ep, const struct weft_xfer *xfer);
+
 /* For struct weft_ep_class. */
 ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer);
 ssize_t weft_framed_receive(struct weft_ep *ep, const struct weft_xfer *xfer);

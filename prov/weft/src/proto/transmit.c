@@ -129,7 +129,8 @@ static weft_step *first_step(const struct weft_xfer *xfer)
 	return unlikely(xfer->flags & WEFT_GPU) ? weft_gpu_step_atomic : weft_atomic_step;
 }
 
-static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer, uint64_t **why)
+static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer, bool stepped,
+			uint64_t **why)
 {
 	struct weft_conn *conn;
 	int err = weft_framed_find(framed, xfer->addr, xfer->flags, &conn);
@@ -137,24 +138,34 @@ static int try_transmit(struct weft_framed *framed, const struct weft_xfer *xfer
 	*why = err == -FI_EAGAIN ? &framed->ep.stats.again_connecting : NULL;
 	if (err)
 		return err;
-	err = post_at_once(conn, xfer);
+	err = stepped ? -FI_EAGAIN : post_at_once(conn, xfer);
 	if (err != -FI_EAGAIN && err != -FI_ENOTCONN && err != -FI_ENOBUFS)
 		return err;
 	*why = obstacle(conn, xfer);
 	return *why ? -FI_EAGAIN : weft_op_submit(conn, xfer, first_step(xfer));
 }
 
-ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
+WEFT_INLINE ssize_t transmit(struct weft_ep *ep, const struct weft_xfer *xfer, bool stepped)
 {
 	uint64_t *why;
-	int err = try_transmit(weft_framed_of(ep), xfer, &why);
+	int err = try_transmit(weft_framed_of(ep), xfer, stepped, &why);
 
 	if (likely(!why))
 		return err;
 	/* The caller may only be reading another CQ, or none, while it injects. */
 	weft_loop_poll(ep->loop);
-	err = try_transmit(weft_framed_of(ep), xfer, &why);
+	err = try_transmit(weft_framed_of(ep), xfer, stepped, &why);
 	if (why)
 		++*why;
 	return err;
+}
+
+ssize_t weft_framed_transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	return transmit(ep, xfer, false);
+}
+
+ssize_t weft_framed_transmit_stepped(struct weft_ep *ep, const struct weft_xfer *xfer)
+{
+	return transmit(ep, xfer, true);
 }

@@ -35,7 +35,9 @@ ssize_t weft_emulated_transmit(struct weft_ep *ep, const struct weft_xfer *xfer)
 		fenced.flags |= FI_FENCE;
 		xfer = &fenced;
 	}
-	err = weft_framed_transmit(ep, xfer);
+	/* A reply may come before the device has acknowledged what was posted earlier. */
+	err = ending == WEFT_ENDS_BY_REPLY ? weft_framed_transmit_stepped(ep, xfer) :
+					     weft_framed_transmit(ep, xfer);
 	if (!err)
 		msg->last_ending = ending;
 	return err;
