@@ -72,8 +72,7 @@ typedef void post_replied(struct pair pair, struct buffer *local, struct buffer 
 
 static void post_add(struct pair pair, struct buffer *local, struct buffer *remote)
 {
-	POST(fi_fetch_atomic(pair.a->ep, local->data, 1, local->desc, local->data + 8, local->desc,
-			     pair.a->peer, remote->addr, remote->key, FI_UINT64, FI_SUM, local));
+	POST(fetch_add(pair.a, local, (struct window){ remote->addr, remote->key }, local));
 }
 
 static void post_delivered_send(struct pair pair, struct buffer *local, struct buffer *remote)

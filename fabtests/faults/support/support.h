@@ -43,6 +43,9 @@ struct window {
 struct buffer *window_put(struct peer *peer, struct node *node, size_t len);
 struct window window_get(struct peer *peer);
 
+/* Add the first of two words to the window's; the old value lands in the second. */
+ssize_t fetch_add(struct node *node, struct buffer *words, struct window window, void *context);
+
 /* Post a short and a long send, a write, a read and an atomic to node->peer. */
 void post_each_operation(struct node *node, struct window window, struct outcomes *outcomes);
 enum { EACH_OPERATION_SIZE = 256 * 1024 }; /* the window that it needs */

@@ -30,8 +30,7 @@ struct service service_of(const struct address *address)
 	return service;
 }
 
-static ssize_t fetch_add(struct node *node, struct buffer *words, struct window window,
-			 void *context)
+ssize_t fetch_add(struct node *node, struct buffer *words, struct window window, void *context)
 {
 	return fi_fetch_atomic(node->ep, words->data, 1, words->desc, words->data + 8, words->desc,
 			       node->peer, window.addr, window.key, FI_UINT64, FI_SUM, context);
